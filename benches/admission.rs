@@ -4,8 +4,9 @@ use std::hint::black_box;
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use pod_status_guard::{
-    admission::{self, Policy, Review, Subject, Webhook, without_managed_fields},
+    policy::{Policy, Webhook},
     rules::{self, RuleSet},
+    webhook::admission::{self, Review, Subject, without_managed_fields},
 };
 use support::samples;
 

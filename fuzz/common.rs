@@ -1,4 +1,4 @@
-use pod_status_guard::admission::{self, Policy, Webhook};
+use pod_status_guard::{policy::{Policy, Webhook}, webhook::admission};
 use serde_json::Value;
 use support::review::Answer;
 

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use axum::{Router, body::Bytes, routing::post};
 use pod_status_guard::{
-    admission::Mode,
-    report::{Metrics, metrics},
-    server::{Handshaker, Listener, Shutdown, Site},
-    tls::{ServerTls, files},
+    policy::Mode,
+    service::{Listener, Server, Shutdown, metrics},
+    webhook::{
+        Metrics, TlsHandshake,
+        tls::{ServerTls, files},
+    },
 };
 
 const ANSWER: &str =
@@ -15,15 +17,16 @@ const ANSWER: &str =
 
 #[tokio::main]
 pub async fn serve(address: &str, certificate: &str, key: &str) {
-    let metrics = Metrics::new(&mut metrics::registry(), Mode::Repair);
-    let tls = Arc::new(ServerTls::new(&metrics));
+    let mut registry = metrics::registry();
+    let metrics = Metrics::new(&mut registry, Mode::Repair);
+    let tls = Arc::new(ServerTls::new(&mut registry));
     files::follow_identity(&tls, certificate.into(), key.into()).unwrap();
-    let site = Site {
+    let server = Server {
         routes: Router::new().route("/mutate", post(async |_body: Bytes| ANSWER)),
-        tls: Some(Handshaker::new(tls, &metrics)),
+        handshake: TlsHandshake::new(tls, &metrics),
         max_connections: 1024,
         shed: metrics.connections_shed,
         shutdown: Shutdown::default(),
     };
-    Listener::bind(address.parse().unwrap(), "the address").unwrap().serve(site).await;
+    Listener::bind(address.parse().unwrap(), "the address").unwrap().serve(server).await;
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::document::Sighting;
-use crate::pod::IGNORE_LABEL;
+use crate::api::IGNORE_LABEL;
 
 /// A deleted pod can be seen again: in its last watch event, or in a late line of an audit log.
 const DELETED_KEPT: usize = 256;
@@ -99,7 +99,7 @@ fn slim(Pod { metadata, spec, status }: &Pod) -> Value {
             "namespace": metadata.namespace,
             "deletionTimestamp": metadata.deletion_timestamp,
             "labels": pick(&metadata.labels, &[IGNORE_LABEL]),
-            "annotations": pick(&metadata.annotations, &[crate::pod::MIRROR_ANNOTATION]),
+            "annotations": pick(&metadata.annotations, &["kubernetes.io/config.mirror"]),
         },
         "spec": {
             "restartPolicy": spec["restartPolicy"],

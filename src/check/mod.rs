@@ -2,10 +2,7 @@
 
 mod document;
 mod history;
-mod json_records;
 mod output;
-mod records;
-mod yaml_records;
 
 use std::{
     io::{self, Read},
@@ -17,13 +14,15 @@ use history::{History, Previous};
 use output::Found;
 pub use output::{Format, Output, Place};
 use parking_lot::Mutex;
-use records::Record;
 
 use crate::{
-    admission::{Action, Policy, Review, StatusWrite, Subject, Webhook},
-    pod::{ContainerKind, Rank, State, StoredPod},
+    api::Certainty,
+    pod::{ContainerKind, State, Status, StoredPod},
+    policy::{Action, Policy, Webhook},
     rules::Rule,
+    saved::{self, Record},
     text::one_line,
+    webhook::admission::{Review, Subject},
 };
 
 pub struct Checker {
@@ -53,7 +52,7 @@ impl Checker {
     /// Pods carry over from one input to the next, so a before and an after can be two files.
     pub fn check(&mut self, file: &str, input: impl Read) -> io::Result<()> {
         let mut is_empty = true;
-        records::read(input, |Record { line, listed, json }| {
+        saved::read(input, |Record { line, listed, json }| {
             is_empty = false;
             let place = Place { file, line: Some(line) };
             match json.map_err(Failure::Input).and_then(|json| self.record(place, &json, listed)) {
@@ -92,7 +91,9 @@ impl Checker {
     fn review(&self, place: Place, json: &str) -> Result<(), Failure> {
         let review = Review::decode(json.as_bytes()).map_err(|error| Failure::Input(error.to_string()))?;
         match review.subject {
-            Subject::StatusWrite(write) => self.judge(place, &write),
+            Subject::StatusWrite(write) => {
+                self.judge(place, &write.stored, &write.incoming.status, &write.writer)
+            }
             Subject::Other => Ok(()),
             Subject::Unreadable(cause) => Err(Failure::Input(format!("the pod cannot be read: {cause}"))),
         }
@@ -104,33 +105,32 @@ impl Checker {
             Previous::Superseded => Ok(()),
             Previous::None => self.missing_exits(place, &pod),
             Previous::Pod(stored) => {
-                let write = StatusWrite {
-                    stored: serde_json::from_str(&stored)?,
-                    incoming: crate::pod::IncomingPod { metadata: pod.metadata, status: pod.status },
-                    writer: sighting.writer.unwrap_or_default(),
-                    dry_run: false,
-                    stored_json: Default::default(),
-                    incoming_json: Default::default(),
-                };
-                self.judge(place, &write)
+                let writer = sighting.writer.unwrap_or_default();
+                self.judge(place, &serde_json::from_str(&stored)?, &pod.status, &writer)
             }
         }
     }
 
-    fn judge(&self, place: Place, write: &StatusWrite) -> Result<(), Failure> {
+    fn judge(
+        &self,
+        place: Place,
+        stored: &StoredPod,
+        incoming: &Status,
+        writer: &str,
+    ) -> Result<(), Failure> {
         let mut output = self.output.lock();
         output.summary.writes += 1;
-        if self.policy.exempts(write) {
+        if self.policy.exempts(stored, writer) {
             return Ok(());
         }
-        for verdict in self.policy.verdicts(Webhook::Mutate, write) {
+        for verdict in self.policy.verdicts(Webhook::Mutate, stored, incoming) {
             let finding = &verdict.finding;
             let found = Found {
                 place,
-                namespace: &write.stored.metadata.namespace,
-                pod: &write.stored.metadata.name,
+                namespace: &stored.metadata.namespace,
+                pod: &stored.metadata.name,
                 container: finding.container,
-                writer: Some(&*write.writer).filter(|writer| !writer.is_empty()),
+                writer: Some(writer).filter(|writer| !writer.is_empty()),
                 rule: finding.rule.name(),
                 action: match verdict.action {
                     Action::Repaired => "repair",
@@ -152,7 +152,7 @@ impl Checker {
         if !pod.status.is_finished() || !self.policy.reported.contains(Rule::ExitUnknown) {
             return Ok(());
         }
-        let has_code = |state: &State| state.exit().is_some_and(|exit| exit.rank() > Rank::Placeholder);
+        let has_code = |state: &State| state.exit().is_some_and(|exit| exit.certainty() > Certainty::Unknown);
         // After an init container fails the others never start, so they have no code to miss.
         let mut init_states = pod.status.containers(ContainerKind::Init).iter().map(|entry| &entry.state);
         let init_failed =

@@ -1,8 +1,10 @@
+//! `certs`: a CA and a certificate in a folder.
+
 use std::path::PathBuf;
 
 use rustls::pki_types::ServerName;
 
-use crate::tls::development::{Folder, LOCAL_NAMES};
+use crate::webhook::tls::development::{Folder, LOCAL_NAMES};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,3 +1,5 @@
+//! `check`: what would the guard have done?
+
 use std::{
     fs::File,
     io::{self, ErrorKind, IsTerminal},
@@ -11,7 +13,7 @@ use parking_lot::Mutex;
 use super::PolicyArgs;
 use crate::{
     check::{Checker, Format, Output, Place},
-    server::Signals,
+    service::Signals,
 };
 
 #[derive(clap::Args)]

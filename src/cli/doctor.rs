@@ -1,8 +1,11 @@
+//! `doctor`: checks an installation.
+
 use std::process::ExitCode;
 
 use crate::{
-    cluster,
+    api,
     doctor::{self, Check},
+    service::cluster,
     text::one_line,
 };
 
@@ -10,7 +13,7 @@ use crate::{
 #[command(after_help = "Exit status: 0 if every check passes, 1 otherwise.")]
 pub struct Args {
     /// The name of the webhook configurations
-    #[arg(long, env = "POD_STATUS_GUARD_REGISTRATION", value_name = "NAME", default_value = cluster::NAME)]
+    #[arg(long, env = "POD_STATUS_GUARD_REGISTRATION", value_name = "NAME", default_value = api::NAME)]
     registration: String,
     /// A guarded namespace for the canary pod, which is never scheduled and always deleted
     #[arg(long, env = "POD_STATUS_GUARD_CANARY_NAMESPACE", value_name = "NAME", default_value = "default")]

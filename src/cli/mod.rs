@@ -17,7 +17,7 @@ use clap::{Parser, error::ErrorKind};
 use policy::PolicyArgs;
 
 use crate::{
-    report::{LogFormat, start_logging},
+    service::{LogFormat, start_logging},
     text::one_line,
 };
 

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 
 use crate::{
-    admission::{Mode, Policy, RuleSetting},
+    policy::{Mode, Policy, RuleSetting},
     rules::Rule,
 };
 

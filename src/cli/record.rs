@@ -1,3 +1,5 @@
+//! `record`: runs the recorder.
+
 use std::{net::SocketAddr, num::NonZeroUsize, time::Duration};
 
 use anyhow::Context;
@@ -7,10 +9,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::{LogArgs, non_empty};
 use crate::{
-    cluster,
-    record::{Output, PodExit, Recorder, Settings},
-    report::metrics,
-    server::{Listener, Signals, admin},
+    api::PodExit,
+    recorder::{Output, Recorder, Settings},
+    service::{Listener, Signals, admin, cluster, metrics},
 };
 
 #[derive(clap::Args)]
@@ -77,7 +78,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     if let Some(listener) = listener {
         let caught_up = caught_up.clone();
         admin::start(listener, registry, move || {
-            (!caught_up.is_cancelled()).then_some("still listing; see the log")
+            (!caught_up.is_cancelled()).then(|| "still listing; see the log".to_owned())
         });
     }
     let settings = Settings {

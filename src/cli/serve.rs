@@ -1,3 +1,5 @@
+//! `serve`: runs the webhook.
+
 use std::{
     net::SocketAddr,
     path::{Path, PathBuf},
@@ -10,10 +12,12 @@ use humantime::parse_duration;
 
 use super::{LogArgs, PolicyArgs, certs::host_name};
 use crate::{
-    cluster,
-    report::{Events, Metrics, Reporter, metrics},
-    server::{Handshaker, Listener, Shutdown, Signals, Site, admin, webhook},
-    tls::{ServerTls, development, files, managed},
+    api,
+    service::{Listener, Server, Shutdown, Signals, admin, cluster, metrics},
+    webhook::{
+        self, Events, Metrics, Reporter, TlsHandshake,
+        tls::{ServerTls, development, files, managed},
+    },
 };
 
 /// Each can hold about 60 KiB of buffers, and the chart allows 128 MiB.
@@ -68,7 +72,7 @@ struct TlsArgs {
     #[arg(long, env = "POD_STATUS_GUARD_TLS_NAME", value_name = "DNS-OR-IP", value_delimiter = ',', value_parser = host_name, requires = "tls_secret")]
     tls_name: Vec<String>,
     /// The name of the webhook configurations whose caBundle --tls-secret keeps
-    #[arg(long, env = "POD_STATUS_GUARD_REGISTRATION", value_name = "NAME", default_value = cluster::NAME)]
+    #[arg(long, env = "POD_STATUS_GUARD_REGISTRATION", value_name = "NAME", default_value = api::NAME)]
     registration: String,
     /// How long a CA from --tls-secret lasts; it is replaced after two thirds of that
     #[arg(long, env = "POD_STATUS_GUARD_CA_LIFETIME", value_name = "DURATION", default_value = "5y", value_parser = lifetime)]
@@ -96,7 +100,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let mut registry = metrics::registry();
     let metrics = Metrics::new(&mut registry, policy.mode);
     let events = if args.events { Some(Events::start(cluster::connect().await?, &metrics)) } else { None };
-    let tls = Arc::new(ServerTls::new(&metrics));
+    let tls = Arc::new(ServerTls::new(&mut registry));
     let source = args.tls.start(&tls).await?;
 
     // From here on nothing fails, so a failed start has printed its one line and no log.
@@ -119,17 +123,17 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         let (tls, leaving) = (tls.clone(), shutdown.leaving.clone());
         move || {
             let no_certificate = tls.config().is_none().then_some("no certificate yet; see the log");
-            leaving.is_cancelled().then_some("shutting down").or(no_certificate)
+            leaving.is_cancelled().then_some("shutting down").or(no_certificate).map(str::to_owned)
         }
     });
-    let site = Site {
-        tls: Some(Handshaker::new(tls, &metrics)),
+    let server = Server {
+        handshake: TlsHandshake::new(tls, &metrics),
         max_connections: MAX_CONNECTIONS,
         shed: metrics.connections_shed.clone(),
         routes: webhook::routes(policy, Reporter::new(metrics, events)),
         shutdown,
     };
-    listener.serve(site).await;
+    listener.serve(server).await;
     Ok(())
 }
 

@@ -10,9 +10,10 @@ use kube::{Api, Client, api::DeleteParams};
 use serde_json::{Value, from_value, json};
 
 use crate::{
-    admission::{Webhook, canary_greeting},
-    cluster::{self, call},
-    pod::CANARY_LABEL,
+    api::CANARY_LABEL,
+    policy::Webhook,
+    service::cluster::{self, call},
+    webhook::admission::canary_greeting,
 };
 
 pub struct Canary {

@@ -12,9 +12,11 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::{Api, Client, api::ListParams};
 
 use crate::{
-    cluster::{Registration, call},
-    server::Signals,
-    tls::Certificate,
+    service::{
+        Signals,
+        cluster::{self, call},
+    },
+    webhook::{Registration, tls::Certificate},
 };
 
 pub enum Check {
@@ -62,7 +64,7 @@ pub async fn examine(
                 diagnosis::NO_RIGHTS,
             ));
             // A refusal made no pod, but a call that got no answer may have.
-            if error.downcast_ref::<crate::cluster::Error>().is_some_and(|error| error.code().is_some()) {
+            if error.downcast_ref::<cluster::Error>().is_some_and(|error| error.code().is_some()) {
                 return Ok(());
             }
             Ok(())

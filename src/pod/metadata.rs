@@ -6,12 +6,9 @@ use serde::{
 };
 
 use super::{Text, decode::null_as_default};
+use crate::api::corrections;
 
-pub const CORRECTIONS_ANNOTATION: &str = "pod-status-guard.io/corrections";
-pub const IGNORE_LABEL: &str = "pod-status-guard.io/ignore";
-/// Marks `doctor`'s pod, for which each webhook says that it was reached.
-pub const CANARY_LABEL: &str = "pod-status-guard.io/canary";
-pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
+const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -75,7 +72,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Annotations<'a> {
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
                 let mut annotations = Annotations { exist: true, ..Annotations::default() };
                 while let Some((key, value)) = map.next_entry::<Text, Text>()? {
-                    if key == CORRECTIONS_ANNOTATION {
+                    if key == corrections::ANNOTATION {
                         annotations.corrections = Some(value);
                     } else {
                         annotations.is_mirror |= key == MIRROR_ANNOTATION;

@@ -6,13 +6,9 @@ mod spec;
 mod status;
 
 pub use decode::{List, Text};
-pub use metadata::{
-    Annotations, CANARY_LABEL, CORRECTIONS_ANNOTATION, IGNORE_LABEL, MIRROR_ANNOTATION, Metadata,
-};
+pub use metadata::{Annotations, Metadata};
 pub use spec::{Container, ContainerKind, Operator, RestartAction, RestartPolicy, RestartRule, Spec};
-pub use status::{
-    Condition, ConditionType, ContainerStatus, Exit, INFERRED_MESSAGE, Phase, Rank, State, Status,
-};
+pub use status::{Condition, ConditionType, ContainerStatus, Exit, Phase, State, Status};
 
 use serde::Deserialize;
 

@@ -4,9 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{ContainerKind, List, Text, decode::null_as_default};
-
-/// Stored in pods, and the only mark of an inferred exit: it must never change.
-pub const INFERRED_MESSAGE: &str = "Exit code inferred by pod-status-guard from the pod's Succeeded phase";
+use crate::api::{Certainty, INFERRED_MESSAGE};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -196,12 +194,20 @@ pub struct Exit<'a> {
 }
 
 impl Exit<'_> {
-    pub fn rank(&self) -> Rank {
-        Rank::of(self.code, &self.reason, &self.message)
+    /// Kubelets and providers fill in a code where they have none. Such a placeholder is unknown.
+    pub fn certainty(&self) -> Certainty {
+        match (&*self.reason, self.code) {
+            ("ContainerStatusUnknown" | "RestartingAllContainers", 137)
+            | ("Unknown", 255)
+            | ("NotFound", -137 | 0)
+            | ("Terminated", 0) => Certainty::Unknown,
+            ("Completed", 0) if self.message == INFERRED_MESSAGE => Certainty::Inferred,
+            _ => Certainty::Real,
+        }
     }
 
     pub fn is_real(&self) -> bool {
-        self.rank() == Rank::Real
+        self.certainty() == Certainty::Real
     }
 
     /// The kubelet writes this in place of the message when it cannot read the container's log.
@@ -216,32 +222,11 @@ impl Exit<'_> {
 
 impl fmt::Display for Exit<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.rank() {
-            Rank::Placeholder => write!(f, "exit unknown: {} ({})", self.reason, self.code),
-            Rank::Inferred => f.write_str("exit 0: Completed (inferred)"),
-            Rank::Real if self.reason.is_empty() => write!(f, "exit {}", self.code),
-            Rank::Real => write!(f, "exit {}: {}", self.code, self.reason),
-        }
-    }
-}
-
-/// How much an exit says about how the container really ended, least first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Rank {
-    Placeholder,
-    Inferred,
-    Real,
-}
-
-impl Rank {
-    pub fn of(code: i32, reason: &str, message: &str) -> Self {
-        match (reason, code) {
-            ("ContainerStatusUnknown" | "RestartingAllContainers", 137)
-            | ("Unknown", 255)
-            | ("NotFound", -137 | 0)
-            | ("Terminated", 0) => Self::Placeholder,
-            ("Completed", 0) if message == INFERRED_MESSAGE => Self::Inferred,
-            _ => Self::Real,
+        match self.certainty() {
+            Certainty::Unknown => write!(f, "exit unknown: {} ({})", self.reason, self.code),
+            Certainty::Inferred => f.write_str("exit 0: Completed (inferred)"),
+            Certainty::Real if self.reason.is_empty() => write!(f, "exit {}", self.code),
+            Certainty::Real => write!(f, "exit {}: {}", self.code, self.reason),
         }
     }
 }

@@ -113,11 +113,11 @@ impl<'a> ContainerWrite<'_, 'a> {
 
     pub fn gains_an_exit(&self, repaired: Option<&Finding>) -> bool {
         let resulting = match repaired.map(|finding| finding.repairs.as_slice()) {
-            None => self.incoming_state().exit().map(Exit::rank),
-            Some([Repair::State(_, _, exit)]) => Some(exit.rank()),
+            None => self.incoming_state().exit().map(Exit::certainty),
+            Some([Repair::State(_, _, exit)]) => Some(exit.certainty()),
             Some(_) => return false,
         };
-        resulting > self.stored_state().exit().map(Exit::rank)
+        resulting > self.stored_state().exit().map(Exit::certainty)
     }
 
     /// A finding that puts `exit` in place of the incoming state.

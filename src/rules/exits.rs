@@ -1,7 +1,10 @@
 //! Violations that take something from a container's final exit.
 
 use super::{Finding, NewExit, Repair, Rule, containers::ContainerWrite};
-use crate::pod::{ContainerKind, Exit, Phase, Rank, State};
+use crate::{
+    api::Certainty,
+    pod::{ContainerKind, Exit, Phase, State},
+};
 
 pub fn violation<'a>(container: &ContainerWrite<'_, 'a>) -> Option<Finding<'a>> {
     let stored = container.final_exit()?;
@@ -62,10 +65,10 @@ fn exit_replaced<'a>(container: &ContainerWrite<'_, 'a>, stored: &Exit) -> Optio
     let contradicts = sent.code != stored.code
         || (stored.reason == "OOMKilled" && sent.reason != stored.reason)
         || container.is_older_run();
-    let worse_for_the_same_run =
-        !container.is_new_run() && (sent.rank() < stored.rank() || (stored.is_real() && contradicts));
+    let worse_for_the_same_run = !container.is_new_run()
+        && (sent.certainty() < stored.certainty() || (stored.is_real() && contradicts));
     let placeholder_over_real = stored.is_real()
-        && sent.rank() == Rank::Placeholder
+        && sent.certainty() == Certainty::Unknown
         && (container.pod.finished || !container.may_restart(stored.code));
     if worse_for_the_same_run || placeholder_over_real {
         return stored_run(Rule::ExitReplaced, container);

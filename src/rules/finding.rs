@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use super::Rule;
 use crate::{
-    pod::{ConditionType, ContainerKind, Exit, Rank},
+    api::Certainty,
+    pod::{ConditionType, ContainerKind, Exit},
     text::one_line,
 };
 
@@ -94,11 +95,11 @@ impl NewExit<'_> {
         }
     }
 
-    pub fn rank(self) -> Rank {
+    pub fn certainty(self) -> Certainty {
         match self {
-            Self::Later(_) => Rank::Real,
-            Self::Inferred { .. } => Rank::Inferred,
-            Self::Unknown { .. } => Rank::Placeholder,
+            Self::Later(_) => Certainty::Real,
+            Self::Inferred { .. } => Certainty::Inferred,
+            Self::Unknown { .. } => Certainty::Unknown,
         }
     }
 }

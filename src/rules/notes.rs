@@ -1,7 +1,10 @@
 //! Notes: losses that no repair can honestly undo.
 
 use super::{Finding, Rule, containers::ContainerWrite};
-use crate::pod::{ContainerKind, Rank, State};
+use crate::{
+    api::Certainty,
+    pod::{ContainerKind, State},
+};
 
 /// `repaired` is the violation or completion that the same container has.
 pub fn note<'a>(container: &ContainerWrite<'_, 'a>, repaired: Option<&Finding>) -> Option<Finding<'a>> {
@@ -23,7 +26,7 @@ pub fn note<'a>(container: &ContainerWrite<'_, 'a>, repaired: Option<&Finding>) 
 fn exit_unknown(container: &ContainerWrite, repaired: Option<&Finding>) -> bool {
     let sent = container.incoming_state();
     let no_code =
-        sent.is_waiting_or_empty() || sent.exit().is_some_and(|exit| exit.rank() == Rank::Placeholder);
+        sent.is_waiting_or_empty() || sent.exit().is_some_and(|exit| exit.certainty() == Certainty::Unknown);
     let code_supplied = repaired.is_some_and(|finding| {
         matches!(finding.rule, Rule::ExitRecovered | Rule::ExitInferred)
             && container.pod.enforced.contains(finding.rule)

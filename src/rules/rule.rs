@@ -1,7 +1,10 @@
 //! The names of the rules. They are part of the public interface.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
+use strum::{Display, IntoStaticStr, VariantArray};
+
+/// What the guard may do about a rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
     /// Repaired, or denied.
@@ -12,46 +15,42 @@ pub enum Class {
     Note,
 }
 
-macro_rules! rules {
-    ($($variant:ident $name:literal $class:ident,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum Rule { $($variant,)* }
+/// Each has a row in `docs/rules.md`, and a function of its name in this module's siblings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Rule {
+    PhaseReverted,
+    PhaseFlipped,
+    ReasonLost,
+    ExitOverwritten,
+    ExitDropped,
+    ExitReplaced,
+    MessageLost,
+    DisruptionDropped,
+    ReadyAfterFinish,
+    ExitRecovered,
+    ExitInferred,
+    ExitClosed,
+    ExitUnknown,
+    ContainerReran,
+    MessageMasked,
+}
 
-        impl Rule {
-            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+impl Rule {
+    pub const ALL: &[Self] = Self::VARIANTS;
 
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)* }
-            }
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
 
-            pub fn class(self) -> Class {
-                match self { $(Self::$variant => Class::$class,)* }
-            }
+    pub fn class(self) -> Class {
+        use Rule::*;
+        match self {
+            PhaseReverted | PhaseFlipped | ReasonLost | ExitOverwritten | ExitDropped | ExitReplaced
+            | MessageLost | DisruptionDropped | ReadyAfterFinish => Class::Violation,
+            ExitRecovered | ExitInferred | ExitClosed => Class::Completion,
+            ExitUnknown | ContainerReran | MessageMasked => Class::Note,
         }
-    };
-}
-
-rules! {
-    PhaseReverted "phase-reverted" Violation,
-    PhaseFlipped "phase-flipped" Violation,
-    ReasonLost "reason-lost" Violation,
-    ExitOverwritten "exit-overwritten" Violation,
-    ExitDropped "exit-dropped" Violation,
-    ExitReplaced "exit-replaced" Violation,
-    MessageLost "message-lost" Violation,
-    DisruptionDropped "disruption-dropped" Violation,
-    ReadyAfterFinish "ready-after-finish" Violation,
-    ExitRecovered "exit-recovered" Completion,
-    ExitInferred "exit-inferred" Completion,
-    ExitClosed "exit-closed" Completion,
-    ExitUnknown "exit-unknown" Note,
-    ContainerReran "container-reran" Note,
-    MessageMasked "message-masked" Note,
-}
-
-impl fmt::Display for Rule {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.name())
     }
 }
 
@@ -66,6 +65,7 @@ impl FromStr for Rule {
     }
 }
 
+/// A set of rules, one bit each, so that the request path copies it for free.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RuleSet(u32);
 

@@ -1,5 +1,5 @@
 use pod_status_guard::{
-    admission::{Mode, Policy, RuleSetting},
+    policy::{Mode, Policy, RuleSetting},
     rules::Rule,
 };
 use support::{ANNOTATION, cases, review::review, story::*};

@@ -1,6 +1,6 @@
 //! Runs the stories in `tests/support/src/cases`.
 
-use pod_status_guard::{admission::Policy, rules::Rule};
+use pod_status_guard::{policy::Policy, rules::Rule};
 use support::{
     cases::{self, Case},
     review::{NOTES, corrected_rules, review},

@@ -2,8 +2,8 @@
 
 use k8s_openapi::api::core::v1 as typed;
 use pod_status_guard::{
-    admission::Policy,
     pod::{ContainerKind, StoredPod},
+    policy::Policy,
 };
 use serde_json::{Value, json};
 use support::{review::review, story::*, traces};

@@ -1,0 +1,118 @@
+//! The annotation in which the guard lists what it repaired in a pod.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// The annotation's key.
+pub const ANNOTATION: &str = "pod-status-guard.io/corrections";
+const VERSION: u64 = 1;
+const SIZE_LIMIT: usize = 4096;
+const TRUNCATED_MARK: &str = r#","truncated":true"#;
+
+/// The annotation's value.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Corrections {
+    v: u64,
+    pub corrections: Vec<Correction>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub truncated: bool,
+    #[serde(flatten)]
+    unknown: Map<String, Value>,
+}
+
+/// One repair that the guard made to the pod's status.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Correction {
+    /// The name of the rule that the write broke.
+    pub rule: String,
+    /// The container that it concerned, unless it concerned the whole pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container: Option<String>,
+    /// The user who sent the write.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub writer: Option<String>,
+    /// What the writer sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sent: Option<String>,
+    /// What was stored in its place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept: Option<String>,
+    /// Fields of a newer release, which a rewrite of the annotation must keep.
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub unknown: Map<String, Value>,
+}
+
+impl Correction {
+    /// The resend of a completed write looks like `exit-overwritten`, and must add nothing.
+    fn covers(&self, other: &Self) -> bool {
+        self.container == other.container
+            && (self.rule == other.rule
+                || (self.rule.starts_with("exit-") && other.rule.starts_with("exit-")))
+    }
+}
+
+/// What an annotation's value turned out to be.
+pub enum Parsed {
+    Current(Corrections),
+    /// Another version's format, or larger than this version writes.
+    Foreign,
+    AbsentOrDamaged,
+}
+
+impl Parsed {
+    /// Never fails: anyone who may edit a pod can write anything there.
+    pub fn from(value: Option<&str>) -> Self {
+        #[derive(Deserialize)]
+        struct Versioned {
+            v: u64,
+        }
+        let Some(value) = value.filter(|value| value.trim_start().starts_with('{')) else {
+            return Self::AbsentOrDamaged;
+        };
+        match serde_json::from_str(value) {
+            Ok(Versioned { v: VERSION }) if value.len() <= 4 * SIZE_LIMIT => {
+                serde_json::from_str(value).map_or(Self::AbsentOrDamaged, Self::Current)
+            }
+            Ok(_) => Self::Foreign,
+            Err(_) => Self::AbsentOrDamaged,
+        }
+    }
+
+    /// The value, if this release may read and rewrite it.
+    pub fn current(self) -> Option<Corrections> {
+        match self {
+            Self::Current(corrections) => Some(corrections),
+            Self::Foreign | Self::AbsentOrDamaged => None,
+        }
+    }
+}
+
+/// The stored value with these entries added, or `None` if it stands as it is.
+pub fn merge(stored: Option<Corrections>, additions: impl Iterator<Item = Correction>) -> Option<String> {
+    let empty = || Corrections { v: VERSION, corrections: Vec::new(), truncated: false, unknown: Map::new() };
+    let mut merged = stored.unwrap_or_else(empty);
+    let known = merged.corrections.len();
+    let mut size = serde_json::to_string(&merged).ok()?.len() + TRUNCATED_MARK.len();
+    // A full value takes no more, or a resend that is worded more briefly would change it.
+    if merged.truncated || size >= SIZE_LIMIT {
+        return None;
+    }
+    for entry in additions {
+        if merged.corrections.iter().any(|known| known.covers(&entry)) {
+            continue;
+        }
+        size += serde_json::to_string(&entry).ok()?.len() + ",".len();
+        if size >= SIZE_LIMIT {
+            merged.truncated = true;
+            break;
+        }
+        merged.corrections.push(entry);
+    }
+    if merged.corrections.len() == known && !merged.truncated {
+        return None;
+    }
+    merged.corrections.sort_by(|a, b| (&a.rule, &a.container).cmp(&(&b.rule, &b.container)));
+    serde_json::to_string(&merged).ok()
+}

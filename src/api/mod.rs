@@ -1,0 +1,27 @@
+//! Everything that is stored in a cluster: what one release writes, every later one must read.
+//! Each format is versioned, and its reader passes over what it does not know.
+
+pub mod corrections;
+mod pod_exit;
+
+pub use corrections::Correction;
+pub use pod_exit::*;
+
+/// The field manager, the source of Events and the default name of the registrations.
+pub const NAME: &str = "pod-status-guard";
+
+/// On a namespace or a pod, `"true"` opts out of the guard.
+pub const IGNORE_LABEL: &str = "pod-status-guard.io/ignore";
+/// Marks `doctor`'s pod, for which each webhook says that it was reached.
+pub const CANARY_LABEL: &str = "pod-status-guard.io/canary";
+
+/// The message of an exit that the guard inferred. It is the only mark of one in a pod.
+pub const INFERRED_MESSAGE: &str = "Exit code inferred by pod-status-guard from the pod's Succeeded phase";
+/// The message of the placeholder with which the guard closes a run whose exit was lost.
+pub const NEVER_REPORTED_MESSAGE: &str =
+    "The exit was never reported; pod-status-guard does not know the real code";
+
+/// The key of the CA's PEM certificate in the Secret that `--tls-secret` keeps.
+pub const CA_CERTIFICATE_KEY: &str = "ca.crt";
+/// The key of its PEM private key.
+pub const CA_PRIVATE_KEY_KEY: &str = "ca.key";

@@ -1,0 +1,172 @@
+//! The operator's settings, and what they make of a judgement.
+
+use std::fmt;
+
+use strum::{Display, IntoStaticStr};
+
+use crate::{
+    pod::{Status, StoredPod},
+    rules::{self, Class, Finding, Rule, RuleSet},
+};
+
+/// What to do about a write that breaks a rule.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, clap::ValueEnum)]
+#[strum(serialize_all = "lowercase")]
+pub enum Mode {
+    /// Repair the write and annotate the pod
+    #[default]
+    Repair,
+    /// Deny the write where that is safe, and repair it elsewhere
+    Reject,
+    /// Change nothing, and report
+    Audit,
+}
+
+/// The two stages of admission. Only the first may change a write, and only the second denies one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Webhook {
+    Mutate,
+    Validate,
+}
+
+impl Webhook {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+}
+
+/// The right side of `--rule RULE=SETTING`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum RuleSetting {
+    Enforce,
+    Audit,
+    Off,
+}
+
+/// What became of a finding, the most drastic first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Action {
+    Denied,
+    Repaired,
+    /// `/mutate` left it for `/validate` to deny.
+    Deferred,
+    /// `/validate` cannot repair it, and a denial could do harm.
+    Warned,
+    /// The mode, the rule or the namespace is only audited.
+    Audited,
+    Noted,
+}
+
+impl Action {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+}
+
+/// A finding, and what becomes of it. It displays as the warning that the writer gets.
+#[derive(Debug)]
+pub struct Verdict<'a> {
+    pub finding: Finding<'a>,
+    pub action: Action,
+}
+
+/// The policy flags of `serve` and `check`.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub mode: Mode,
+    /// If not empty, all other namespaces are only audited.
+    pub enforced_namespaces: Vec<String>,
+    pub exempt_users: Vec<String>,
+    pub pods_may_opt_out: bool,
+    pub enforced: RuleSet,
+    pub reported: RuleSet,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            mode: Mode::default(),
+            enforced_namespaces: Vec::new(),
+            exempt_users: Vec::new(),
+            pods_may_opt_out: true,
+            enforced: RuleSet::ALL,
+            reported: RuleSet::ALL,
+        }
+    }
+}
+
+impl Policy {
+    pub fn set_rule(&mut self, rule: Rule, setting: RuleSetting) {
+        self.enforced.set(rule, setting == RuleSetting::Enforce);
+        self.reported.set(rule, setting != RuleSetting::Off);
+    }
+
+    /// Whether the write is left alone, unjudged.
+    pub fn exempts(&self, stored: &StoredPod, writer: &str) -> bool {
+        (self.pods_may_opt_out && stored.metadata.opts_out())
+            || self.exempt_users.iter().any(|user| user == writer)
+    }
+
+    pub fn mode_in(&self, namespace: &str) -> Mode {
+        let enforced = &self.enforced_namespaces;
+        if enforced.is_empty() || enforced.iter().any(|name| name == namespace) {
+            self.mode
+        } else {
+            Mode::Audit
+        }
+    }
+
+    /// Applies the rules to a write, and says what this webhook does about each finding.
+    pub fn verdicts<'a>(
+        &self,
+        webhook: Webhook,
+        stored: &'a StoredPod,
+        incoming: &'a Status,
+    ) -> Vec<Verdict<'a>> {
+        let mode = self.mode_in(&stored.metadata.namespace);
+        let judgement = rules::judge(stored, incoming, self.enforced);
+        let is_enforced = |rule| mode != Mode::Audit && self.enforced.contains(rule);
+        let deniable = judgement.safe_to_deny
+            && (judgement.findings.iter())
+                .any(|finding| finding.rule.class() == Class::Violation && is_enforced(finding.rule));
+        let left_to_deny = mode == Mode::Reject && deniable && !judgement.gains_an_exit;
+
+        let action = |rule: Rule| match (rule.class(), webhook) {
+            (Class::Note, _) => Action::Noted,
+            _ if !is_enforced(rule) => Action::Audited,
+            (_, Webhook::Mutate) if left_to_deny => Action::Deferred,
+            (_, Webhook::Mutate) => Action::Repaired,
+            (Class::Violation, Webhook::Validate) if deniable => Action::Denied,
+            (_, Webhook::Validate) => Action::Warned,
+        };
+        (judgement.findings.into_iter())
+            .filter(|finding| self.reported.contains(finding.rule))
+            .map(|finding| Verdict { action: action(finding.rule), finding })
+            .collect()
+    }
+}
+
+impl fmt::Display for Verdict<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Finding { rule, container, stored, sent, kept, .. } = &self.finding;
+        write!(f, "{rule}")?;
+        if let Some(container) = container {
+            write!(f, " in container {container}")?;
+        }
+        write!(f, ": '{sent}' sent over '{stored}'")?;
+        match self.action {
+            Action::Repaired if kept == stored => f.write_str("; restored"),
+            Action::Repaired => write!(f, "; repaired to '{kept}'"),
+            Action::Warned => f.write_str("; not repaired"),
+            Action::Audited => f.write_str("; audited only"),
+            Action::Denied | Action::Deferred => Ok(()),
+            Action::Noted => f.write_str(match rule {
+                Rule::ExitUnknown => "; the real exit code never reached the API server",
+                Rule::MessageMasked => "; the cause is in the pod's Events",
+                _ => "",
+            }),
+        }
+    }
+}

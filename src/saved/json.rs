@@ -1,0 +1,151 @@
+//! Finds where JSON objects begin and end, so that reading can go on after a damaged one.
+//! A parser cannot: it stops at the first error.
+
+use super::record::{RECORD_LIMIT, Record, Splitter};
+
+#[derive(Default)]
+pub struct JsonSplitter {
+    open: Option<Open>,
+    /// Between the objects of an array, or of a list's `items`.
+    array: Option<Array>,
+    /// After damage, only a line that starts as the damaged record's did can begin a record.
+    skipping: bool,
+    /// How far the line of the last record's opening brace was indented.
+    record_indent: usize,
+    line_indent: usize,
+    line: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Array {
+    Bare,
+    Items,
+}
+
+#[derive(Default)]
+struct Open {
+    json: Vec<u8>,
+    line: usize,
+    depth: usize,
+    in_string: bool,
+    escaped: bool,
+    indented: bool,
+    /// The fields of a list that follow its `items`, which say nothing about pods.
+    is_rest_of_list: bool,
+}
+
+impl Splitter for JsonSplitter {
+    fn feed(&mut self, piece: &[u8], line: usize, starts_line: bool, done: &mut Vec<Record>) {
+        self.line = line;
+        if starts_line {
+            self.start_line(piece, done);
+        }
+        for &byte in piece {
+            if self.skipping {
+                return;
+            }
+            match self.open.take() {
+                Some(open) => self.open = self.within(open, byte, done),
+                None => self.between(byte, done),
+            }
+        }
+    }
+
+    fn finish(&mut self, done: &mut Vec<Record>) {
+        if let Some(line) = self
+            .open
+            .take()
+            .map(|open| open.line)
+            .or(self.array.filter(|_| !self.skipping).map(|_| self.line))
+        {
+            self.damaged(line, "the input ends in the middle of it", done);
+        }
+    }
+}
+
+impl JsonSplitter {
+    fn start_line(&mut self, line: &[u8], done: &mut Vec<Record>) {
+        self.line_indent = line.len() - line.trim_ascii_start().len();
+        let in_step =
+            self.line_indent == 0 || (self.array.is_some() && self.line_indent == self.record_indent);
+        let starts_object = in_step && line.trim_ascii_start().starts_with(b"{");
+        if let Some(open) = &mut self.open {
+            open.indented |= matches!(line.first(), Some(b' ' | b'\t'));
+            // Neither one-line nor indented JSON has an inner brace as far left as its outer one.
+            if starts_object && (open.indented || !open.json.trim_ascii_end().contains(&b'\n')) {
+                let line = open.line;
+                self.open = None;
+                self.damaged(line, "it is cut short", done);
+            }
+        }
+        if self.skipping && starts_object {
+            self.skipping = false;
+            self.array = self.array.filter(|_| self.line_indent == self.record_indent);
+        }
+    }
+
+    fn between(&mut self, byte: u8, done: &mut Vec<Record>) {
+        let open = Open { json: vec![b'{'], line: self.line, depth: 1, ..Open::default() };
+        match (byte, self.array) {
+            (b'{', _) => (self.open, self.record_indent) = (Some(open), self.line_indent),
+            (b'[', None) => self.array = Some(Array::Bare),
+            (b']', Some(array)) => {
+                self.array = None;
+                self.open = (array == Array::Items).then_some(Open { is_rest_of_list: true, ..open });
+            }
+            (b',', Some(_)) | (b' ' | b'\t' | b'\r' | b'\n', _) => {}
+            _ => self.damaged(self.line, "it is not a JSON object", done),
+        }
+    }
+
+    /// Returns the record if it is still open.
+    fn within(&mut self, mut open: Open, byte: u8, done: &mut Vec<Record>) -> Option<Open> {
+        match byte {
+            _ if open.json.len() >= RECORD_LIMIT => {
+                self.damaged(open.line, "it is larger than 16 MiB", done);
+                return None;
+            }
+            b'\n' if open.in_string => {
+                self.damaged(open.line, &format!("a string is cut short on line {}", self.line), done);
+                return None;
+            }
+            _ if open.escaped => open.escaped = false,
+            b'\\' if open.in_string => open.escaped = true,
+            b'"' => open.in_string = !open.in_string,
+            _ if open.in_string => {}
+            b'[' if open.depth == 1 && self.array.is_none() && is_at_items(&open.json) => {
+                self.array = Some(Array::Items);
+                done.push(Record {
+                    line: open.line,
+                    listed: false,
+                    json: Ok(br#"{"kind":"List"}"#.to_vec()),
+                });
+                return None;
+            }
+            b'{' | b'[' => open.depth += 1,
+            b'}' | b']' => open.depth -= 1,
+            _ => {}
+        }
+        open.json.push(byte);
+        if open.depth > 0 {
+            return Some(open);
+        }
+        if !open.is_rest_of_list {
+            done.push(Record {
+                line: open.line,
+                listed: self.array == Some(Array::Items),
+                json: Ok(open.json),
+            });
+        }
+        None
+    }
+
+    fn damaged(&mut self, line: usize, cause: &str, done: &mut Vec<Record>) {
+        done.push(Record { line, listed: false, json: Err(cause.to_owned()) });
+        self.skipping = true;
+    }
+}
+
+fn is_at_items(json: &[u8]) -> bool {
+    json.trim_ascii_end().strip_suffix(b":").is_some_and(|key| key.trim_ascii_end().ends_with(br#""items""#))
+}

@@ -1,0 +1,84 @@
+//! Reads what users save or pipe: JSON or YAML, single objects, streams or lists. It holds one
+//! record at a time, and cuts lists into their items.
+
+mod json;
+mod record;
+mod yaml;
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use encoding_rs::{UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use json::JsonSplitter;
+pub use record::Record;
+use record::Splitter;
+use yaml::YamlSplitter;
+
+/// Calls `visit` with each record as soon as it is complete, so that a live watch can be followed.
+pub fn read(input: impl Read, mut visit: impl FnMut(Record) -> io::Result<()>) -> io::Result<()> {
+    let mut input = as_utf8(input)?;
+    let mut splitter: Option<Box<dyn Splitter>> = None;
+    let (mut piece, mut done) = (Vec::new(), Vec::new());
+    let (mut line, mut starts_line) = (1, true);
+    while input.by_ref().take(64 * 1024).read_until(b'\n', &mut piece)? > 0 {
+        // Files that were joined end to end have byte-order marks in the middle.
+        let text = piece.strip_prefix("\u{feff}".as_bytes()).filter(|_| starts_line).unwrap_or(&piece);
+        if splitter.is_none() && !text.trim_ascii().is_empty() {
+            splitter = Some(if is_yaml(text) {
+                Box::<YamlSplitter>::default()
+            } else {
+                Box::<JsonSplitter>::default()
+            });
+        }
+        if let Some(splitter) = &mut splitter {
+            splitter.feed(text, line, starts_line, &mut done);
+        }
+        done.drain(..).try_for_each(&mut visit)?;
+        starts_line = piece.ends_with(b"\n");
+        line += usize::from(starts_line);
+        piece.clear();
+    }
+    if let Some(splitter) = &mut splitter {
+        splitter.finish(&mut done);
+    }
+    done.into_iter().try_for_each(visit)
+}
+
+/// PowerShell writes UTF-16. Without a byte-order mark, the zero byte of the first character shows it.
+fn as_utf8(input: impl Read) -> io::Result<impl BufRead> {
+    let mut input = BufReader::new(input);
+    let encoding = match input.fill_buf()? {
+        [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+            return Err(io::Error::other("it is compressed; pipe it through zcat or zstdcat"));
+        }
+        [1..=127, 0, ..] => Some(UTF_16LE),
+        [0, 1..=127, ..] => Some(UTF_16BE),
+        _ => None,
+    };
+    let decoder = DecodeReaderBytesBuilder::new()
+        .encoding(encoding)
+        .bom_override(true)
+        .utf8_passthru(true)
+        .build(input);
+    Ok(BufReader::new(decoder))
+}
+
+/// Anything else counts as JSON, so that one stray line does not hide the records after it.
+fn is_yaml(first_line: &[u8]) -> bool {
+    let starts = [
+        "---",
+        "#",
+        "%YAML",
+        "- ",
+        "apiVersion:",
+        "kind:",
+        "metadata:",
+        "spec:",
+        "status:",
+        "items:",
+        "object:",
+        "type:",
+        "request:",
+    ];
+    starts.iter().any(|start| first_line.trim_ascii_start().starts_with(start.as_bytes()))
+}
