@@ -1,5 +1,3 @@
-use std::time::{Duration, Instant};
-
 use serde_json::json;
 use support::{
     eventually,
@@ -93,28 +91,36 @@ fn other_resources_and_operations_are_allowed_untouched() {
 }
 
 #[test]
-fn after_sigterm_it_answers_for_the_whole_delay_and_exits_with_0() {
-    let mut guard = guard(&["--shutdown-delay=3s"]);
-    assert_eq!([guard.admin("livez").0, guard.admin("readyz").0], [200, 200]);
-    let signalled = Instant::now();
-    guard.process.signal("TERM");
-    eventually("readiness fails", || guard.admin("readyz").0 == 503);
+fn after_sigterm_it_answers_until_the_delay_is_over_and_exits_with_0() {
+    let mut waiting = guard(&["--shutdown-delay=1h"]);
+    assert_eq!([waiting.admin("livez").0, waiting.admin("readyz").0], [200, 200]);
+    waiting.process.signal("TERM");
+    eventually("readiness fails", || waiting.admin("readyz").0 == 503);
+
+    // This one is told later, and so is gone only if the delay is what keeps the other.
+    let mut brief = guard(&["--shutdown-delay=1s"]);
+    brief.process.signal("TERM");
+    assert_eq!(brief.process.wait().code(), Some(0));
 
     let body = bad_write().to_string();
-    let call = || {
-        let mut stream = http::connect(&guard.address, &guard.ca)?;
-        http::exchange(&mut stream, &[http::post_head(body.len()).as_bytes(), body.as_bytes()])
+    let mut stream = http::connect(&waiting.address, &waiting.ca).unwrap();
+    let (head, answer) =
+        http::exchange(&mut stream, &[http::post_head(body.len()).as_bytes(), body.as_bytes()]).unwrap();
+    assert!(head.contains("connection: close"), "{head}");
+    assert!(Answer::parse(&answer).patch().is_some());
+    waiting.process.signal("TERM");
+    assert_eq!(waiting.process.wait().code(), Some(0));
+}
+
+#[test]
+fn rust_log_overrides_the_level() {
+    let logged = |filter: &str| {
+        let guard = Guard::with_files(serve(BINARY).arg("--log-level=error").env("RUST_LOG", filter));
+        guard.logged("serving").len()
     };
-    let mut answered = 0;
-    while let Ok((head, answer)) = call() {
-        assert!(head.contains("connection: close"), "{head}");
-        assert!(Answer::parse(&answer).patch().is_some());
-        answered += 1;
-        assert!(signalled.elapsed() < Duration::from_secs(60));
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    assert!(answered > 0 && signalled.elapsed() >= Duration::from_secs(3));
-    assert_eq!(guard.process.wait().code(), Some(0));
+    assert_eq!([logged("info"), logged("warn,pod_status_guard=info")], [1, 1]);
+    let mistyped = Guard::with_files(serve(BINARY).env("RUST_LOG", "pod_status_guard=loud"));
+    assert!(mistyped.process.stderr().contains("RUST_LOG is ignored"));
 }
 
 #[test]

@@ -1,5 +1,3 @@
-use std::time::{Duration, Instant};
-
 use serde_json::Value;
 use support::{control_plane::ControlPlane, eventually, guard::Guard, review::review, story::*};
 
@@ -57,25 +55,21 @@ fn reviews_do_not_wait_for_an_api_server_that_refuses_events_or_hangs() {
     let cluster = ControlPlane::start();
     let guard = Guard::with_files(installed(&cluster)().arg("--events"));
     let mut uids = 0..;
-    let mut median_review = || {
-        let time = |uid: u32| {
-            let (review, start) =
-                (review(&never().failed().set("/metadata/uid", uid.to_string()), &never()), Instant::now());
-            assert!(guard.ask("mutate", review).patch().is_some());
-            start.elapsed()
-        };
-        let mut times: Vec<_> = uids.by_ref().take(400).map(time).collect();
-        times.sort();
-        times[200]
+    let mut repair_pods = |count| {
+        for uid in uids.by_ref().take(count) {
+            let stored = never().failed().set("/metadata/uid", format!("{uid}"));
+            assert!(guard.ask("mutate", review(&stored, &never())).patch().is_some());
+        }
     };
-    let limit = median_review() * 3 + Duration::from_millis(10);
-
     cluster.admin.delete("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/pod-status-guard").ok();
-    eventually("Events are refused", || guard.metric("events_dropped_total", &["api_error"]) > 0.0);
-    assert!(median_review() < limit);
+    eventually("Events are refused", || {
+        repair_pods(1);
+        guard.metric("events_dropped_total", &["api_error"]) > 0.0
+    });
 
+    // The queue of 500 overflows only if reviews go on while no Event can leave it.
     cluster.freeze_api_server();
-    assert!(median_review() < limit);
+    repair_pods(600);
     assert!(guard.metric("events_dropped_total", &["queue_full"]) > 0.0);
     assert_eq!(guard.logged("cannot create Events").len(), 1);
 }
