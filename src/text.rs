@@ -11,11 +11,25 @@ pub fn one_line(value: impl Display, limit: usize) -> String {
     if text.len() <= limit && is_plain_ascii {
         return text;
     }
+    escaped(&text, limit, is_unprintable)
+}
+
+/// The same, but with its lines and tabs, for a message that is stored.
+pub fn printable(text: &str, limit: usize) -> String {
+    escaped(text, limit, |character| is_unprintable(character) && !matches!(character, '\n' | '\t'))
+}
+
+/// The start of an object's name, cut so that it is still a valid name or label value.
+pub fn name_prefix(name: &str, limit: usize) -> &str {
+    name[..name.floor_char_boundary(limit)].trim_end_matches(|last: char| !last.is_ascii_alphanumeric())
+}
+
+fn escaped(text: &str, limit: usize, needs_escape: impl Fn(char) -> bool) -> String {
     let mut line = String::new();
     for character in text.chars() {
         if line.len() > limit {
             break;
-        } else if is_unprintable(character) {
+        } else if needs_escape(character) {
             let _ = write!(line, "{}", character.escape_default());
         } else {
             line.push(character);
@@ -25,7 +39,7 @@ pub fn one_line(value: impl Display, limit: usize) -> String {
 }
 
 /// At most `limit` bytes, with a cut marked by dots.
-pub fn shorten(text: &str, limit: usize) -> String {
+fn shorten(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.to_owned();
     }
@@ -35,6 +49,8 @@ pub fn shorten(text: &str, limit: usize) -> String {
 fn is_unprintable(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        // YAML cannot hold these.
+        || matches!(character, '\u{fffe}' | '\u{ffff}')
 }
 
 #[cfg(test)]

@@ -2,10 +2,13 @@
 //! Each format is versioned, and its reader passes over what it does not know.
 
 pub mod corrections;
+pub mod labels;
 mod pod_exit;
+mod unknown_fields;
 
 pub use corrections::Correction;
 pub use pod_exit::*;
+pub use unknown_fields::keep_unknown_fields;
 
 /// The field manager, the source of Events and the default name of the registrations.
 pub const NAME: &str = "pod-status-guard";
@@ -14,6 +17,8 @@ pub const NAME: &str = "pod-status-guard";
 pub const IGNORE_LABEL: &str = "pod-status-guard.io/ignore";
 /// Marks `doctor`'s pod, for which each webhook says that it was reached.
 pub const CANARY_LABEL: &str = "pod-status-guard.io/canary";
+/// Names the container whose work a pod is for, where others only help it.
+pub const MAIN_CONTAINER_ANNOTATION: &str = "pod-status-guard.io/main-container";
 
 /// The message of an exit that the guard inferred. It is the only mark of one in a pod.
 pub const INFERRED_MESSAGE: &str = "Exit code inferred by pod-status-guard from the pod's Succeeded phase";

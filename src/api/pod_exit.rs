@@ -1,8 +1,11 @@
 //! The `PodExit` resource. It is stored data, and its comments are the text of `kubectl explain`.
+//!
+//! No enum here may gain a value, since a released recorder could not read it. `detail` is open.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr, VariantNames};
 
 use super::Correction;
 
@@ -13,6 +16,7 @@ use super::Correction;
     version = "v1alpha1",
     kind = "PodExit",
     namespaced,
+    derive = "PartialEq",
     doc = "How a pod ended, kept after the pod is gone.",
     printcolumn = r#"{"name": "Pod", "type": "string", "jsonPath": ".spec.pod.name"}"#,
     printcolumn = r#"{"name": "Result", "type": "string", "jsonPath": ".spec.result"}"#,
@@ -20,26 +24,44 @@ use super::Correction;
     printcolumn = r#"{"name": "Exit Code", "type": "integer", "jsonPath": ".spec.exitCode"}"#,
     printcolumn = r#"{"name": "Exit", "type": "string", "jsonPath": ".spec.exit"}"#,
     printcolumn = r#"{"name": "Node", "type": "string", "jsonPath": ".spec.node"}"#,
-    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".spec.endedAt"}"#
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".spec.endedAt"}"#,
+    printcolumn = r#"{"name": "Container", "type": "string", "jsonPath": ".spec.container", "priority": 1}"#,
+    printcolumn = r#"{"name": "Detail", "type": "string", "jsonPath": ".spec.detail", "priority": 1}"#
 )]
 #[serde(rename_all = "camelCase")]
 pub struct PodExitSpec {
+    /// The pod that this record is about.
     pub pod: PodIdentity,
     /// The pod's controller, or else its first owner.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<Owner>,
+    /// What people know the pod by: the CronJob above its Job, the Deployment above its ReplicaSet, or else its owner.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<Workload>,
+    /// The node that the pod ran on. Absent if it was never scheduled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node: Option<String>,
+    /// Failed is the application's own doing. Interrupted is the infrastructure's, or a person's.
     pub result: Outcome,
+    /// Why the pod ended: the first thing that doomed its work.
     pub cause: Cause,
+    /// More about the cause, such as ImagePullFailed or LivenessProbeFailed. Later releases may add values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    /// The container whose exit, or failure to start, the result and exitCode are about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container: Option<String>,
     /// The code of the container that decided the result. Absent if it is not known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
+    /// Whether exitCode was reported (Real), was inferred from the pod's success, or is not known.
     pub exit: Certainty,
     /// The first finished phase that the pod had, or else its last phase.
     pub phase: String,
+    /// The reason in the pod's own status, such as Evicted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The message that came with that reason.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// The DisruptionTarget condition, unless it came after the end.
@@ -48,43 +70,90 @@ pub struct PodExitSpec {
     /// The message of the kubelet's Evicted Event.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub eviction_event: Option<String>,
+    /// What else was said about why the pod stopped or could not start: Events, conditions and waiting reasons. At most 16.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub marks: Vec<Mark>,
+    /// The container that an annotation named as the one that does the work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub main_container: Option<String>,
+    /// Someone wrote a finished phase while a container was still running.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub marked_finished: bool,
+    /// How often the pod ran on after it had been called finished for no known reason.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub false_endings: u32,
+    /// When the pod was created.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub created_at: Option<Time>,
+    /// When a kubelet took the pod on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Time>,
-    /// When the last container finished, or else the last time that is known of the pod.
+    /// When the last container finished, or else the last time that is known of the pod. Absent while the pod is live.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Time>,
-    /// When the pod's deletion was asked for, unless that came after the end.
+    /// When the pod's deletion was first asked for, unless the pod had already finished.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_requested_at: Option<Time>,
-    /// What the webhook repaired.
+    /// What the webhook repaired in the pod's status.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub corrections: Vec<Correction>,
-    /// At most 100, with those that did not succeed kept first.
+    /// How each container ended. At most 100, with those that did not succeed kept first.
     pub containers: Vec<ContainerExit>,
-    /// Containers or corrections were left out.
+    /// Some of the pod's containers, corrections or labels were left out.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
 }
 
+/// A pod, told apart from others of the same name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct PodIdentity {
+    /// The pod's name.
     pub name: String,
+    /// The pod's UID.
     pub uid: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// One of a pod's owner references.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Owner {
+    /// The owner's API group and version.
     pub api_version: String,
+    /// Such as Job or ReplicaSet.
     pub kind: String,
+    /// The owner's name.
     pub name: String,
+    /// The owner's UID.
     pub uid: String,
 }
 
-/// Failed is the application's own doing. Interrupted is the infrastructure's, or a person's.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+/// The object at the top of a pod's owners.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Workload {
+    /// Such as CronJob or Deployment.
+    pub kind: String,
+    /// The workload's name.
+    pub name: String,
+}
+
+/// Whose doing the end was.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    IntoStaticStr,
+)]
 pub enum Outcome {
     Succeeded,
     Failed,
@@ -94,7 +163,22 @@ pub enum Outcome {
 }
 
 /// Why the pod ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    IntoStaticStr,
+    VariantNames,
+)]
 pub enum Cause {
     Completed,
     Error,
@@ -110,7 +194,7 @@ pub enum Cause {
     Unknown,
 }
 
-/// Whether the code was reported, was inferred from the pod's success, or is not known.
+/// How much an exit says about how the container really ended, least first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum Certainty {
     #[default]
@@ -119,21 +203,66 @@ pub enum Certainty {
     Real,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// A pod's DisruptionTarget condition.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Disruption {
+    /// Who disrupted the pod, such as EvictionByEvictionAPI.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Their own explanation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// When the condition was set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time: Option<Time>,
 }
 
+/// Something that a component said about a pod, and that can explain its end.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Mark {
+    /// Where it was said: in an Event, a condition, a container's waiting state, the pod's status or its Job.
+    pub kind: MarkKind,
+    /// The component that sent the Event, or the type of the condition.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// The reason that was given.
+    pub reason: String,
+    /// The message that came with that reason. At most 512 bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The container that it is about, unless it is about the whole pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container: Option<String>,
+    /// When it was first said.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<Time>,
+    /// When it was last said, if it was repeated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_time: Option<Time>,
+}
+
+/// Where a mark was found.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum MarkKind {
+    #[default]
+    Event,
+    Condition,
+    Waiting,
+    Pod,
+    Job,
+}
+
+/// How a container's latest run ended, with the history of its runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ContainerExit {
+    /// The container's name.
     pub name: String,
+    /// What the container is for. The exits of sidecars and ephemeral containers do not decide a pod's phase.
     pub role: Role,
+    /// Whether exitCode was reported (Real), was inferred from the pod's success, or is not known.
     pub exit: Certainty,
     /// Absent if it is not known. A placeholder's 137 is never shown here.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -141,20 +270,45 @@ pub struct ContainerExit {
     /// The reason of the exit, or of the wait that the container ended in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// At most 1,024 bytes.
+    /// The message that came with that reason, or the runtime's error if the container could not start. At most 1,024 bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// How many runs came before this one.
     pub restart_count: i32,
+    /// The runtime's ID for this run.
+    #[serde(rename = "containerID", skip_serializing_if = "Option::is_none")]
+    pub container_id: Option<String>,
+    /// When this run started.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Time>,
+    /// When this run ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Time>,
+    /// The restart policy allowed another run after this one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_restart: bool,
+    /// Whether this exit was already in the pod's status when the pod was deleted or marked finished. Absent if that was not seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exited_first: Option<bool>,
     /// Beside an exit that is not real: the last one that was, which may be an earlier run's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_real_exit: Option<LastExit>,
+    /// Some run of this container had a process killed for lack of memory.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub oom_killed: bool,
+    /// The first run that failed and the latest five, oldest first, of those whose real exit was seen.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub runs: Vec<Run>,
+    /// How many more runs were seen than are listed.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub runs_omitted: u32,
+    /// How many runs ended without their exit being seen, going by the restart count.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub runs_not_seen: u32,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+/// The part that a container plays in its pod.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum Role {
     Init,
     Sidecar,
@@ -163,12 +317,42 @@ pub enum Role {
     Ephemeral,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// One run of a container that has ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct LastExit {
+pub struct Run {
+    /// How many runs came before this one.
+    pub restart_count: i32,
+    /// The code that it exited with.
     pub exit_code: i32,
+    /// The reason of the exit, such as Error or OOMKilled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The runtime's ID for this run.
+    #[serde(rename = "containerID", skip_serializing_if = "Option::is_none")]
+    pub container_id: Option<String>,
+    /// When it started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Time>,
+    /// When it ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Time>,
+}
+
+/// The last real exit of a container.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LastExit {
+    /// The code that it exited with.
+    pub exit_code: i32,
+    /// The reason of the exit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// When it exited.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<Time>,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }

@@ -2,11 +2,10 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::document::Sighting;
-use crate::api::IGNORE_LABEL;
+use crate::pod::Metadata;
 
 /// A deleted pod can be seen again: in its last watch event, or in a late line of an audit log.
 const DELETED_KEPT: usize = 256;
@@ -30,34 +29,9 @@ pub enum Previous {
     Superseded,
 }
 
-#[derive(Deserialize)]
-struct Pod {
-    #[serde(default)]
-    metadata: Metadata,
-    spec: Value,
-    #[serde(default)]
-    status: Option<serde_json::Map<String, Value>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    name: String,
-    namespace: String,
-    uid: String,
-    resource_version: String,
-    deletion_timestamp: Option<String>,
-    deletion_grace_period_seconds: Option<i64>,
-    finalizers: Option<Vec<String>>,
-    labels: Value,
-    annotations: Value,
-}
-
 impl History {
     /// Remembers this state, and returns the one before it.
-    pub fn replace(&mut self, sighting: &Sighting) -> serde_json::Result<Previous> {
-        let pod: Pod = serde_json::from_str(sighting.pod)?;
-        let metadata = &pod.metadata;
+    pub fn replace(&mut self, sighting: &Sighting, metadata: &Metadata) -> serde_json::Result<Previous> {
         let key = format!("{}/{}/{}", metadata.namespace, metadata.name, metadata.uid);
         let version = metadata.resource_version.parse().ok();
         let known = self.pods.get(&key);
@@ -69,13 +43,12 @@ impl History {
         }
         let was_deleted = known.is_some_and(|known| known.deleted);
         // Plain watch output does not mark deletions, but this state is the last that a pod has.
-        let is_gone = metadata.deletion_grace_period_seconds == Some(0)
-            && metadata.finalizers.as_ref().is_none_or(Vec::is_empty);
+        let is_gone = metadata.deletion_grace_period_seconds == Some(0) && metadata.finalizers.is_empty();
         let deleted = was_deleted || sighting.deleted || is_gone;
         if deleted && !was_deleted {
             self.deleted.push_back(key.clone());
         }
-        let previous = self.pods.insert(key, Known { json: slim(&pod).to_string().into(), version, deleted });
+        let previous = self.pods.insert(key, Known { json: without_bulk(sighting.pod)?, version, deleted });
         if self.deleted.len() > DELETED_KEPT
             && let Some(oldest) = self.deleted.pop_front()
         {
@@ -85,32 +58,23 @@ impl History {
     }
 }
 
-/// Only what the rules read: most of a pod is `managedFields` and spec.
-fn slim(Pod { metadata, spec, status }: &Pod) -> Value {
-    let containers = |list: &str| -> Vec<Value> {
-        let containers = spec[list].as_array().into_iter().flatten();
-        containers
-            .map(|container| pick(container, &["name", "restartPolicy", "restartPolicyRules"]))
-            .collect()
-    };
-    json!({
-        "metadata": {
-            "name": metadata.name,
-            "namespace": metadata.namespace,
-            "deletionTimestamp": metadata.deletion_timestamp,
-            "labels": pick(&metadata.labels, &[IGNORE_LABEL]),
-            "annotations": pick(&metadata.annotations, &["kubernetes.io/config.mirror"]),
-        },
-        "spec": {
-            "restartPolicy": spec["restartPolicy"],
-            "initContainers": containers("initContainers"),
-            "containers": containers("containers"),
-            "ephemeralContainers": containers("ephemeralContainers"),
-        },
-        "status": status.clone().unwrap_or_default(),
-    })
-}
-
-fn pick(object: &Value, keys: &[&str]) -> Value {
-    keys.iter().filter_map(|&key| Some((key, object.get(key)?.clone()))).collect()
+/// Most of a pod is `managedFields`, annotations, volumes and what its containers run.
+fn without_bulk(json: &str) -> serde_json::Result<Box<str>> {
+    fn keep(object: Option<&mut Value>, is_kept: impl Fn(&str) -> bool) {
+        if let Some(Value::Object(fields)) = object {
+            fields.retain(|key, _| is_kept(key));
+        }
+    }
+    let is_list_of_containers = |key: &str| key.ends_with("ontainers");
+    let mut pod: Value = serde_json::from_str(json)?;
+    keep(pod.get_mut("metadata"), |key| !["managedFields", "ownerReferences"].contains(&key));
+    keep(pod.pointer_mut("/metadata/labels"), |key| key.starts_with("pod-status-guard.io/"));
+    keep(pod.pointer_mut("/metadata/annotations"), |key| key.ends_with("config.mirror"));
+    keep(pod.get_mut("spec"), |key| key == "restartPolicy" || is_list_of_containers(key));
+    let lists =
+        pod.get_mut("spec").and_then(Value::as_object_mut).into_iter().flat_map(|spec| spec.values_mut());
+    for container in lists.filter_map(Value::as_array_mut).flatten() {
+        keep(Some(container), |key| key == "name" || key.starts_with("restartPolicy"));
+    }
+    Ok(pod.to_string().into())
 }

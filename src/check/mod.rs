@@ -101,7 +101,7 @@ impl Checker {
 
     fn sighting(&mut self, place: Place, sighting: Sighting) -> Result<(), Failure> {
         let pod: StoredPod = serde_json::from_str(sighting.pod)?;
-        match self.history.replace(&sighting)? {
+        match self.history.replace(&sighting, &pod.metadata)? {
             Previous::Superseded => Ok(()),
             Previous::None => self.missing_exits(place, &pod),
             Previous::Pod(stored) => {

@@ -5,21 +5,20 @@ use std::{net::SocketAddr, num::NonZeroUsize, time::Duration};
 use anyhow::Context;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, CustomResourceExt, api::ListParams};
-use tokio_util::sync::CancellationToken;
 
 use super::{LogArgs, non_empty};
 use crate::{
     api::PodExit,
-    recorder::{Output, Recorder, Settings},
-    service::{Listener, Signals, admin, cluster, metrics},
+    recorder::{ExitLabel, Recorder, Settings},
+    service::{ApiServer, Listener, Signals, admin, cluster, metrics},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// How long after its pod's end a record is kept
+    /// How long a record is kept
     #[arg(long, env = "POD_STATUS_GUARD_RETENTION", value_name = "DURATION", default_value = "24h", value_parser = humantime::parse_duration)]
     retention: Duration,
-    /// The most records to keep; the oldest go first
+    /// The most records to keep; the oldest in the namespace that has most go first
     #[arg(long, env = "POD_STATUS_GUARD_MAX_RECORDS", value_name = "COUNT", default_value = "20000")]
     max_records: NonZeroUsize,
     /// Record only this namespace; may be repeated
@@ -37,6 +36,15 @@ pub struct Args {
     /// Only print the JSON lines, and use no custom resource
     #[arg(long, env = "POD_STATUS_GUARD_LINES_ONLY")]
     lines_only: bool,
+    /// Also print a line for every exit of every container
+    #[arg(long, env = "POD_STATUS_GUARD_EVERY_EXIT")]
+    every_exit: bool,
+    /// Add this label to container_exits_total; may be repeated
+    #[arg(long, env = "POD_STATUS_GUARD_EXIT_LABEL", value_name = "LABEL", value_delimiter = ',')]
+    exit_label: Vec<ExitLabel>,
+    /// The most series that --exit-label may add; further exits are counted without those labels
+    #[arg(long, env = "POD_STATUS_GUARD_MAX_EXIT_SERIES", value_name = "COUNT", default_value = "2000")]
+    max_exit_series: usize,
     /// Print the CustomResourceDefinition, and exit
     #[arg(long, env = "POD_STATUS_GUARD_PRINT_CRD")]
     print_crd: bool,
@@ -72,15 +80,6 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         version = env!("CARGO_PKG_VERSION"),
         "recording",
     );
-    let mut registry = metrics::registry();
-    let output = Output::new(&mut registry);
-    let caught_up = CancellationToken::new();
-    if let Some(listener) = listener {
-        let caught_up = caught_up.clone();
-        admin::start(listener, registry, move || {
-            (!caught_up.is_cancelled()).then(|| "still listing; see the log".to_owned())
-        });
-    }
     let settings = Settings {
         retention: args.retention,
         max_records: args.max_records.get(),
@@ -89,9 +88,15 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         selector,
         failures_only: args.failures_only,
         lines_only: args.lines_only,
+        every_exit: args.every_exit,
+        exit_labels: args.exit_label,
+        max_exit_series: args.max_exit_series,
     };
-    Recorder::new(client, settings, output)
-        .run(caught_up, signals.next())
-        .await
-        .context("cannot write to standard output")
+    let mut registry = metrics::registry();
+    let recorder = Recorder::new(ApiServer::new(client), settings, &mut registry);
+    if let Some(listener) = listener {
+        let readiness = recorder.readiness();
+        admin::start(listener, registry, move || readiness.lock().clone());
+    }
+    recorder.run(signals.next()).await
 }

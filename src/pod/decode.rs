@@ -2,11 +2,34 @@
 
 use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
 
+use jiff::{Timestamp, civil::DateTime};
 use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
 
 /// A string that borrows from the JSON unless it has escapes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Text<'a>(Cow<'a, str>);
+
+impl Text<'_> {
+    /// The time that this text is, in whole seconds. Runtimes report 1970 for one that never was.
+    pub fn time(&self) -> Option<Timestamp> {
+        let second = parse_time(self).ok()?.as_second();
+        Timestamp::from_second(second).ok().filter(|_| second > 0)
+    }
+}
+
+/// The API server takes any time up to the end of the year 9999, and jiff stops a day short of that.
+fn parse_time(text: &str) -> Result<Timestamp, jiff::Error> {
+    text.parse().or_else(|error| match text.strip_suffix('Z').map(str::parse::<DateTime>) {
+        Some(Ok(time)) if time.year() == 9999 => Ok(Timestamp::MAX),
+        _ => Err(error),
+    })
+}
+
+/// For `deserialize_with`: a time that the rules compare, and that must therefore be one.
+pub fn time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
+    let text = Option::<Text>::deserialize(deserializer)?;
+    text.map(|text| parse_time(&text).map_err(D::Error::custom)).transpose()
+}
 
 impl Deref for Text<'_> {
     type Target = str;
@@ -102,6 +125,7 @@ impl<'de, T: Deserialize<'de>, const MAX: usize> Deserialize<'de> for List<T, MA
     }
 }
 
+/// For `deserialize_with`: Go writes `null` for an empty map or struct.
 pub fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,

@@ -1,58 +1,124 @@
-use std::fmt;
+//! An object's metadata. What only `ending` reads is kept as JSON, and costs a review no decoding.
 
+use std::{collections::BTreeMap, fmt};
+
+use jiff::{SignedDuration, Timestamp};
 use serde::{
     Deserialize, Deserializer,
     de::{IgnoredAny, MapAccess, Visitor},
 };
+use serde_json::value::RawValue;
 
-use super::{Text, decode::null_as_default};
-use crate::api::corrections;
+use super::{List, Text, decode::null_as_default};
+use crate::api::{MAIN_CONTAINER_ANNOTATION, corrections};
 
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
+const DEFAULT_CONTAINER_ANNOTATION: &str = "kubectl.kubernetes.io/default-container";
 
+/// Of a pod, or of any other object.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata<'a> {
     #[serde(borrow)]
     pub name: Text<'a>,
-    #[serde(borrow)]
     pub namespace: Text<'a>,
-    #[serde(borrow)]
     pub uid: Text<'a>,
-    deletion_timestamp: Option<IgnoredAny>,
-    #[serde(borrow, deserialize_with = "null_as_default")]
-    labels: Labels<'a>,
-    #[serde(borrow, deserialize_with = "null_as_default")]
+    pub resource_version: Text<'a>,
+    pub creation_timestamp: Text<'a>,
+    deletion_timestamp: Option<Text<'a>>,
+    pub deletion_grace_period_seconds: Option<i64>,
+    pub finalizers: List<IgnoredAny>,
+    labels: Option<&'a RawValue>,
+    #[serde(deserialize_with = "null_as_default")]
     pub annotations: Annotations<'a>,
+    owner_references: Option<&'a RawValue>,
+    managed_fields: Option<&'a RawValue>,
 }
 
-impl Metadata<'_> {
+impl<'a> Metadata<'a> {
     pub fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
     }
 
+    /// `deletionTimestamp` is the end of the grace period. This is its start.
+    pub fn deletion_requested_at(&self) -> Option<Timestamp> {
+        let grace = SignedDuration::from_secs(self.deletion_grace_period_seconds.unwrap_or(0));
+        self.deletion_timestamp.as_ref()?.time()?.checked_sub(grace).ok()
+    }
+
     pub fn opts_out(&self) -> bool {
-        self.labels.ignore == "true"
+        decode::<OwnLabels>(self.labels).ignore == "true"
     }
 
     pub fn is_canary(&self) -> bool {
-        !self.labels.canary.is_empty()
+        !decode::<OwnLabels>(self.labels).canary.is_empty()
+    }
+
+    pub fn labels(&self) -> BTreeMap<Text<'a>, Text<'a>> {
+        decode(self.labels)
+    }
+
+    /// The object's controller, or else its first owner.
+    pub fn owner(&self) -> Option<OwnerReference<'a>> {
+        let owners = decode::<Vec<OwnerReference>>(self.owner_references).into_iter();
+        owners.min_by_key(|owner| owner.controller != Some(true))
+    }
+
+    /// When the status last changed, by the API server's own clock.
+    pub fn status_written_at(&self) -> Option<Timestamp> {
+        let managers = decode::<Vec<Manager>>(self.managed_fields);
+        let of_status = managers.iter().filter(|manager| manager.fields_v1.status.is_some());
+        of_status.filter_map(|manager| manager.time.time()).max()
     }
 }
 
-#[derive(Debug, Default, Deserialize)]
+/// The API server has validated these fields, so one that cannot be read counts as absent.
+fn decode<'a, T: Deserialize<'a> + Default>(json: Option<&'a RawValue>) -> T {
+    json.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default()
+}
+
+#[derive(Default, Deserialize)]
 #[serde(default)]
-struct Labels<'a> {
+struct OwnLabels<'a> {
     #[serde(borrow, rename = "pod-status-guard.io/ignore")]
     ignore: Text<'a>,
     #[serde(borrow, rename = "pod-status-guard.io/canary")]
     canary: Text<'a>,
 }
 
+/// An entry of `ownerReferences`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OwnerReference<'a> {
+    #[serde(borrow)]
+    pub api_version: Text<'a>,
+    pub kind: Text<'a>,
+    pub name: Text<'a>,
+    pub uid: Text<'a>,
+    controller: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Manager<'a> {
+    #[serde(borrow)]
+    time: Text<'a>,
+    fields_v1: ManagedFields,
+}
+
+#[derive(Default, Deserialize)]
+struct ManagedFields {
+    #[serde(rename = "f:status")]
+    status: Option<IgnoredAny>,
+}
+
+/// The few annotations that matter, found in one pass over all of them.
 #[derive(Debug, Default)]
 pub struct Annotations<'a> {
     pub corrections: Option<Text<'a>>,
     pub is_mirror: bool,
+    /// The container whose work the pod is for, if the pod says.
+    pub main_container: Option<Text<'a>>,
     /// The size of all other annotations, as the API server counts it against its limit.
     pub other_bytes: usize,
     /// Whether the JSON has the map at all, which a patch needs to know.
@@ -77,6 +143,11 @@ impl<'de: 'a, 'a> Deserialize<'de> for Annotations<'a> {
                     } else {
                         annotations.is_mirror |= key == MIRROR_ANNOTATION;
                         annotations.other_bytes += key.len() + value.len();
+                        if key == MAIN_CONTAINER_ANNOTATION
+                            || (key == DEFAULT_CONTAINER_ANNOTATION && annotations.main_container.is_none())
+                        {
+                            annotations.main_container = Some(value);
+                        }
                     }
                 }
                 Ok(annotations)

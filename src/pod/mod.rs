@@ -7,10 +7,17 @@ mod status;
 
 pub use decode::{List, Text};
 pub use metadata::{Annotations, Metadata};
-pub use spec::{Container, ContainerKind, Operator, RestartAction, RestartPolicy, RestartRule, Spec};
-pub use status::{Condition, ConditionType, ContainerStatus, Exit, Phase, State, Status};
+pub use spec::{Container, ContainerKind, RestartPolicy, Restarts, Spec};
+pub use status::{Condition, ConditionType, ContainerStatus, Exit, Phase, State, Status, is_log_read_error};
 
 use serde::Deserialize;
+
+/// An object of any kind, as far as it can be named.
+#[derive(Debug, Deserialize)]
+pub struct Object<'a> {
+    #[serde(borrow, default)]
+    pub metadata: Metadata<'a>,
+}
 
 /// The pod as the API server holds it.
 #[derive(Debug, Deserialize)]

@@ -1,3 +1,5 @@
+//! A pod's spec, as far as it says which containers there are and which may run again.
+
 use serde::Deserialize;
 
 use super::{List, Text};
@@ -8,6 +10,7 @@ pub struct Spec<'a> {
     restart_policy: Option<RestartPolicy>,
     #[serde(borrow)]
     pub node_name: Text<'a>,
+    pub active_deadline_seconds: Option<i64>,
     #[serde(borrow)]
     init_containers: List<Container<'a>>,
     #[serde(borrow)]
@@ -27,6 +30,46 @@ impl<'a> Spec<'a> {
             ContainerKind::Regular => &self.containers,
             ContainerKind::Ephemeral => &self.ephemeral_containers,
         }
+    }
+
+    /// Works out once what the restart rules of all containers mean for each.
+    pub fn restarts(&self) -> Restarts {
+        let containers = ContainerKind::ALL.iter().flat_map(|&kind| self.containers(kind));
+        let mut rules = containers.flat_map(|container| container.restart_policy_rules.iter());
+        Restarts {
+            pod_policy: self.restart_policy(),
+            after_any_exit: rules.any(|rule| rule.action != RestartAction::Restart),
+        }
+    }
+}
+
+/// Which of a pod's containers may run again.
+#[derive(Clone, Copy)]
+pub struct Restarts {
+    pod_policy: RestartPolicy,
+    /// A restart rule has an action such as `RestartAllContainers`, which reaches other containers.
+    after_any_exit: bool,
+}
+
+impl Restarts {
+    /// Whatever is not understood means that it may, so that the guard stands back.
+    pub fn allow(self, kind: ContainerKind, container: &Container, code: i32) -> bool {
+        if kind == ContainerKind::Ephemeral {
+            return false;
+        }
+        let by_own_rule = container.restart_policy_rules.iter().any(|rule| {
+            rule.exit_codes.as_ref().is_none_or(|codes| match codes.operator {
+                Some(Operator::In) => codes.values.contains(&code),
+                Some(Operator::NotIn) => !codes.values.contains(&code),
+                Some(Operator::Unknown) | None => true,
+            })
+        });
+        let by_policy = match container.restart_policy.unwrap_or(self.pod_policy) {
+            RestartPolicy::Always | RestartPolicy::Unknown => true,
+            RestartPolicy::OnFailure => code != 0,
+            RestartPolicy::Never => false,
+        };
+        self.after_any_exit || by_own_rule || by_policy
     }
 }
 

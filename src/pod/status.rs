@@ -1,9 +1,15 @@
+//! A pod's status.
+
 use std::fmt;
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use strum::{Display, EnumString, IntoStaticStr};
 
-use super::{ContainerKind, List, Text, decode::null_as_default};
+use super::{
+    ContainerKind, List, Text,
+    decode::{null_as_default, time},
+};
 use crate::api::{Certainty, INFERRED_MESSAGE};
 
 #[derive(Debug, Default, Deserialize)]
@@ -12,6 +18,8 @@ pub struct Status<'a> {
     pub phase: Option<Phase>,
     #[serde(borrow)]
     pub reason: Text<'a>,
+    pub message: Text<'a>,
+    pub start_time: Text<'a>,
     #[serde(borrow)]
     pub conditions: List<Condition<'a>>,
     #[serde(borrow)]
@@ -24,7 +32,7 @@ pub struct Status<'a> {
 
 impl<'a> Status<'a> {
     pub fn is_finished(&self) -> bool {
-        matches!(self.phase, Some(Phase::Succeeded | Phase::Failed))
+        self.phase.is_some_and(Phase::is_finished)
     }
 
     pub fn containers(&self, kind: ContainerKind) -> &[ContainerStatus<'a>] {
@@ -44,7 +52,8 @@ impl<'a> Status<'a> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+/// `Unknown` also stands for a phase that this release does not know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Display, EnumString)]
 pub enum Phase {
     Pending,
     Running,
@@ -54,17 +63,27 @@ pub enum Phase {
     Unknown,
 }
 
+impl Phase {
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed)
+    }
+}
+
+/// Of a pod, or of a Job.
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Condition<'a> {
     #[serde(borrow, rename = "type")]
     pub kind: Text<'a>,
     #[serde(borrow)]
     pub status: Text<'a>,
+    pub reason: Text<'a>,
+    pub message: Text<'a>,
+    pub last_transition_time: Text<'a>,
 }
 
 /// The conditions that have a rule.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
 pub enum ConditionType {
     Ready,
     ContainersReady,
@@ -73,14 +92,11 @@ pub enum ConditionType {
 
 impl ConditionType {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Ready => "Ready",
-            Self::ContainersReady => "ContainersReady",
-            Self::DisruptionTarget => "DisruptionTarget",
-        }
+        self.into()
     }
 }
 
+/// One container's entry in a status list.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus<'a> {
@@ -96,6 +112,7 @@ pub struct ContainerStatus<'a> {
     pub restart_count: i32,
 }
 
+/// A container's `state` or `lastState`. It displays as a person would say it.
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "StateFields<'a>", bound(deserialize = "'de: 'a"))]
 pub enum State<'a> {
@@ -168,15 +185,17 @@ pub struct Waiting<'a> {
     #[serde(borrow)]
     pub reason: Text<'a>,
     #[serde(borrow)]
-    message: Text<'a>,
+    pub message: Text<'a>,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Running {
+    #[serde(default, deserialize_with = "time")]
     started_at: Option<Timestamp>,
 }
 
+/// `state.terminated`.
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Exit<'a> {
@@ -187,10 +206,12 @@ pub struct Exit<'a> {
     pub reason: Text<'a>,
     #[serde(borrow, default)]
     pub message: Text<'a>,
+    #[serde(default, deserialize_with = "time")]
     pub started_at: Option<Timestamp>,
-    finished_at: Option<Timestamp>,
+    #[serde(default, deserialize_with = "time")]
+    pub finished_at: Option<Timestamp>,
     #[serde(borrow, default, rename = "containerID")]
-    container_id: Text<'a>,
+    pub container_id: Text<'a>,
 }
 
 impl Exit<'_> {
@@ -210,9 +231,8 @@ impl Exit<'_> {
         self.certainty() == Certainty::Real
     }
 
-    /// The kubelet writes this in place of the message when it cannot read the container's log.
     pub fn has_log_read_error(&self) -> bool {
-        self.message.starts_with("Error on reading termination message")
+        is_log_read_error(&self.message)
     }
 
     pub fn has_own_message(&self) -> bool {
@@ -229,4 +249,9 @@ impl fmt::Display for Exit<'_> {
             Certainty::Real => write!(f, "exit {}: {}", self.code, self.reason),
         }
     }
+}
+
+/// Whether an exit's message says only that the kubelet could not read the container's log.
+pub fn is_log_read_error(message: &str) -> bool {
+    message.starts_with("Error on reading termination message")
 }

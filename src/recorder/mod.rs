@@ -1,253 +1,238 @@
-//! A `PodExit` for every pod that ends. It comes from a watch, since only a watch sees all that was
-//! stored: force deletes and the Eviction API pass no status webhook.
+//! A `PodExit` and a line for every pod that ends. They come from a watch, since only a watch sees
+//! all that was stored: force deletes and the Eviction API pass no status webhook.
+//!
+//! Watches feed the pure [`Tracker`], whose updates go to three sinks: lines, metrics and records.
+//! Each sink takes an update at once, so none can hold up another.
 
-mod backlog;
-mod cause;
-mod evictions;
-mod improve;
-mod ledger;
-mod observe;
-mod output;
+mod exit_counter;
+mod health;
+mod lines;
+mod metrics;
+mod queue;
+mod records;
+mod settings;
 mod store;
-mod watches;
 
-use std::{
-    io,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
-use backlog::Backlog;
-use evictions::Evictions;
-use improve::News;
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Event, Pod};
-use kube::{Api, Client, ResourceExt, api::ListParams};
-use ledger::{Key, Ledger};
-pub use output::Output;
-use store::{Store, Written};
-use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
-use watches::{Change, Watches};
+use anyhow::Context;
+pub use exit_counter::ExitLabel;
+pub use health::Readiness;
+use health::{Health, Operation};
+use lines::Lines;
+use metrics::Metrics;
+use prometheus_client::registry::Registry;
+use records::Records;
+pub use settings::Settings;
 
 use crate::{
-    api::{CANARY_LABEL, Cause, PodExit},
-    service::{RateLimit, cluster},
-    text::one_line,
+    api::{Cause, PodExit},
+    ending::{Ending, Event, Job, Presence, Tracker, TrackerOptions, Update},
+    pod::{Metadata, Object, StoredPod},
+    service::{
+        ApiServer, Resource,
+        watch::{Query, Seen, Watches},
+    },
 };
 
-const CALLS_AT_ONCE: usize = 16;
+/// Bytes of endings in memory.
+const TRACKER_CAPACITY: usize = 32 << 20;
+/// How long the sinks get when the recorder stops. A pod's default grace period is 30 s.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub struct Settings {
-    pub retention: Duration,
-    pub max_records: usize,
-    pub namespaces: Vec<String>,
-    pub excluded_namespaces: Vec<String>,
-    pub selector: Option<String>,
-    pub failures_only: bool,
-    pub lines_only: bool,
-}
-
+/// The recorder's state. One task owns it all.
 pub struct Recorder {
-    client: Client,
+    api: ApiServer,
     settings: Settings,
-    output: Output,
-    store: Store,
-    ledger: Ledger,
-    backlog: Backlog,
-    evictions: Evictions,
-    calls: JoinSet<Done>,
-    complaints: RateLimit,
-}
-
-enum Done {
-    Write(Key, News, Written),
-    Delete(Result<(), cluster::Error>),
-    LookUp(Option<Box<Pod>>),
+    tracker: Tracker,
+    lines: Lines,
+    metrics: Arc<Metrics>,
+    records: Records,
+    health: Health,
+    /// The first list of pods has ended.
+    has_caught_up: bool,
 }
 
 impl Recorder {
-    pub fn new(client: Client, settings: Settings, output: Output) -> Self {
+    pub fn new(api: ApiServer, settings: Settings, registry: &mut Registry) -> Self {
+        let metrics = Arc::new(Metrics::new(registry, &settings));
+        let selector = settings.selector.clone().unwrap_or_default();
         Self {
-            store: if settings.lines_only {
-                Store::Memory(Default::default())
-            } else {
-                Store::Cluster(client.clone())
-            },
-            ledger: Ledger::new(settings.retention, settings.max_records),
-            backlog: Backlog::default(),
-            evictions: Evictions::default(),
-            calls: JoinSet::new(),
-            complaints: RateLimit::new(3, Duration::from_secs(60)),
-            client,
+            tracker: Tracker::new(TrackerOptions { capacity: TRACKER_CAPACITY, keep_all: false, selector }),
+            lines: Lines::start(),
+            records: Records::new(api.clone(), &settings),
+            health: Health::new(metrics.clone()),
+            has_caught_up: false,
+            api,
             settings,
-            output,
+            metrics,
         }
     }
 
-    /// Cancels `caught_up` once the existing pods have been seen. Fails only if the lines cannot be
-    /// written.
-    pub async fn run(mut self, caught_up: CancellationToken, stop: impl Future) -> io::Result<()> {
-        let mut watches = Watches::new(&self.client, &self.settings);
-        let mut expiry = tokio::time::interval(Duration::from_secs(1));
+    pub fn readiness(&self) -> Readiness {
+        self.health.readiness()
+    }
+
+    /// Fails if lines cannot be written, or if any line or record is still unwritten at the end.
+    pub async fn run(mut self, stop: impl Future) -> anyhow::Result<()> {
+        let mut watches = Watches::start(&self.api, self.settings.queries(), true);
+        let mut tick = tokio::time::interval(Duration::from_millis(250));
         let mut stop = std::pin::pin!(stop);
         loop {
-            let has_room = self.backlog.has_room() && self.calls.len() < 4 * CALLS_AT_ONCE;
             tokio::select! {
                 _ = &mut stop => break,
-                Some(done) = self.calls.join_next() => self.finish(done?)?,
-                change = watches.next(), if has_room => self.apply(change, &caught_up),
-                _ = expiry.tick() => {}
+                error = self.lines.failure() => return Err(error).context("cannot write to standard output"),
+                (query, seen) = watches.next() => self.take(&query, seen),
+                () = self.records.finish_call(&mut self.health) => {}
+                _ = tick.tick() => {
+                    self.records.expire();
+                    self.health.review(self.has_caught_up);
+                }
             }
-            self.start_calls();
+            self.records.start_calls();
+            self.metrics.records.set(self.records.count() as i64);
+            self.metrics.backlog.set(self.records.backlog() as i64);
         }
-        let drain = async {
-            while let Some(done) = self.calls.join_next().await {
-                self.finish(done?)?;
-                self.start_calls();
-            }
-            io::Result::Ok(())
-        };
-        tokio::time::timeout(DRAIN_TIMEOUT, drain).await.unwrap_or(Ok(()))?;
-        // The lines, at least, need no API server.
-        while let Some((_, news)) = self.backlog.start_next() {
-            news.as_first_record().map_or(Ok(()), |record| self.output.print(&record))?;
-        }
+        drop(watches);
+        let (lines, records) = tokio::join!(
+            self.lines.drain(DRAIN_TIMEOUT),
+            self.records.drain(DRAIN_TIMEOUT, &mut self.health)
+        );
+        anyhow::ensure!(lines, "stopped before standard output had taken every line");
+        anyhow::ensure!(records == 0, "stopped with {records} records not written; their lines were printed");
         Ok(())
     }
 
-    fn apply(&mut self, change: Change, caught_up: &CancellationToken) {
-        match change {
-            Change::Pod(pod) => self.observe(&pod, false),
-            Change::PodGone(pod) => self.observe(&pod, true),
-            Change::PodsListed => caught_up.cancel(),
-            Change::Eviction(event) => self.note_eviction(&event),
-            Change::Record(record) => self.ledger.insert(&record),
-            Change::RecordGone(record) => self.ledger.remove(&Key::of(&record)),
-            Change::RecordsListing => self.ledger.begin_list(),
-            Change::RecordsListed => self.ledger.end_list(),
-            Change::Failure(cause) => self.failed("watch", cause),
+    fn take(&mut self, query: &Query, seen: Seen) {
+        match (query.resource, seen) {
+            (resource, Seen::Object(presence, json)) => {
+                if let Err(error) = self.take_object(resource, presence, json.get()) {
+                    self.skip(resource, presence, json.get(), &error);
+                }
+            }
+            (Resource::Pods, Seen::ListBegan) if self.has_caught_up => self.tracker.begin_list(),
+            (Resource::Pods, Seen::ListBegan) => {
+                self.tracker.begin_list();
+                self.records.note_what_was_evicted();
+            }
+            (Resource::Pods, Seen::ListEnded) => self.end_list_of_pods(),
+            (Resource::PodExits, Seen::ListBegan) => self.records.begin_list(),
+            (Resource::PodExits, Seen::ListEnded) => self.records.end_list(),
+            (_, Seen::Failed(error)) => self.health.watch_failed(query, &error),
+            (_, Seen::Watching) => self.health.succeeded(Operation::Watch, &health::watch_name(query)),
+            (_, Seen::ListBegan | Seen::ListEnded) => {}
         }
     }
 
-    fn observe(&mut self, pod: &Pod, is_gone: bool) {
-        let Settings { namespaces, excluded_namespaces, selector, failures_only, .. } = &self.settings;
-        let namespace = pod.namespace().unwrap_or_default();
-        // A pod that stops matching the selector leaves the watch as if it had been deleted.
-        let was_deleted = is_gone && (selector.is_none() || pod.metadata.deletion_timestamp.is_some());
-        if !(was_deleted || observe::is_finished(pod))
-            || !(namespaces.is_empty() || namespaces.contains(&namespace))
-            || excluded_namespaces.contains(&namespace)
-            || pod.labels().contains_key(CANARY_LABEL)
-        {
+    fn take_object(&mut self, resource: Resource, presence: Presence, json: &str) -> serde_json::Result<()> {
+        let updates = match resource {
+            Resource::Pods => return serde_json::from_str(json).map(|pod| self.take_pod(&pod, presence)),
+            Resource::PodExits => return self.take_record(json, presence),
+            // An Event that expires says nothing new.
+            Resource::Events if presence == Presence::Removed => return Ok(()),
+            Resource::Events => {
+                let event: Event = serde_json::from_str(json)?;
+                self.covers(&event.metadata).then(|| self.tracker.observe_event(&event))
+            }
+            Resource::Jobs => {
+                let job: Job = serde_json::from_str(json)?;
+                self.covers(&job.metadata).then(|| self.tracker.observe_job(&job))
+            }
+        };
+        updates.into_iter().flatten().for_each(|update| self.publish(update));
+        Ok(())
+    }
+
+    fn take_pod(&mut self, pod: &StoredPod, presence: Presence) {
+        if !self.covers(&pod.metadata) || pod.metadata.is_canary() {
             return;
         }
-        let mut record = observe::observe(pod, Timestamp::now());
-        let key = Key::of(&record);
-        record.spec.eviction_event = self.evictions.message(&key);
-        record.conclude();
-        let known = self.ledger.digest(&key);
-        let is_wanted = !failures_only || known.is_some() || record.spec.cause != Cause::Completed;
-        if is_wanted && known != Some(record.digest()) && self.ledger.admits(&key, &record, Timestamp::now())
-        {
-            self.backlog.push(
-                key,
-                News { observed: Some(record.into()), eviction_event: None, pod_is_gone: is_gone },
-            );
-        } else if is_gone && self.backlog.contains(&key) {
-            self.backlog.push(key, News { pod_is_gone: true, ..News::default() });
-        } else if is_gone {
-            self.store.pod_is_gone(&key);
+        let Some(mut update) = self.tracker.observe_pod(pod, presence, self.api.now()) else { return };
+        if update.is_news && pod.status.is_finished() {
+            // The API server's note of the last status write does not depend on a node's clock.
+            let ended = update.ending.spec().ended_at.as_ref().map(|time| time.0);
+            let ended =
+                pod.metadata.status_written_at().or(ended.max(pod.metadata.creation_timestamp.time()));
+            update.is_news = !self.records.has_had(&update, ended, !self.has_caught_up);
         }
+        if !self.has_caught_up && self.records.exists(&update.key) {
+            // Its record did not fit in the tracker, but whoever wrote that has counted the pod.
+            update.previous_cause.get_or_insert(Cause::Unknown);
+        }
+        self.publish(update);
     }
 
-    /// The Event nearly always comes before the pod's end, but the two watches keep no common order.
-    fn note_eviction(&mut self, event: &Event) {
-        let Some(key) = self.evictions.remember(event) else { return };
-        if self.ledger.digest(&key).is_some() || self.backlog.contains(&key) {
-            let news = News { eviction_event: self.evictions.message(&key), ..News::default() };
-            self.backlog.push(key, news);
-        } else if self.settings.failures_only {
-            // The pod may have been passed over as a success.
-            let pods = Api::<Pod>::namespaced(self.client.clone(), key.parts().0);
-            let name = event.involved_object.name.as_deref().unwrap_or_default();
-            let params =
-                ListParams { label_selector: self.settings.selector.clone(), ..ListParams::default() };
-            let params = params.fields(&format!("metadata.name={name}"));
-            self.calls.spawn(async move {
-                Done::LookUp(
-                    cluster::call(pods.list(&params))
-                        .await
-                        .ok()
-                        .and_then(|mut pods| pods.items.pop())
-                        .map(Box::new),
-                )
-            });
-        }
-    }
-
-    /// Deletions go first, so that the limits hold however fast pods end.
-    fn start_calls(&mut self) {
-        while self.calls.len() < CALLS_AT_ONCE {
-            let store = self.store.clone();
-            if let Some(key) = self.ledger.take_surplus(Timestamp::now()) {
-                self.calls.spawn(async move { Done::Delete(store.delete(&key).await) });
-            } else if let Some((key, news)) = self.backlog.start_next() {
-                let is_known = self.ledger.digest(&key).is_some();
-                self.calls.spawn(async move {
-                    let written = store.write(&key, &news, is_known).await;
-                    Done::Write(key, news, written)
-                });
-            } else {
-                break;
+    fn take_record(&mut self, json: &str, presence: Presence) -> serde_json::Result<()> {
+        let (Object { metadata }, record) =
+            (serde_json::from_str(json)?, serde_json::from_str::<PodExit>(json)?);
+        if self.covers(&metadata) {
+            let ending = Ending::from(record);
+            self.records.observe(&metadata, Some(&ending), presence);
+            if !self.has_caught_up && presence == Presence::Listed {
+                self.tracker.restore(ending);
             }
-        }
-        self.output.kept.set(self.ledger.len() as i64);
-        self.output.backlog.set(self.backlog.len() as i64);
-    }
-
-    fn finish(&mut self, done: Done) -> io::Result<()> {
-        match done {
-            Done::Write(key, news, written) => return self.finish_write(&key, &news, written),
-            Done::Delete(Err(error)) => self.failed("delete", error),
-            Done::LookUp(Some(pod)) => self.observe(&pod, false),
-            Done::Delete(Ok(())) | Done::LookUp(None) => {}
         }
         Ok(())
     }
 
-    /// Whichever replica changed the record prints the line.
-    fn finish_write(&mut self, key: &Key, news: &News, written: Written) -> io::Result<()> {
-        self.backlog.finish(key);
-        if news.pod_is_gone {
-            self.store.pod_is_gone(key);
+    /// Passes over an object that cannot be read. A record of that kind still expires.
+    fn skip(&mut self, resource: Resource, presence: Presence, json: &str, error: &serde_json::Error) {
+        let metadata = serde_json::from_str::<Object>(json).map(|object| object.metadata).unwrap_or_default();
+        if self.covers(&metadata) || metadata.name.is_empty() {
+            self.health.skipped(resource, &metadata, error);
         }
-        let (record, is_new, has_changed) = match written {
-            Written::Created(record) => (*record, true, true),
-            Written::Improved(record) => (*record, false, true),
-            Written::Unchanged(record) => (*record, false, false),
-            Written::Nothing => return Ok(()),
-            // A namespace that is being deleted takes no new records, but its pods still get a line.
-            Written::Refused(error) => {
-                self.failed("write", error);
-                let Some(record) = news.as_first_record().filter(|_| self.ledger.digest(key).is_none())
-                else {
-                    return Ok(());
-                };
-                (record, true, true)
-            }
-        };
-        self.ledger.insert(&record);
-        if is_new {
-            self.output.count(&record);
+        if self.covers(&metadata) && resource == Resource::PodExits {
+            self.records.observe(&metadata, None, presence);
         }
-        if has_changed { self.output.print(&record) } else { Ok(()) }
     }
 
-    fn failed(&self, operation: &'static str, error: impl std::fmt::Display) {
-        self.output.errors.get_or_create(&[("operation", operation)]).inc();
-        if self.complaints.take(Instant::now()) {
-            tracing::warn!(operation, error = %one_line(error, 512), "a call failed");
+    fn end_list_of_pods(&mut self) {
+        let (vanished, keys) = self.tracker.end_list();
+        if std::mem::replace(&mut self.has_caught_up, true) {
+            self.metrics.gaps.inc();
+            tracing::warn!(
+                vanished,
+                "the watch of pods had a gap; pods that were deleted in it may have been missed"
+            );
         }
+        for key in keys {
+            if let Some(update) = self.tracker.observe_disappearance(key, self.api.now()) {
+                self.publish(update);
+            }
+        }
+        self.health.review(true);
+    }
+
+    fn publish(&mut self, update: Update) {
+        for termination in &update.terminations {
+            self.metrics.container_exits.count(&update, termination);
+            if self.settings.every_exit {
+                self.print(&update, lines::termination(&update, termination));
+            }
+        }
+        let cause = update.ending.spec().cause;
+        let is_wanted = |cause| !self.settings.failures_only || cause != Cause::Completed;
+        let was_published = update.previous_cause.is_some_and(is_wanted);
+        if update.is_news && (was_published || is_wanted(cause)) {
+            if !was_published {
+                self.metrics.pod_exits.get_or_create(&[("cause", cause.into())]).inc();
+            }
+            self.print(&update, update.json.clone());
+            if !self.settings.lines_only {
+                self.records.write(&update, &mut self.health);
+            }
+        } else if update.is_gone {
+            self.records.pod_is_gone(&update.key);
+        }
+    }
+
+    fn print(&mut self, update: &Update, line: Arc<[u8]>) {
+        if !self.lines.print(line) {
+            self.health.dropped(&update.key, health::Loss::OutputFull);
+        }
+    }
+
+    fn covers(&self, metadata: &Metadata) -> bool {
+        self.settings.covers(&metadata.namespace)
     }
 }

@@ -1,126 +1,67 @@
-//! Where records are kept.
+//! One record's calls to the API server.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use hyper::Method;
+use serde_json::{Value, json};
 
-use kube::{Api, Client, api::DeleteParams};
-use parking_lot::Mutex;
+use crate::{
+    api::{NAME, PodExit, keep_unknown_fields},
+    ending::{Ending, Key},
+    service::{ApiServer, Resource, cluster::Error},
+};
 
-use super::{improve::News, ledger::Key};
-use crate::api::PodExit;
-use crate::service::cluster::{Error, call, post_params};
+/// Conflicts mean that another replica writes the same record, and it has little to add.
+const ATTEMPTS: usize = 4;
 
-#[derive(Clone)]
-pub enum Store {
-    Cluster(Client),
-    /// For `--lines-only`: as JSON, and only while the pod exists and may say more.
-    Memory(Arc<Mutex<HashMap<Key, Box<[u8]>>>>),
-}
-
-pub enum Written {
-    Created(Box<PodExit>),
-    Improved(Box<PodExit>),
-    Unchanged(Box<PodExit>),
-    /// There was nothing to improve.
-    Nothing,
-    Refused(Error),
-}
-
-impl Store {
-    /// `is_known` says that the pod has had a record. Waits out an API server that is down.
-    pub async fn write(&self, key: &Key, news: &News, is_known: bool) -> Written {
-        let client = match self {
-            Self::Cluster(client) => client,
-            Self::Memory(records) => return write_in_memory(&mut records.lock(), key, news, is_known),
+/// Creates the record, or adds to the one that is there. `exists` is a guess that saves a call.
+pub async fn write(api: &ApiServer, key: &Key, json: &[u8], mut exists: bool) -> Result<(), Error> {
+    let collection = Resource::PodExits.path(Some(key.namespace()));
+    let mut result = Ok(());
+    for _ in 0..ATTEMPTS {
+        result = if exists {
+            update(api, key, json).await
+        } else {
+            api.call(Method::POST, &format!("{collection}?fieldManager={NAME}"), json.to_vec())
+                .await
+                .map(drop)
         };
-        let api = Api::namespaced(client.clone(), key.parts().0);
-        let mut exists = is_known;
-        let mut maybe_created = false;
-        loop {
-            let attempt = if exists { improve(&api, key, news).await } else { create(&api, news).await };
-            match attempt {
-                Ok(Written::Nothing) if exists && news.observed.is_some() => exists = false,
-                Ok(Written::Unchanged(record)) if maybe_created => return Written::Created(record),
-                Ok(written) => return written,
-                Err(error) if error.is_conflict() => exists = true,
-                Err(error) if is_passing(&error) => {
-                    maybe_created |= !exists;
-                    tokio::time::sleep(Duration::from_secs(1)).await;
-                }
-                Err(error) => return Written::Refused(error),
-            }
+        match &result {
+            Err(error) if error.is_conflict() => exists = true,
+            Err(error) if exists && error.code() == Some(404) => exists = false,
+            _ => break,
         }
     }
+    result
+}
 
-    pub async fn delete(&self, key: &Key) -> Result<(), Error> {
-        let Self::Cluster(client) = self else {
-            self.pod_is_gone(key);
-            return Ok(());
-        };
-        let (namespace, name) = key.parts();
-        loop {
-            match call(
-                Api::<PodExit>::namespaced(client.clone(), namespace).delete(name, &DeleteParams::default()),
-            )
-            .await
-            {
-                Err(error) if is_passing(&error) => tokio::time::sleep(Duration::from_secs(1)).await,
-                Err(error) if error.code() != Some(404) => return Err(error),
-                _ => return Ok(()),
-            }
-        }
+async fn update(api: &ApiServer, key: &Key, json: &[u8]) -> Result<(), Error> {
+    let stored = api.call(Method::GET, &path(key), Vec::new()).await?;
+    // A record that this release cannot read is a newer one's, and is left as it is.
+    let Ok(Some(updated)) = merged(&stored, json) else { return Ok(()) };
+    let path = format!("{}?fieldManager={NAME}", path(key));
+    api.call(Method::PUT, &path, updated.to_string().into_bytes()).await.map(drop)
+}
+
+/// The stored record with what `json` adds to it, or `None` if that is nothing.
+fn merged(stored: &[u8], json: &[u8]) -> serde_json::Result<Option<Value>> {
+    let before = Ending::from(serde_json::from_slice::<PodExit>(stored)?);
+    let mut after = before.clone();
+    after.merge(&serde_json::from_slice::<PodExit>(json)?.into());
+    if after == before {
+        return Ok(None);
     }
+    let mut updated = json!(after.record());
+    keep_unknown_fields(&serde_json::from_slice(stored)?, &json!(before.record()), &mut updated);
+    Ok(Some(updated))
+}
 
-    pub fn pod_is_gone(&self, key: &Key) {
-        if let Self::Memory(records) = self {
-            records.lock().remove(key);
-        }
+/// A record that is already gone counts as deleted.
+pub async fn delete(api: &ApiServer, key: &Key) -> Result<(), Error> {
+    match api.call(Method::DELETE, &path(key), Vec::new()).await {
+        Err(error) if error.code() != Some(404) => Err(error),
+        _ => Ok(()),
     }
 }
 
-/// An API server that has just started answers 401 and 403 until it has read its rules. Refusals
-/// about a namespace, a quota or a policy are final.
-fn is_passing(error: &Error) -> bool {
-    match error {
-        Error::Unreachable(_) => true,
-        Error::Refused(status) => match status.code {
-            403 => status.message.contains("cannot") && status.message.contains("in API group"),
-            // A broken webhook in one namespace must not hold up the others.
-            500 => !status.message.contains("failed calling webhook"),
-            code => matches!(code, 401 | 429 | 502..),
-        },
-    }
-}
-
-async fn create(api: &Api<PodExit>, news: &News) -> Result<Written, Error> {
-    let Some(record) = news.as_first_record() else { return Ok(Written::Nothing) };
-    Ok(Written::Created(call(api.create(&post_params(), &record)).await?.into()))
-}
-
-async fn improve(api: &Api<PodExit>, key: &Key, news: &News) -> Result<Written, Error> {
-    let name = key.parts().1;
-    let Some(mut record) = call(api.get_opt(name)).await? else { return Ok(Written::Nothing) };
-    if !record.improve(news) {
-        return Ok(Written::Unchanged(record.into()));
-    }
-    Ok(Written::Improved(call(api.replace(name, &post_params(), &record)).await?.into()))
-}
-
-fn write_in_memory(records: &mut HashMap<Key, Box<[u8]>>, key: &Key, news: &News, is_known: bool) -> Written {
-    let known = records.get(key).and_then(|json| serde_json::from_slice::<Box<PodExit>>(json).ok());
-    let mut keep =
-        |record: &PodExit| records.insert(key.clone(), serde_json::to_vec(record).unwrap_or_default().into());
-    match (known, news.as_first_record()) {
-        (Some(mut record), _) => {
-            if !record.improve(news) {
-                return Written::Unchanged(record);
-            }
-            keep(&record);
-            Written::Improved(record)
-        }
-        (None, Some(record)) if !is_known => {
-            keep(&record);
-            Written::Created(record.into())
-        }
-        (None, _) => Written::Nothing,
-    }
+fn path(key: &Key) -> String {
+    format!("{}/{}", Resource::PodExits.path(Some(key.namespace())), key.name())
 }

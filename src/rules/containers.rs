@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Finding, NewExit, Position, Repair, Rule, Write};
-use crate::pod::{Container, ContainerKind, ContainerStatus, Exit, Operator, RestartPolicy, State};
+use crate::pod::{Container, ContainerKind, ContainerStatus, Exit, State};
 
 /// A container of the spec, with its entry in the stored status and in the incoming one.
 pub struct ContainerWrite<'w, 'a> {
@@ -57,24 +57,8 @@ impl<'a> ContainerWrite<'_, 'a> {
         Some(Position { kind: self.kind, stored: self.stored?.index, incoming: self.incoming?.index })
     }
 
-    /// Whatever is not understood means that it may, so that the guard stands back.
     pub fn may_restart(&self, code: i32) -> bool {
-        if self.kind == ContainerKind::Ephemeral {
-            return false;
-        }
-        let by_own_rule = self.spec.restart_policy_rules.iter().any(|rule| {
-            rule.exit_codes.as_ref().is_none_or(|codes| match codes.operator {
-                Some(Operator::In) => codes.values.contains(&code),
-                Some(Operator::NotIn) => !codes.values.contains(&code),
-                Some(Operator::Unknown) | None => true,
-            })
-        });
-        let by_policy = match self.spec.restart_policy.unwrap_or(self.pod.spec.restart_policy()) {
-            RestartPolicy::Always | RestartPolicy::Unknown => true,
-            RestartPolicy::OnFailure => code != 0,
-            RestartPolicy::Never => false,
-        };
-        self.pod.any_exit_may_restart || by_own_rule || by_policy
+        self.pod.restarts.allow(self.kind, self.spec, code)
     }
 
     /// The stored exit, if the pod is ending or the container may not restart.

@@ -1,7 +1,7 @@
 //! What a write means for the pod as a whole.
 
 use super::{Rule, RuleSet};
-use crate::pod::{ContainerKind, Phase, RestartAction, Spec, Status, StoredPod};
+use crate::pod::{Phase, Restarts, Spec, Status, StoredPod};
 
 pub struct Write<'a> {
     pub spec: &'a Spec<'a>,
@@ -13,8 +13,7 @@ pub struct Write<'a> {
     /// This write first makes it so.
     pub finishing: bool,
     pub deleting: bool,
-    /// A restart rule has an action such as `RestartAllContainers`, which reaches other containers.
-    pub any_exit_may_restart: bool,
+    pub restarts: Restarts,
 }
 
 impl<'a> Write<'a> {
@@ -28,10 +27,7 @@ impl<'a> Write<'a> {
             finished,
             finishing: !finished && incoming.is_finished(),
             deleting: pod.metadata.is_deleting(),
-            any_exit_may_restart: (ContainerKind::ALL.iter())
-                .flat_map(|&kind| pod.spec.containers(kind))
-                .flat_map(|container| container.restart_policy_rules.iter())
-                .any(|rule| rule.action != RestartAction::Restart),
+            restarts: pod.spec.restarts(),
         }
     }
 

@@ -7,15 +7,26 @@ use kube::{Client, Config, api::PostParams};
 
 use crate::api::NAME;
 
-const TIMEOUT: Duration = Duration::from_secs(15);
+/// How long the API server may take to answer.
+pub const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// `KUBECONFIG` or its default, and else the pod's own service account.
 pub async fn connect() -> anyhow::Result<Client> {
-    let config = Config::infer()
-        .await
-        .map_err(|error| anyhow::anyhow!("{error}"))
-        .context("cannot find a cluster; set KUBECONFIG, or run in a pod")?;
-    Client::try_from(config).context("cannot use the cluster's credentials; check KUBECONFIG")
+    client(infer_config().await?)
+}
+
+pub async fn infer_config() -> anyhow::Result<Config> {
+    // This error's text already holds its sources.
+    let config = Config::infer().await.map_err(|error| anyhow::anyhow!("{error}"));
+    config.context("cannot find a cluster; set KUBECONFIG, or run in a pod")
+}
+
+pub fn client(mut config: Config) -> anyhow::Result<Client> {
+    // kube's own retries back off for over a minute, unseen. Each caller here has its own.
+    config.default_retry = false;
+    // Each caller has its own deadline too, and a quiet watch may rightly outlast this one.
+    config.read_timeout = None;
+    Client::try_from(config).context("cannot use the cluster's credentials or its proxy")
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -24,13 +35,15 @@ pub enum Error {
     Refused(Box<kube::core::Status>),
     #[error("cannot reach the API server: {0}")]
     Unreachable(String),
+    #[error("cannot reach the API server: no answer within {0:?}")]
+    TimedOut(Duration),
 }
 
 impl Error {
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Refused(status) => Some(status.code),
-            Self::Unreachable(_) => None,
+            Self::Unreachable(_) | Self::TimedOut(_) => None,
         }
     }
 
@@ -38,23 +51,46 @@ impl Error {
     pub fn is_conflict(&self) -> bool {
         self.code() == Some(409)
     }
+
+    /// How long the API server asks to be left alone, up to a minute.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let Self::Refused(status) = self else { return None };
+        let seconds = status.details.as_ref()?.retry_after_seconds;
+        (seconds > 0).then(|| Duration::from_secs(seconds.min(60).into()))
+    }
+
+    /// Whether the API server's message holds these words.
+    pub fn says(&self, words: &str) -> bool {
+        matches!(self, Self::Refused(status) if status.message.contains(words))
+    }
+
+    /// RBAC refused the call. Quotas and admission policies answer 403 too.
+    pub fn lacks_right(&self) -> bool {
+        self.code() == Some(403) && self.says("cannot") && self.says("in API group")
+    }
+
+    pub(super) fn broken(cause: impl Into<anyhow::Error>) -> Self {
+        Self::Unreachable(cause.into().root_cause().to_string())
+    }
 }
 
 /// Gives a call a deadline, which kube's client does not.
 pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
-    match tokio::time::timeout(TIMEOUT, request).await {
+    call_within(TIMEOUT, request).await
+}
+
+pub(super) async fn call_within<T>(
+    limit: Duration,
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<T, Error> {
+    match tokio::time::timeout(limit, request).await {
         Ok(Ok(answer)) => Ok(answer),
         Ok(Err(kube::Error::Api(status))) => Err(Error::Refused(status)),
-        Ok(Err(error)) => Err(Error::Unreachable(anyhow::Error::from(error).root_cause().to_string())),
-        Err(_) => Err(Error::Unreachable(format!("no answer within {TIMEOUT:?}"))),
+        Ok(Err(error)) => Err(Error::broken(error)),
+        Err(_) => Err(Error::TimedOut(limit)),
     }
 }
 
 pub fn post_params() -> PostParams {
     PostParams { field_manager: Some(NAME.to_owned()), dry_run: false }
-}
-
-/// The start of an object's name, cut so that it is still a valid name or label value.
-pub fn name_prefix(name: &str, limit: usize) -> &str {
-    name[..name.floor_char_boundary(limit)].trim_end_matches(|last: char| !last.is_ascii_alphanumeric())
 }

@@ -2,14 +2,18 @@
 //! calls to the cluster.
 
 pub mod admin;
+mod api_server;
 pub mod budget;
 pub mod cluster;
+mod list;
 mod listener;
 mod logging;
 pub mod metrics;
 mod rate_limit;
 mod shutdown;
+pub mod watch;
 
+pub use api_server::{ApiServer, Resource};
 pub use listener::{Handshake, Listener, Server};
 pub use logging::{LogFormat, start_logging};
 pub use rate_limit::{RateLimit, Repeats};

@@ -16,7 +16,7 @@ use crate::{
     api,
     policy::{Action, Verdict},
     service::{RateLimit, cluster},
-    text::one_line,
+    text::{name_prefix, one_line},
 };
 
 const QUEUE_LENGTH: usize = 500;
@@ -63,7 +63,7 @@ fn event(write: &StatusWrite, verdicts: &[&Verdict], reason: &str, key: u64) -> 
     let now = Some(Time(Timestamp::now()));
     Event {
         metadata: ObjectMeta {
-            name: Some(format!("{}.{key:016x}", cluster::name_prefix(&pod.name, 200))),
+            name: Some(format!("{}.{key:016x}", name_prefix(&pod.name, 200))),
             namespace: namespace.clone(),
             ..ObjectMeta::default()
         },

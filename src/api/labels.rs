@@ -1,0 +1,52 @@
+//! The name and the labels by which a record is found.
+
+use std::collections::BTreeMap;
+
+use super::PodExitSpec;
+use crate::text::name_prefix;
+
+/// What every label of a record's own starts with.
+pub const PREFIX: &str = "pod-status-guard.io/";
+const VALUE_LIMIT: usize = 63;
+
+/// The same in every replica, which is what makes their writes idempotent.
+pub fn record_name(pod: &str, uid: &str) -> String {
+    format!("{}-{}", name_prefix(pod, 240), &uid[uid.ceil_char_boundary(uid.len().saturating_sub(12))..])
+}
+
+/// A selector for the records of the pods that have had this name.
+pub fn pod_name_selector(pod: &str) -> String {
+    format!("{PREFIX}pod-name={}", name_prefix(pod, VALUE_LIMIT))
+}
+
+/// Sets the labels that follow from a record's spec. A pod's own label of the same name gives way.
+pub fn apply(spec: &PodExitSpec, labels: &mut BTreeMap<String, String>) {
+    let (owner, workload) = (spec.owner.as_ref(), spec.workload.as_ref());
+    let had_oom_kill = spec.containers.iter().any(|container| container.oom_killed);
+    for (key, text) in [
+        ("pod-name", Some(&*spec.pod.name)),
+        ("pod-uid", Some(&*spec.pod.uid)),
+        ("result", Some(spec.result.into())),
+        ("cause", Some(spec.cause.into())),
+        ("oom-killed", had_oom_kill.then_some("true")),
+        ("owner-kind", owner.map(|owner| &*owner.kind)),
+        ("owner-name", owner.map(|owner| &*owner.name)),
+        ("owner-uid", owner.map(|owner| &*owner.uid)),
+        ("workload-kind", workload.map(|workload| &*workload.kind)),
+        ("workload-name", workload.map(|workload| &*workload.name)),
+    ] {
+        let key = format!("{PREFIX}{key}");
+        match text.and_then(value) {
+            Some(value) => labels.insert(key, value.to_owned()),
+            None => labels.remove(&key),
+        };
+    }
+}
+
+/// A name as a label holds it. An owner's name can be any text, and one bad label would lose a record.
+pub fn value(name: &str) -> Option<&str> {
+    let value = name_prefix(name, VALUE_LIMIT);
+    let is_valid = value.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && value.chars().all(|each| each.is_ascii_alphanumeric() || "-_.".contains(each));
+    is_valid.then_some(value)
+}

@@ -1,0 +1,79 @@
+//! The recorder's metrics. Their names and labels are public interface.
+
+use prometheus_client::{
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::Registry,
+};
+use strum::VariantNames;
+
+use super::{
+    Settings,
+    exit_counter::ExitCounter,
+    health::{Loss, Operation},
+};
+use crate::{
+    api::Cause,
+    service::{
+        Resource,
+        metrics::{Labels, counters, register},
+    },
+};
+
+pub struct Metrics {
+    pub pod_exits: Family<Labels<1>, Counter>,
+    pub container_exits: ExitCounter,
+    pub errors: Family<Labels<1>, Counter>,
+    pub failing: Family<Labels<1>, Gauge>,
+    pub dropped: Family<Labels<1>, Counter>,
+    pub unreadable: Family<Labels<1>, Counter>,
+    pub gaps: Counter,
+    pub records: Gauge,
+    pub backlog: Gauge,
+}
+
+impl Metrics {
+    pub fn new(registry: &mut Registry, settings: &Settings) -> Self {
+        let mut counters = |name, help, label, values: &[&'static str]| {
+            counters(registry, name, help, label, values.iter().copied())
+        };
+        Self {
+            pod_exits: counters(
+                "pod_exits",
+                "Pods recorded, by their cause at that time",
+                "cause",
+                Cause::VARIANTS,
+            ),
+            errors: counters(
+                "recorder_errors",
+                "Failed calls",
+                "operation",
+                <Operation as VariantNames>::VARIANTS,
+            ),
+            dropped: counters(
+                "recorder_dropped",
+                "Records and lines that were given up",
+                "reason",
+                Loss::VARIANTS,
+            ),
+            unreadable: counters(
+                "recorder_unreadable",
+                "Objects that were skipped",
+                "resource",
+                Resource::VARIANTS,
+            ),
+            container_exits: ExitCounter::new(
+                registry,
+                settings.exit_labels.clone(),
+                settings.max_exit_series,
+            ),
+            failing: register(
+                registry,
+                "recorder_failing",
+                "Watches and namespaces whose calls have failed for 10 s",
+            ),
+            gaps: register(registry, "recorder_gaps", "Times at which pods may have been missed"),
+            records: register(registry, "recorder_records", "Records within the limits"),
+            backlog: register(registry, "recorder_backlog", "Records waiting to be written"),
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! What the recorder is asked to do, and which objects that takes.
+
+use std::time::Duration;
+
+use super::ExitLabel;
+use crate::service::{Resource, watch::Query};
+
+/// The flags of `record`, which describe them.
+pub struct Settings {
+    pub retention: Duration,
+    pub max_records: usize,
+    pub namespaces: Vec<String>,
+    pub excluded_namespaces: Vec<String>,
+    pub selector: Option<String>,
+    pub failures_only: bool,
+    pub lines_only: bool,
+    pub every_exit: bool,
+    pub exit_labels: Vec<ExitLabel>,
+    pub max_exit_series: usize,
+}
+
+impl Settings {
+    /// Whether this namespace's pods are recorded, and its records are this recorder's to delete.
+    pub(super) fn covers(&self, namespace: &str) -> bool {
+        let is_in = |names: &[String]| names.iter().any(|name| name == namespace);
+        (self.namespaces.is_empty() || is_in(&self.namespaces)) && !is_in(&self.excluded_namespaces)
+    }
+
+    /// Records, then Events and Jobs, then pods: each is read in the light of those before.
+    pub(super) fn queries(&self) -> Vec<Vec<Query>> {
+        let namespace = match &self.namespaces[..] {
+            [only] => Some(&**only),
+            _ => None,
+        };
+        // A record has its pod's labels, so the selector also says which records are this recorder's.
+        let selected =
+            |resource| vec![Query { labels: self.selector.clone(), ..Query::new(resource, namespace) }];
+        let records = if self.lines_only { Vec::new() } else { selected(Resource::PodExits) };
+        vec![records, Query::evidence(namespace, None), selected(Resource::Pods)]
+    }
+}

@@ -1,0 +1,106 @@
+//! Calls whose objects stay JSON, so that a caller decodes only what it needs and strips nothing.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering},
+    },
+    time::Duration,
+};
+
+use hyper::{
+    HeaderMap, Method, Request,
+    body::Bytes,
+    header::{CONTENT_TYPE, DATE, RETRY_AFTER},
+};
+use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
+use kube::{Client, client::Body, core::Status};
+use serde_json::json;
+
+use super::cluster::{Error, TIMEOUT, call, call_within};
+use crate::text::one_line;
+
+/// The kinds of object that say how pods end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum Resource {
+    Pods,
+    Events,
+    Jobs,
+    PodExits,
+}
+
+impl Resource {
+    /// The path of the collection in one namespace, or in all.
+    pub fn path(self, namespace: Option<&str>) -> String {
+        let group = match self {
+            Self::Pods | Self::Events => "api/v1",
+            Self::Jobs => "apis/batch/v1",
+            Self::PodExits => "apis/pod-status-guard.io/v1alpha1",
+        };
+        match namespace {
+            Some(namespace) => format!("/{group}/namespaces/{namespace}/{self}"),
+            None => format!("/{group}/{self}"),
+        }
+    }
+}
+
+/// A client that also tells the API server's time.
+#[derive(Clone)]
+pub struct ApiServer {
+    client: Client,
+    /// By how many seconds its clock is ahead of this machine's.
+    clock_offset: Arc<AtomicI64>,
+}
+
+impl ApiServer {
+    pub fn new(client: Client) -> Self {
+        Self { client, clock_offset: Arc::default() }
+    }
+
+    /// The time by the API server's clock, as of its latest answer.
+    pub fn now(&self) -> Timestamp {
+        let (now, offset) = (Timestamp::now(), self.clock_offset.load(Ordering::Relaxed));
+        now.checked_add(SignedDuration::from_secs(offset)).unwrap_or(now)
+    }
+
+    /// Sends JSON, or nothing if `body` is empty, and returns the whole answer.
+    pub async fn call(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Bytes, Error> {
+        let content_type = match method {
+            Method::PATCH => "application/strategic-merge-patch+json",
+            _ => "application/json",
+        };
+        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type);
+        call(self.send(request.body(body).map_err(Error::broken)?, TIMEOUT).await?.collect_bytes()).await
+    }
+
+    /// Returns the body of an answer that is a success, as soon as it begins.
+    pub(super) async fn send(&self, request: Request<Vec<u8>>, limit: Duration) -> Result<Body, Error> {
+        let (head, body) = call_within(limit, self.client.send(request.map(Body::from))).await?.into_parts();
+        self.read_clock(&head.headers);
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let text = call(body.collect_bytes()).await?;
+        // A proxy, and the API server's own load shedding, answer in plain text.
+        let mut status = serde_json::from_slice(&text).unwrap_or_else(|_| {
+            Status::failure(&one_line(String::from_utf8_lossy(text.trim_ascii()), 256), "")
+        });
+        if let Some(seconds) =
+            head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok())
+        {
+            status.details = serde_json::from_value(json!({"retryAfterSeconds": seconds})).ok();
+        }
+        Err(Error::Refused(status.with_code(head.status.as_u16()).boxed()))
+    }
+
+    fn read_clock(&self, headers: &HeaderMap) {
+        if let Some(date) =
+            headers.get(DATE).and_then(|date| DateTimeParser::new().parse_timestamp(date).ok())
+        {
+            // The header has whole seconds, and took a while to come.
+            let offset = date.as_second() - Timestamp::now().as_second();
+            self.clock_offset.store(if offset.abs() > 2 { offset } else { 0 }, Ordering::Relaxed);
+        }
+    }
+}
