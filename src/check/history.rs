@@ -4,8 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use serde_json::Value;
 
-use super::document::Sighting;
-use crate::pod::Metadata;
+use crate::{pod::Metadata, saved::Sighting};
 
 /// A deleted pod can be seen again: in its last watch event, or in a late line of an audit log.
 const DELETED_KEPT: usize = 256;
@@ -42,9 +41,7 @@ impl History {
             return Ok(Previous::Superseded);
         }
         let was_deleted = known.is_some_and(|known| known.deleted);
-        // Plain watch output does not mark deletions, but this state is the last that a pod has.
-        let is_gone = metadata.deletion_grace_period_seconds == Some(0) && metadata.finalizers.is_empty();
-        let deleted = was_deleted || sighting.deleted || is_gone;
+        let deleted = was_deleted || sighting.deleted || metadata.is_gone();
         if deleted && !was_deleted {
             self.deleted.push_back(key.clone());
         }

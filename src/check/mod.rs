@@ -1,6 +1,5 @@
 //! What would the guard have done? The rules, applied to what users already have.
 
-mod document;
 mod history;
 mod output;
 
@@ -9,7 +8,6 @@ use std::{
     sync::Arc,
 };
 
-use document::{Document, Sighting};
 use history::{History, Previous};
 use output::Found;
 pub use output::{Format, Output, Place};
@@ -20,7 +18,7 @@ use crate::{
     pod::{ContainerKind, State, Status, StoredPod},
     policy::{Action, Policy, Webhook},
     rules::Rule,
-    saved::{self, Record},
+    saved::{self, Document, Record, Sighting},
     text::one_line,
     webhook::admission::{Review, Subject},
 };
@@ -81,6 +79,11 @@ impl Checker {
                 self.complained_of_audit_level = true;
                 let cause = "status writes are logged without their response; set the audit level for pods and pods/status to RequestResponse";
                 return Err(Failure::Input(cause.to_owned()));
+            }
+            Document::Other { kind, .. } => {
+                return Err(Failure::Input(format!(
+                    "it is a {kind}, not a review, a pod, a watch event or an audit event"
+                )));
             }
             Document::AuditWithoutBody | Document::Irrelevant => return Ok(()),
         }

@@ -15,7 +15,7 @@ const WRITERS_NAMED: usize = 10_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Text,
-    /// One object a line: each finding and error, then the summary
+    /// One object a line
     Json,
 }
 

@@ -3,20 +3,24 @@
 mod certs;
 mod check;
 mod doctor;
+mod input;
 mod policy;
 mod record;
 mod serve;
+mod why;
 
 use std::{
     fmt::Arguments,
     io::{Write, stderr, stdout},
+    path::PathBuf,
     process::ExitCode,
 };
 
-use clap::{Parser, error::ErrorKind};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, error::ErrorKind};
 use policy::PolicyArgs;
 
 use crate::{
+    api::NAME,
     service::{LogFormat, start_logging},
     text::one_line,
 };
@@ -37,6 +41,13 @@ enum Command {
     Doctor(doctor::Args),
     /// Keep a PodExit, and print a JSON line, for every pod that ends
     Record(record::Args),
+    /// Say how a pod, or each pod of a workload, ended
+    Why(why::Args),
+    /// Print a shell's completion script
+    Completion {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(clap::Args)]
@@ -56,7 +67,7 @@ impl LogArgs {
 }
 
 pub fn main() -> ExitCode {
-    let command = match Command::try_parse() {
+    let command = match parse() {
         Ok(command) => command,
         Err(error)
             if error.use_stderr() && error.kind() != ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
@@ -72,8 +83,26 @@ pub fn main() -> ExitCode {
         Command::Check(args) => block_on(check::run(args)),
         Command::Doctor(args) => block_on(doctor::run(args)),
         Command::Record(args) => block_on(record::run(args)).map(succeed),
+        Command::Why(args) => block_on(why::run(args)),
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), NAME, &mut script);
+            print(format_args!("{}", String::from_utf8_lossy(&script)));
+            Ok(ExitCode::SUCCESS)
+        }
     };
     result.unwrap_or_else(|error| fail(&format!("{error:#}"), 1))
+}
+
+/// Under the name `kubectl-why`, the binary is kubectl's plugin, and nothing else.
+fn parse() -> Result<Command, clap::Error> {
+    let program = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
+    if program.file_stem().is_none_or(|name| name != "kubectl-why") {
+        return Command::try_parse();
+    }
+    let plugin = clap::Command::new("kubectl-why").bin_name("kubectl why").version(env!("CARGO_PKG_VERSION"));
+    let plugin = why::Args::augment_args(plugin).about("Say how a pod, or each pod of a workload, ended");
+    why::Args::from_arg_matches(&plugin.try_get_matches()?).map(Command::Why)
 }
 
 fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {

@@ -123,7 +123,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         let (tls, leaving) = (tls.clone(), shutdown.leaving.clone());
         move || {
             let no_certificate = tls.config().is_none().then_some("no certificate yet; see the log");
-            leaving.is_cancelled().then_some("shutting down").or(no_certificate).map(str::to_owned)
+            let reason = leaving.is_cancelled().then_some("shutting down").or(no_certificate);
+            reason.map_or(admin::Readiness::Ready, |reason| admin::Readiness::Unready(reason.to_owned()))
         }
     });
     let server = Server {

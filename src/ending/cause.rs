@@ -8,7 +8,7 @@ use super::{
     second,
 };
 use crate::{
-    api::{Cause, Certainty, ContainerExit, Mark, MarkKind, Outcome, PodExitSpec, Role},
+    api::{Cause, Certainty, ContainerExit, Mark, MarkKind, Outcome, PodExitSpec, Role, Run},
     pod::{Phase, is_log_read_error},
 };
 
@@ -61,6 +61,14 @@ pub fn conclude(spec: &mut PodExitSpec) {
     };
     (spec.cause, spec.detail, spec.container) = (cause, detail.map(str::to_owned), name);
     (spec.exit_code, spec.exit) = (exit_code, exit);
+}
+
+/// The detail for the failed probe or hook for which the kubelet killed one of a container's runs.
+pub fn kill_of(spec: &PodExitSpec, container: &ContainerExit, run: &Run) -> Option<&'static str> {
+    let (started_at, finished_at) = (run.started_at.clone(), run.finished_at.clone());
+    let as_of_then =
+        ContainerExit { restart_count: run.restart_count, started_at, finished_at, ..container.clone() };
+    Facts { spec, marks: marks::all(spec) }.kill(&as_of_then)?.1.detail
 }
 
 /// How many seconds the node's clock is behind, where exits dated before the pod's creation show it.

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::{Key, NAME_LIMIT, marks, second};
 use crate::{
-    api::{Mark, MarkKind, PodExitSpec, Workload},
+    api::{Mark, MarkKind, Outcome, PodExitSpec, Workload},
     pod::{Condition, List, Metadata, Text},
     text::printable,
 };
@@ -49,9 +49,13 @@ pub struct JobFacts {
 }
 
 impl Job<'_> {
-    /// Whether it has completed, or has failed for good, and so will start no more pods.
-    pub fn has_ended(&self) -> bool {
-        self.conditions().any(|condition| matches!(&*condition.kind, "Complete" | "Failed"))
+    /// Whether it has completed or has failed for good, after which it starts no more pods.
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.conditions().find_map(|condition| match &*condition.kind {
+            "Complete" => Some(Outcome::Succeeded),
+            "Failed" => Some(Outcome::Failed),
+            _ => None,
+        })
     }
 
     pub(super) fn key(&self) -> Key {

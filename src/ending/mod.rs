@@ -17,6 +17,7 @@ mod tracker;
 
 use std::sync::Arc;
 
+pub use cause::kill_of;
 pub use event::{Clue, Event, Subject};
 pub use fair_map::{FairMap, Key};
 use jiff::Timestamp;

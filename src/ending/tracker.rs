@@ -112,7 +112,7 @@ impl Tracker {
 
     /// Starts from a stored record, before its pod is first seen.
     pub fn restore(&mut self, mut ending: Ending) {
-        if let Some(known) = self.load(&ending.key()) {
+        if let Some(known) = self.ending(&ending.key()) {
             ending.merge(&known);
         }
         // As if live, so that it lasts until the list of pods has shown whether it is needed.
@@ -132,7 +132,7 @@ impl Tracker {
         let digest = if snapshot.is_over() { self.hasher.hash_one(snapshot.json()) as u32 | 1 } else { 0 };
         let init_exits = terminations::init_exits(snapshot.spec());
 
-        let before = self.load(&key);
+        let before = self.ending(&key);
         let mut ending = before.clone().unwrap_or_else(|| snapshot.clone());
         if before.is_some() {
             ending.observe(snapshot);
@@ -217,7 +217,7 @@ impl Tracker {
 
     /// A pod was not in the latest list.
     pub fn observe_disappearance(&mut self, key: Key, now: Timestamp) -> Option<Update> {
-        let before = self.load(&key)?;
+        let before = self.ending(&key)?;
         let mut ending = before.clone();
         // With a selector, it may only have been given other labels.
         if !ending.is_over()
@@ -233,7 +233,7 @@ impl Tracker {
     /// Every ending that is kept, and whether its pod still exists.
     pub fn endings(&self) -> impl Iterator<Item = (Ending, bool)> {
         let exists = |key: &Key| self.existing.contains_key(&self.hasher.hash_one(key));
-        self.endings.iter().filter_map(move |(key, _)| Some((self.load(key)?, exists(key))))
+        self.endings.iter().filter_map(move |(key, _)| Some((self.ending(key)?, exists(key))))
     }
 
     /// Whether endings may have been forgotten for lack of room.
@@ -259,7 +259,7 @@ impl Tracker {
     }
 
     fn refold(&mut self, key: Key, fold: impl FnOnce(&mut Ending)) -> Option<Update> {
-        let (before, is_gone) = (self.load(&key)?, self.endings.get(&key)?.life == Life::Gone);
+        let (before, is_gone) = (self.ending(&key)?, self.endings.get(&key)?.life == Life::Gone);
         let mut ending = before.clone();
         fold(&mut ending);
         let terminations = terminations::between(Some(before.spec()), ending.spec(), 0, false);
@@ -306,7 +306,8 @@ impl Tracker {
         self.endings.drop_surplus();
     }
 
-    fn load(&self, key: &Key) -> Option<Ending> {
+    /// What is kept of one pod.
+    pub fn ending(&self, key: &Key) -> Option<Ending> {
         serde_json::from_slice(&self.endings.get(key)?.json).ok().map(Ending)
     }
 

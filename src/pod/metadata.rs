@@ -27,7 +27,7 @@ pub struct Metadata<'a> {
     pub creation_timestamp: Text<'a>,
     deletion_timestamp: Option<Text<'a>>,
     pub deletion_grace_period_seconds: Option<i64>,
-    pub finalizers: List<IgnoredAny>,
+    finalizers: List<IgnoredAny>,
     labels: Option<&'a RawValue>,
     #[serde(deserialize_with = "null_as_default")]
     pub annotations: Annotations<'a>,
@@ -38,6 +38,11 @@ pub struct Metadata<'a> {
 impl<'a> Metadata<'a> {
     pub fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
+    }
+
+    /// Plain watch output does not mark deletions, but this state is the last that a pod has.
+    pub fn is_gone(&self) -> bool {
+        self.deletion_grace_period_seconds == Some(0) && self.finalizers.is_empty()
     }
 
     /// `deletionTimestamp` is the end of the grace period. This is its start.

@@ -7,42 +7,19 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use strum::{Display, IntoStaticStr, VariantArray, VariantNames};
+use strum::VariantArray;
 
-use super::metrics::Metrics;
+use super::metrics::{Loss, Metrics, Operation};
 use crate::{
     ending::Key,
     pod::Metadata,
-    service::{RateLimit, Resource, cluster::Error, watch::Query},
+    service::{RateLimit, Resource, admin::Readiness, cluster::Error, watch::Query},
     text::one_line,
 };
 
 /// A failure that ends sooner, such as an API server's restart, needs nobody's attention.
 const LASTING: Duration = Duration::from_secs(10);
 const MINUTE: Duration = Duration::from_secs(60);
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr, VariantArray, VariantNames)]
-#[strum(serialize_all = "lowercase")]
-pub enum Operation {
-    Watch,
-    Write,
-    Delete,
-}
-
-/// Why a record or a line was given up.
-#[derive(Clone, Copy, Display, IntoStaticStr, VariantNames)]
-#[strum(serialize_all = "snake_case")]
-pub enum Loss {
-    /// The API server refused the record until its pod was gone.
-    Refused,
-    NamespaceDeleted,
-    BacklogFull,
-    /// Nobody read standard output, and this was a line.
-    OutputFull,
-}
-
-/// Why the recorder is not ready, if it is not.
-pub type Readiness = Arc<Mutex<Option<String>>>;
 
 struct Failure {
     since: Instant,
@@ -55,7 +32,7 @@ struct Failure {
 pub struct Health {
     /// By watch or by namespace. An entry goes when a call succeeds, or none is left to make.
     failures: BTreeMap<(Operation, String), Failure>,
-    readiness: Readiness,
+    readiness: Arc<Mutex<Readiness>>,
     metrics: Arc<Metrics>,
     /// One each, so that a flood of one kind of line does not hide another.
     failure_lines: RateLimit,
@@ -68,7 +45,7 @@ impl Health {
     pub fn new(metrics: Arc<Metrics>) -> Self {
         let mut health = Self {
             failures: BTreeMap::new(),
-            readiness: Readiness::default(),
+            readiness: Arc::new(Mutex::new(Readiness::Ready)),
             metrics,
             failure_lines: RateLimit::new(10, MINUTE),
             lasting_lines: RateLimit::new(20, MINUTE),
@@ -79,7 +56,7 @@ impl Health {
         health
     }
 
-    pub fn readiness(&self) -> Readiness {
+    pub fn readiness(&self) -> Arc<Mutex<Readiness>> {
         self.readiness.clone()
     }
 
@@ -142,15 +119,20 @@ impl Health {
                 tracing::error!(%operation, subject, seconds, error = failure.cause, "calls keep failing");
             }
         }
-        for &operation in <Operation as VariantArray>::VARIANTS {
+        for &operation in Operation::VARIANTS {
             let count = lasting.iter().filter(|((failing, _), _)| *failing == operation).count();
             self.metrics.failing.get_or_create(&[("operation", operation.into())]).set(count as i64);
         }
-        *self.readiness.lock() = (lasting.iter().find(|(_, failure)| failure.stops_recording))
-            .map(|((operation, subject), failure)| {
-                format!("cannot {operation} ({subject}): {}", failure.cause)
-            })
-            .or_else(|| (!has_caught_up).then(|| "still listing; see the log".to_owned()));
+        let worst = lasting.iter().max_by_key(|(_, failure)| failure.stops_recording);
+        let worst = worst.map(|((operation, subject), failure)| {
+            (failure.stops_recording, format!("cannot {operation} ({subject}): {}", failure.cause))
+        });
+        *self.readiness.lock() = match worst {
+            Some((true, failure)) => Readiness::Unready(failure),
+            _ if !has_caught_up => Readiness::Unready("still listing; see the log".to_owned()),
+            Some((false, failure)) => Readiness::Degraded(failure),
+            None => Readiness::Ready,
+        };
     }
 }
 

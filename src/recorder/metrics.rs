@@ -4,13 +4,9 @@ use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge},
     registry::Registry,
 };
-use strum::VariantNames;
+use strum::{Display, IntoStaticStr, VariantNames};
 
-use super::{
-    Settings,
-    exit_counter::ExitCounter,
-    health::{Loss, Operation},
-};
+use super::{Settings, exit_counter::ExitCounter};
 use crate::{
     api::Cause,
     service::{
@@ -18,6 +14,29 @@ use crate::{
         metrics::{Labels, counters, register},
     },
 };
+
+/// A kind of call to the API server.
+#[derive(
+    Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr, strum::VariantArray, VariantNames,
+)]
+#[strum(serialize_all = "lowercase")]
+pub enum Operation {
+    Watch,
+    Write,
+    Delete,
+}
+
+/// Why a record or a line was given up.
+#[derive(Clone, Copy, Display, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Loss {
+    /// The API server refused the record until its pod was gone.
+    Refused,
+    NamespaceDeleted,
+    BacklogFull,
+    /// Nobody read standard output, and this was a line.
+    OutputFull,
+}
 
 pub struct Metrics {
     pub pod_exits: Family<Labels<1>, Counter>,
@@ -43,12 +62,7 @@ impl Metrics {
                 "cause",
                 Cause::VARIANTS,
             ),
-            errors: counters(
-                "recorder_errors",
-                "Failed calls",
-                "operation",
-                <Operation as VariantNames>::VARIANTS,
-            ),
+            errors: counters("recorder_errors", "Failed calls", "operation", Operation::VARIANTS),
             dropped: counters(
                 "recorder_dropped",
                 "Records and lines that were given up",

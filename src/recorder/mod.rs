@@ -17,10 +17,10 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 pub use exit_counter::ExitLabel;
-pub use health::Readiness;
-use health::{Health, Operation};
+use health::Health;
 use lines::Lines;
-use metrics::Metrics;
+use metrics::{Loss, Metrics, Operation};
+use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 use records::Records;
 pub use settings::Settings;
@@ -31,6 +31,7 @@ use crate::{
     pod::{Metadata, Object, StoredPod},
     service::{
         ApiServer, Resource,
+        admin::Readiness,
         watch::{Query, Seen, Watches},
     },
 };
@@ -69,7 +70,7 @@ impl Recorder {
         }
     }
 
-    pub fn readiness(&self) -> Readiness {
+    pub fn readiness(&self) -> Arc<Mutex<Readiness>> {
         self.health.readiness()
     }
 
@@ -228,7 +229,7 @@ impl Recorder {
 
     fn print(&mut self, update: &Update, line: Arc<[u8]>) {
         if !self.lines.print(line) {
-            self.health.dropped(&update.key, health::Loss::OutputFull);
+            self.health.dropped(&update.key, Loss::OutputFull);
         }
     }
 

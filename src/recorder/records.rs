@@ -15,7 +15,8 @@ use tokio::task::JoinSet;
 
 use super::{
     Settings,
-    health::{Health, Loss, Operation},
+    health::Health,
+    metrics::{Loss, Operation},
     queue::{Call, Queue},
     store,
 };

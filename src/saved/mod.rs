@@ -1,12 +1,14 @@
 //! Reads what users save or pipe: JSON or YAML, single objects, streams or lists. It holds one
 //! record at a time, and cuts lists into their items.
 
+mod document;
 mod json;
 mod record;
 mod yaml;
 
 use std::io::{self, BufRead, BufReader, Read};
 
+pub use document::{Document, Sighting};
 use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use json::JsonSplitter;

@@ -13,17 +13,27 @@ use super::{Listener, Server, Shutdown, metrics};
 
 const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-/// Serves until the process ends. `unready` gives the reason, if there is one.
+/// What `/readyz` says.
+#[derive(Clone)]
+pub enum Readiness {
+    Ready,
+    /// Ready, although this is failing. `doctor` shows it.
+    Degraded(String),
+    Unready(String),
+}
+
+/// Serves until the process ends.
 pub fn start(
     listener: Listener,
     registry: Registry,
-    unready: impl Fn() -> Option<String> + Clone + Send + Sync + 'static,
+    readiness: impl Fn() -> Readiness + Clone + Send + Sync + 'static,
 ) {
     let registry = Arc::new(registry);
     let readiness = move || {
-        std::future::ready(match unready() {
-            None => (StatusCode::OK, "ok\n".to_owned()),
-            Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
+        std::future::ready(match readiness() {
+            Readiness::Ready => (StatusCode::OK, "ok\n".to_owned()),
+            Readiness::Degraded(failure) => (StatusCode::OK, format!("ok\n{failure}\n")),
+            Readiness::Unready(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
         })
     };
     let metrics = move || {

@@ -84,7 +84,7 @@ impl ApiServer {
         let text = call(body.collect_bytes()).await?;
         // A proxy, and the API server's own load shedding, answer in plain text.
         let mut status = serde_json::from_slice(&text).unwrap_or_else(|_| {
-            Status::failure(&one_line(String::from_utf8_lossy(text.trim_ascii()), 256), "")
+            Status::failure(&one_line(String::from_utf8_lossy(text.trim_ascii()), 768), "")
         });
         if let Some(seconds) =
             head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok())

@@ -5,9 +5,15 @@ use serde_json::value::RawValue;
 
 use crate::pod::Text;
 
+/// What one record of a saved file is.
 pub enum Document<'a> {
     Review,
     Pod(Sighting<'a>),
+    /// An object of another kind, such as an Event, by itself or in a watch event.
+    Other {
+        kind: Text<'a>,
+        json: &'a str,
+    },
     /// Valid, and says nothing about a pod's status.
     Irrelevant,
     /// An audit event for a status write, logged without its response.
@@ -29,6 +35,8 @@ struct Fields<'a> {
     #[serde(borrow)]
     kind: Text<'a>,
     spec: Option<&'a RawValue>,
+    #[serde(alias = "regarding")]
+    involved_object: Option<&'a RawValue>,
     #[serde(rename = "type")]
     watch_event: Text<'a>,
     object: Option<&'a RawValue>,
@@ -58,27 +66,32 @@ struct ObjectRef<'a> {
 impl<'a> Document<'a> {
     pub fn detect(json: &'a str) -> Result<Self, String> {
         let fields = fields(json)?;
-        let sighting =
-            |pod, deleted| Self::Pod(Sighting { pod, writer: None, deleted, maybe_out_of_order: false });
         match (&*fields.kind, fields.object) {
             ("AdmissionReview", _) => Ok(Self::Review),
-            _ if fields.is_pod() => Ok(sighting(json, false)),
             ("List" | "PodList" | "EventList", _) => Ok(Self::Irrelevant),
             _ if !fields.stage.is_empty() => fields.audit_event(),
             ("", Some(_)) if matches!(&*fields.watch_event, "BOOKMARK" | "ERROR") => Ok(Self::Irrelevant),
-            ("", Some(object)) if self::fields(object.get())?.is_pod() => {
-                Ok(sighting(object.get(), fields.watch_event == "DELETED"))
+            ("", Some(object)) => {
+                self::fields(object.get())?.object(object.get(), fields.watch_event == "DELETED")
             }
-            ("", _) => Err("it is not a review, a pod, a watch event for a pod or an audit event".to_owned()),
-            (kind, _) => Err(format!("it is a {kind}, not a review, a pod, a watch event or an audit event")),
+            _ => fields.object(json, false),
         }
     }
 }
 
 impl<'a> Fields<'a> {
-    /// The items of a `PodList` have no kind.
-    fn is_pod(&self) -> bool {
-        self.kind == "Pod" || (self.kind.is_empty() && self.spec.is_some())
+    /// The items of a `PodList` or an `EventList` have no kind.
+    fn object(self, json: &'a str, deleted: bool) -> Result<Document<'a>, String> {
+        match &*self.kind {
+            "" if self.involved_object.is_some() => Ok(Document::Other { kind: "Event".into(), json }),
+            "" if self.spec.is_none() => {
+                Err("it is not a review, a pod, a watch event for a pod or an audit event".to_owned())
+            }
+            "" | "Pod" => {
+                Ok(Document::Pod(Sighting { pod: json, writer: None, deleted, maybe_out_of_order: false }))
+            }
+            _ => Ok(Document::Other { kind: self.kind, json }),
+        }
     }
 
     fn audit_event(self) -> Result<Document<'a>, String> {

@@ -1,0 +1,222 @@
+//! `why`: how did this pod end?
+
+use std::{
+    io::{self, BufWriter, ErrorKind, Write},
+    path::PathBuf,
+    process::ExitCode,
+    time::Duration,
+};
+
+use anyhow::{Context, bail};
+use kube::{
+    Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+
+use super::input::{open, progress_of_files, progress_of_objects};
+use crate::{
+    check::Format,
+    ending::Ending,
+    service::{ApiServer, cluster},
+    text::one_line,
+    why::{self, Findings, Follow, Question, Target},
+};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exit status: 0 if there is an answer, 1 if not. With --exit-code: the work's own code; \
+    121 if it failed with no code of its own, 122 if it was interrupted, 123 if it has not ended, 125 if there \
+    is no answer. 124 if --wait times out."
+)]
+pub struct Args {
+    /// A pod, or a workload such as job/NAME, cronjob/NAME, deployment/NAME or statefulset/NAME [default: every pod]
+    #[arg(value_name = "NAME | TYPE/NAME")]
+    target: Option<Target>,
+    /// The namespace [default: the context's]
+    #[arg(long, short, env = "POD_STATUS_GUARD_WHY_NAMESPACE", value_name = "NAME", value_parser = namespace)]
+    namespace: Option<String>,
+    /// Look in every namespace
+    #[arg(long, short = 'A', env = "POD_STATUS_GUARD_ALL_NAMESPACES")]
+    all_namespaces: bool,
+    /// Only pods that match this label selector
+    #[arg(
+        long,
+        short = 'l',
+        env = "POD_STATUS_GUARD_WHY_SELECTOR",
+        value_name = "SELECTOR",
+        conflicts_with = "filename"
+    )]
+    selector: Option<String>,
+    /// Read saved pods, Events, Jobs or records, and ask no cluster; - is standard input; may be repeated
+    #[arg(long, short, env = "POD_STATUS_GUARD_FILENAME", value_name = "FILE")]
+    filename: Vec<PathBuf>,
+    /// Answer once the work has ended
+    #[arg(long, env = "POD_STATUS_GUARD_WAIT", conflicts_with_all = ["watch", "filename"])]
+    wait: bool,
+    /// Print each ending as it happens
+    #[arg(long, short, env = "POD_STATUS_GUARD_WATCH", conflicts_with = "exit_code")]
+    watch: bool,
+    /// Stop waiting or watching after this long [default: never]
+    #[arg(long, env = "POD_STATUS_GUARD_TIMEOUT", value_name = "DURATION", value_parser = humantime::parse_duration)]
+    timeout: Option<Duration>,
+    /// Exit with the work's own exit code
+    #[arg(long, env = "POD_STATUS_GUARD_EXIT_CODE")]
+    exit_code: bool,
+    /// The form of the answer; json is one PodExit a line
+    #[arg(long, short, env = "POD_STATUS_GUARD_OUTPUT", value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    /// The kubeconfig's context to use [default: its current one]
+    #[arg(long, env = "POD_STATUS_GUARD_CONTEXT", value_name = "NAME")]
+    context: Option<String>,
+    /// The kubeconfig to use [default: KUBECONFIG, or ~/.kube/config]
+    #[arg(long, env = "POD_STATUS_GUARD_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+}
+
+/// It becomes part of a URL.
+fn namespace(name: &str) -> Result<String, &'static str> {
+    let is_valid =
+        !name.is_empty() && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    is_valid.then(|| name.to_owned()).ok_or("a namespace has only lower-case letters, digits and dashes")
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    match answer(&args).await {
+        // A script must not take this for the work's own exit with 1.
+        Err(error) if args.exit_code => Ok(super::fail(&format!("{error:#}"), why::CANNOT_ANSWER)),
+        result => result,
+    }
+}
+
+async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
+    let mut question = Question {
+        target: args.target.clone().unwrap_or_default(),
+        namespace: args.namespace.clone().filter(|_| !args.all_namespaces),
+        selector: args.selector.clone().filter(|selector| !selector.is_empty()),
+    };
+    let output = args.output;
+    let announce = Box::new(move |ending: &Ending| {
+        let mut out = anstream::stdout();
+        let printed =
+            if output == Format::Json { print_json(&mut out, ending) } else { why::line(&mut out, ending) };
+        // Nobody reads the watch any more.
+        if printed.is_err() {
+            std::process::exit(0);
+        }
+    });
+    let limit = args.timeout.filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX);
+    let (findings, timed_out) = if args.filename.is_empty() {
+        let config = config(args).await?;
+        if !args.all_namespaces {
+            question.namespace.get_or_insert(config.default_namespace.clone());
+        }
+        let server = config.cluster_url.to_string();
+        let (api, mut findings) = (ApiServer::new(cluster::client(config)?), Findings::new(question));
+        let follow = match (args.wait, args.watch) {
+            (true, _) => Follow::UntilWorkEnds,
+            (_, true) => Follow::Forever(announce),
+            _ => Follow::No,
+        };
+        let progress = progress_of_objects();
+        let asked =
+            tokio::time::timeout(limit, why::ask_cluster(&api, &mut findings, follow, &progress)).await;
+        let timed_out = asked.is_err();
+        asked.unwrap_or(Ok(())).context(server)?;
+        (findings, timed_out)
+    } else {
+        let mut findings = Findings::new(question);
+        if args.watch {
+            findings.announce_with(announce);
+        }
+        let paths = args.filename.clone();
+        let read = move || {
+            let progress = progress_of_files(&paths);
+            why::read_files(paths.iter().map(|path| open(path, &progress)), &mut findings).map(|()| findings)
+        };
+        match tokio::time::timeout(limit, tokio::task::spawn_blocking(read)).await {
+            Ok(findings) => (findings??, false),
+            Err(_) if args.watch => return Ok(ExitCode::SUCCESS),
+            Err(_) => return Ok(super::fail("timed out while reading", why::TIMED_OUT)),
+        }
+    };
+    let partial = findings
+        .is_partial()
+        .then(|| "there are too many pods, and some that are gone were left out".to_owned());
+    for caveat in findings.caveats.iter().chain(&partial) {
+        let _ = writeln!(io::stderr(), "warning: {}", one_line(caveat, 1024));
+    }
+    if args.watch {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let has_pods = match print(&findings, args) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            return Err(error).context("cannot write the answer");
+        }
+        printed => printed.unwrap_or(true),
+    };
+    if timed_out {
+        return Ok(super::fail(
+            &format!("timed out after {}", humantime::format_duration(limit)),
+            why::TIMED_OUT,
+        ));
+    } else if !has_pods {
+        bail!(
+            "there is no {}{}",
+            findings.question,
+            match findings.has_records {
+                Some(true) => ", and no record of one",
+                Some(false) =>
+                    "; only the recorder can answer for a pod that is gone, and it is not installed",
+                None => "",
+            }
+        );
+    }
+    Ok(ExitCode::from(if args.exit_code { why::exit_code(&findings) } else { 0 }))
+}
+
+async fn config(args: &Args) -> anyhow::Result<Config> {
+    let options = KubeConfigOptions { context: args.context.clone(), ..KubeConfigOptions::default() };
+    let kubeconfig = match (&args.kubeconfig, &args.context) {
+        (None, None) => return cluster::infer_config().await,
+        (Some(path), _) => Kubeconfig::read_from(path),
+        (None, Some(_)) => Kubeconfig::read(),
+    };
+    // These errors' texts already hold their sources.
+    let config = async { Config::from_custom_kubeconfig(kubeconfig?, &options).await }.await;
+    config.map_err(|error| anyhow::anyhow!("cannot use the kubeconfig: {error}"))
+}
+
+/// Returns whether there was any pod to tell of.
+fn print(findings: &Findings, args: &Args) -> io::Result<bool> {
+    let mut out = BufWriter::new(anstream::stdout());
+    let mut attempts = findings.attempts();
+    let Some(latest) = attempts.next_back() else { return Ok(false) };
+    let is_alone = attempts.clone().next().is_none();
+    let with_namespace = findings.question.namespace.is_none();
+    match (args.output, &findings.question.target) {
+        (Format::Json, _) => {
+            attempts.chain([latest]).try_for_each(|attempt| print_json(&mut out, &attempt.ending))?
+        }
+        (Format::Text, Target::Pod(_)) => {
+            why::report(&mut out, &latest)?;
+            if !is_alone {
+                write!(out, "\nOthers have had this name. ")?;
+                why::table(&mut out, attempts, with_namespace)?;
+            }
+        }
+        (Format::Text, Target::All) if is_alone && !args.filename.is_empty() => {
+            why::report(&mut out, &latest)?
+        }
+        (Format::Text, _) => {
+            why::table(&mut out, attempts.chain([latest]), with_namespace)?;
+            if findings.has_records == Some(false) {
+                writeln!(out, "\nPods that are gone are not shown, because the recorder is not installed.")?;
+            }
+        }
+    }
+    out.flush().map(|()| true)
+}
+
+fn print_json(out: &mut impl Write, ending: &Ending) -> io::Result<()> {
+    out.write_all(&[&ending.json(), &b"\n"[..]].concat())
+}

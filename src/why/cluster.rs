@@ -1,0 +1,104 @@
+//! Asks a cluster. Only the right to list pods is needed; all else adds to the answer.
+
+use anyhow::{anyhow, bail};
+use indicatif::ProgressBar;
+
+use super::findings::{Announce, Findings};
+use crate::{
+    pod::Object,
+    service::{
+        ApiServer, Resource,
+        cluster::Error,
+        watch::{Seen, Watches},
+    },
+};
+
+/// For how long the cluster is watched.
+pub enum Follow {
+    No,
+    UntilWorkEnds,
+    Forever(Announce),
+}
+
+/// Cancel safe: `findings` holds what has been learned so far. `progress` counts the first lists.
+pub async fn ask_cluster(
+    api: &ApiServer,
+    findings: &mut Findings,
+    follow: Follow,
+    progress: &ProgressBar,
+) -> anyhow::Result<()> {
+    let mut watches = Watches::start(api, findings.question.queries(), !matches!(follow, Follow::No));
+    let waits = matches!(follow, Follow::UntilWorkEnds);
+    // Until the first list of pods has ended.
+    let mut starting = Some(follow);
+    let mut is_listing = true;
+    loop {
+        let (query, seen) = watches.next().await;
+        match (query.resource, seen) {
+            (resource, Seen::Object(presence, json)) => {
+                progress.inc(1);
+                if let Err(error) = findings.take(resource, presence, json.get(), api.now()) {
+                    let name = serde_json::from_str::<Object>(json.get())
+                        .map(|object| object.metadata.name.to_string());
+                    findings.add_caveat(format!(
+                        "{resource}/{} cannot be read, and was skipped: {error}",
+                        name.unwrap_or_default()
+                    ));
+                }
+            }
+            (Resource::Pods, Seen::ListBegan) => {
+                is_listing = true;
+                findings.begin_list_of_pods();
+            }
+            (Resource::Pods, Seen::ListEnded) => {
+                is_listing = false;
+                progress.finish_and_clear();
+                findings.end_list_of_pods(api.now());
+                match starting.take() {
+                    Some(Follow::No) => return Ok(()),
+                    // A named pod will not appear later, but a workload's or a selector's may.
+                    Some(Follow::UntilWorkEnds)
+                        if !findings.has_subject() && findings.question.is_about_one_thing() =>
+                    {
+                        return Ok(());
+                    }
+                    Some(Follow::UntilWorkEnds) => {}
+                    Some(Follow::Forever(announce)) => findings.announce_with(announce),
+                    None => findings.add_caveat(
+                        "the watch had a gap, and pods that were deleted in it may have been missed"
+                            .to_owned(),
+                    ),
+                }
+            }
+            (Resource::PodExits, Seen::ListEnded) => findings.has_records = Some(true),
+            (Resource::PodExits, Seen::Failed(error)) if error.code() == Some(404) => {
+                findings.has_records = Some(false)
+            }
+            (_, Seen::Failed(error)) if error.code() == Some(429) => {}
+            (Resource::Pods, Seen::Failed(error)) if starting.is_some() => return Err(explain(&error)),
+            (resource, Seen::Failed(error)) if starting.is_some() => match error.code() {
+                None | Some(401 | 502 | 503) => return Err(explain(&error)),
+                Some(403) => findings
+                    .add_caveat(format!("you may not read {resource}, so the answer lacks what they say")),
+                Some(_) => findings.add_caveat(format!("cannot read {resource}: {error}")),
+            },
+            (Resource::Pods, Seen::Failed(error)) if error.lacks_right() && error.says("cannot watch") => {
+                bail!("you may not watch pods: {error}")
+            }
+            // Once it is under way, a watch outlasts an API server's restart.
+            (_, Seen::Failed(_) | Seen::Watching | Seen::ListBegan | Seen::ListEnded) => {}
+        }
+        if waits && !is_listing && findings.work_has_ended() {
+            return Ok(());
+        }
+    }
+}
+
+fn explain(error: &Error) -> anyhow::Error {
+    match error.code() {
+        Some(400) => anyhow!("bad selector: {error}"),
+        Some(401) => anyhow!("the cluster does not accept your credentials; log in again: {error}"),
+        Some(403) => anyhow!("you may not list pods there, which takes the view role: {error}"),
+        _ => anyhow!("{error}"),
+    }
+}

@@ -1,0 +1,19 @@
+//! Tells a person how a pod ended. It folds the same observations as the recorder, with the same
+//! code, so the two agree.
+
+mod cluster;
+mod exit_code;
+mod files;
+mod findings;
+mod report;
+mod sentence;
+mod table;
+mod target;
+
+pub use cluster::{Follow, ask_cluster};
+pub use exit_code::{CANNOT_ANSWER, TIMED_OUT, exit_code};
+pub use files::read_files;
+pub use findings::{Attempt, Findings};
+pub use report::report;
+pub use table::{line, table};
+pub use target::{Question, Target};
