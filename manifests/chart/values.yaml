@@ -93,6 +93,11 @@ recorder:
   # A label selector for pods, as kubectl takes it.
   selector: ""
   failuresOnly: false
+  # Also print a line for every exit of every container.
+  everyExit: false
+  # Any of namespace, owner and container, as labels of container_exits_total, and the cap on its series.
+  exitLabels: []
+  maxExitSeries: 2000
   replicas: 1
   resources:
     requests: {cpu: 10m, memory: 48Mi}

@@ -50,6 +50,18 @@ pub const LEFT_BEHIND: Diagnosis = Diagnosis {
     cause: "the API server refused the deletion, or could not be reached",
     cure: "delete it by hand",
 };
+pub const RECORDER_DOWN: Diagnosis = Diagnosis {
+    cause: "the recorder is not running, or cannot watch or write; pods that end and go now may leave no record",
+    cure: "look at its pods, and for 'calls keep failing' in their log",
+};
+pub const RECORDER_RIGHTS: Diagnosis = Diagnosis {
+    cause: "its ClusterRole or the binding was changed, or is from an earlier release",
+    cure: "upgrade the chart, which restores both",
+};
+pub const RECORDER_FAILING: Diagnosis = Diagnosis {
+    cause: "a right, a quota, an admission webhook or a policy refuses its calls; lines are still printed",
+    cure: "remove what the message names; the records that wait are then written",
+};
 pub const UNKNOWN: Diagnosis = Diagnosis {
     cause: "likely a firewall, a wrong CA or a missing client certificate",
     cure: "look for 'failed calling webhook' in the API server's log, and for failed handshakes in the guard's",

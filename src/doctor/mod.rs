@@ -2,6 +2,8 @@
 
 mod canary;
 mod diagnosis;
+mod parts;
+mod recorder;
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -34,7 +36,11 @@ pub async fn examine(
     let mut registrations =
         Registration::read_all(client, name).await.context("cannot read the registrations")?;
     registrations.retain(|registration| !registration.hooks.is_empty());
-    if registrations.is_empty() {
+    let has_recorder = recorder::examine(client, report).await;
+    if registrations.is_empty() && has_recorder {
+        report(Check::Unsure(format!("no webhook configuration is named {name}, so no write is guarded")));
+        return Ok(());
+    } else if registrations.is_empty() {
         report(Check::Failed(
             format!("no webhook configuration is named {name}"),
             diagnosis::NO_REGISTRATION,

@@ -52,3 +52,35 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Reviews are slow, which delays every status on the nodes that send them.
+  - name: pod-status-guard-recorder
+    rules:
+      - alert: PodStatusGuardRecorderDown
+        expr: absent(pod_status_guard_recorder_records)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: No replica of the recorder is being scraped. Pods that end and go now leave no record.
+      - alert: PodStatusGuardRecorderFailing
+        expr: max by (operation) (pod_status_guard_recorder_failing) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The recorder's calls to {{ $labels.operation }} keep failing.
+          description: Its log and `pod-status-guard doctor` give the cause.
+      - alert: PodStatusGuardRecorderDropping
+        expr: sum by (reason) (increase(pod_status_guard_recorder_dropped_total{reason!="namespace_deleted"}[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The recorder gave up records or lines ({{ $labels.reason }}). Its log names them.
+      # A series with a workload's labels first appears at 1, which `increase` does not see.
+      - alert: PodStatusGuardContainerOutOfMemory
+        expr: >-
+          max without (instance, pod, class) (
+            increase(pod_status_guard_container_exits_total{reason="OOMKilled"}[15m]) > 0
+            or (pod_status_guard_container_exits_total{reason="OOMKilled"} > 0
+              unless pod_status_guard_container_exits_total offset 15m)
+          )
+        labels: {severity: info}
+        annotations:
+          summary: A container was killed for lack of memory.
+          description: List the pods that have ended with `kubectl get podexits -A -l pod-status-guard.io/oom-killed`.

@@ -11,6 +11,8 @@ spec:
       {{- include "guard.labels" . | nindent 6 }}
   endpoints:
     - port: admin
+      # The namespace and container of an exit are the workload's, not the recorder's.
+      honorLabels: true
 {{- end }}
 {{- if $monitoring.alerts }}
 ---
@@ -19,7 +21,13 @@ kind: PrometheusRule
 {{ include "guard.metadata" (list . "") }}
     {{- with $monitoring.labels }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+  {{- /* Each group is named after a part. An alert for an absent part would fire for ever. */}}
+  {{- $installed := dict "pod-status-guard" (or .Values.webhooks.mutating .Values.webhooks.validating) "pod-status-guard-recorder" .Values.recorder.enabled }}
+  {{- $groups := list }}
+  {{- range (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
+  {{- if get $installed .name }}{{ $groups = append $groups . }}{{ end }}
+  {{- end }}
+  {{- dict "groups" $groups | toYaml | nindent 2 }}
 {{- end }}
 {{- if $monitoring.dashboard }}
 ---

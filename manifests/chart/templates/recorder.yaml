@@ -43,6 +43,15 @@ spec:
             {{- if $recorder.linesOnly }}
             - --lines-only
             {{- end }}
+            {{- if $recorder.everyExit }}
+            - --every-exit
+            {{- end }}
+            {{- range $recorder.exitLabels }}
+            - --exit-label={{ . }}
+            {{- end }}
+            {{- with $recorder.maxExitSeries }}
+            - --max-exit-series={{ int64 . }}
+            {{- end }}
           ports:
             - {name: admin, containerPort: {{ .Values.ports.admin }}}
           resources:
@@ -68,6 +77,9 @@ kind: ClusterRole
 rules:
   - apiGroups: [""]
     resources: [pods, events]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
     verbs: [list, watch]
   {{- if not $recorder.linesOnly }}
   - apiGroups: [pod-status-guard.io]
