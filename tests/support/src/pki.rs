@@ -16,6 +16,14 @@ impl Ca {
         Self(CertifiedIssuer::self_signed(ca_params(name), KeyPair::generate().unwrap()).unwrap())
     }
 
+    /// Valid from now, for so many days.
+    pub fn lasting(name: &str, days: u64) -> Self {
+        let (mut params, now) = (ca_params(name), std::time::SystemTime::now());
+        (params.not_before, params.not_after) =
+            (now.into(), (now + std::time::Duration::from_hours(24 * days)).into());
+        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+    }
+
     pub fn intermediate(&self) -> Self {
         Self(
             CertifiedIssuer::signed_by(ca_params("intermediate"), KeyPair::generate().unwrap(), &self.0)
@@ -25,6 +33,10 @@ impl Ca {
 
     pub fn pem(&self) -> String {
         self.0.pem()
+    }
+
+    pub fn key_pem(&self) -> String {
+        self.0.key().serialize_pem()
     }
 
     pub fn issue(&self, names: &[&str]) -> Pair {
