@@ -3,8 +3,12 @@
 mod chart;
 mod monitoring;
 mod packages;
+mod promises;
 mod recorder;
 mod recorder_causes;
+mod recorder_exits;
+mod recorder_faults;
 mod recorder_limits;
+mod why;
 
 const BINARY: &str = support::binary!();

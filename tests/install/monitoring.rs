@@ -11,7 +11,7 @@ use support::{
     story::*,
 };
 
-use crate::BINARY;
+use crate::{BINARY, recorder::Rig};
 
 fn promtool() -> Command {
     Command::new(tool("promtool", "promtool"))
@@ -19,7 +19,9 @@ fn promtool() -> Command {
 
 /// The words in the rendered alerts and dashboard that start with this.
 fn metrics_used(prefix: &str) -> Vec<String> {
-    let text = json!(render(&["--set=monitoring.alerts=true,monitoring.dashboard=true"])).to_string();
+    let text =
+        json!(render(&["--set=monitoring.alerts=true,monitoring.dashboard=true,recorder.enabled=true"]))
+            .to_string();
     let words = text.split(|each: char| !each.is_ascii_alphanumeric() && each != '_');
     let used: Vec<_> = words.filter(|word| word.starts_with(prefix)).map(str::to_owned).collect();
     assert!(used.len() >= 3, "{used:?}");
@@ -30,10 +32,14 @@ fn metrics_used(prefix: &str) -> Vec<String> {
 fn promtool_accepts_the_metrics_and_the_alerts_and_dashboard_use_only_those() {
     let guard = Guard::start(BINARY, &[]);
     guard.ask("mutate", review(&never().failed(), &never()));
-    let (folder, metrics) = (tempfile::tempdir().unwrap(), guard.admin("metrics").1);
-    run(promtool()
-        .args(["check", "metrics"])
-        .stdin(File::open(write(folder.path(), "metrics", &metrics)).unwrap()));
+    let (folder, rig) = (tempfile::tempdir().unwrap(), Rig::start());
+    let scrapes = [guard.admin("metrics").1, rig.recorder(&[]).admin("metrics").1];
+    for scrape in &scrapes {
+        run(promtool()
+            .args(["check", "metrics"])
+            .stdin(File::open(write(folder.path(), "metrics", scrape)).unwrap()));
+    }
+    let metrics = scrapes.concat();
     for name in metrics_used("pod_status_guard_") {
         assert!(metrics.lines().any(|line| line.split([' ', '{']).next() == Some(&name)), "{name}");
     }
@@ -64,12 +70,12 @@ fn the_api_servers_metrics_in_the_alerts_exist_when_calls_and_conditions_fail() 
 #[test]
 fn promtool_accepts_the_alerts_and_the_dashboards_queries() {
     let objects = render(&[
-        "--set=monitoring.alerts=true,monitoring.dashboard=true,monitoring.serviceMonitor=true,monitoring.labels.release=mine",
+        "--set=monitoring.alerts=true,monitoring.dashboard=true,monitoring.serviceMonitor=true,monitoring.labels.release=mine,recorder.enabled=true",
     ]);
     let find = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap();
     let dashboard: serde_json::Value =
         find("ConfigMap")["data"]["pod-status-guard.json"].as_str().unwrap().parse().unwrap();
-    let queries = support::items(&dashboard["panels"]).iter().map(|panel| {
+    let queries = support::items(&dashboard["panels"]).iter().filter(|panel| panel["type"] != "row").map(|panel| {
         json!({"record": format!("panel:{}", panel["id"]), "expr": panel["targets"][0]["expr"].as_str().unwrap().replace("$__rate_interval", "5m")})
     });
     let folder = tempfile::tempdir().unwrap();
@@ -79,9 +85,48 @@ fn promtool_accepts_the_alerts_and_the_dashboards_queries() {
     ] {
         let said =
             run(promtool().args(["check", "rules", &write(folder.path(), "rules", rules.to_string())]));
-        assert!(said.contains("8 rules found"), "{said}");
+        assert!(said.contains("12 rules found"), "{said}");
     }
     let monitor = find("ServiceMonitor");
     assert_eq!(monitor["spec"]["selector"]["matchLabels"], find("Service")["metadata"]["labels"]);
     assert_eq!(monitor["metadata"]["labels"]["release"], "mine");
+}
+
+#[test]
+fn each_part_brings_its_own_alerts() {
+    let groups = |values: &str| {
+        let objects = render(&["--set=monitoring.alerts=true", values]);
+        let rule = objects.iter().find(|object| object["kind"] == "PrometheusRule").unwrap();
+        support::items(&rule["spec"]["groups"]).iter().map(|group| group["name"].clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(groups("--set=recorder.enabled=false"), ["pod-status-guard"]);
+    assert_eq!(
+        groups("--set=recorder.enabled=true,webhooks.mutating=false,webhooks.validating=false"),
+        ["pod-status-guard-recorder"]
+    );
+}
+
+#[test]
+fn the_alert_for_oom_kills_fires_once_for_two_replicas_and_sees_a_new_series() {
+    let folder = tempfile::tempdir().unwrap();
+    let series = |labels: &str, values: &str| json!({"series": format!(r#"pod_status_guard_container_exits_total{{reason="OOMKilled",{labels}}}"#), "values": values});
+    let fires = |namespace: &str| {
+        let annotations = &manifests::parse(include_str!("../../manifests/chart/files/alerts.yaml"))[0]["groups"]
+            [1]["rules"][3]["annotations"];
+        json!({"exp_labels": {"severity": "info", "reason": "OOMKilled", "namespace": namespace}, "exp_annotations": annotations})
+    };
+    let test = json!({"rule_files": [support::repository().join("manifests/chart/files/alerts.yaml")], "tests": [{
+        "interval": "1m",
+        "input_series": [
+            series(r#"instance="1",namespace="a""#, "1+0x30 2+0x30"),
+            series(r#"instance="2",namespace="a""#, "1+0x30 2+0x30"),
+            series(r#"instance="1",namespace="new""#, "_x30 1+0x30"),
+            series(r#"instance="1",namespace="quiet""#, "4+0x60"),
+        ],
+        "alert_rule_test": [
+            {"eval_time": "35m", "alertname": "PodStatusGuardContainerOutOfMemory", "exp_alerts": [fires("a"), fires("new")]},
+            {"eval_time": "55m", "alertname": "PodStatusGuardContainerOutOfMemory", "exp_alerts": []},
+        ],
+    }]});
+    run(promtool().args(["test", "rules", &write(folder.path(), "test", test.to_string())]));
 }

@@ -16,6 +16,7 @@ use support::{
     guard::{Guard, json_lines},
     manifests::render,
     process::{isolated, run},
+    relay::Relay,
     story::*,
 };
 
@@ -30,16 +31,40 @@ pub struct Rig {
 
 impl Rig {
     pub fn start() -> Self {
-        let rig = Self::with("recorder.linesOnly=false");
-        eventually("PodExits are served", || rig.cluster.admin.get(RECORDS).is_ok());
-        rig
+        Self::with("recorder.linesOnly=false")
     }
 
     pub fn with(value: &str) -> Self {
-        let cluster = ControlPlane::start();
+        Self::on(ControlPlane::start(), value)
+    }
+
+    pub fn on(cluster: ControlPlane, value: &str) -> Self {
         let alone = "--set=createNamespace=true,recorder.enabled=true,webhooks.mutating=false,webhooks.validating=false";
         let kubeconfig = cluster.install_for(&render(&[alone, "--set", value]), "pod-status-guard-recorder");
+        eventually("PodExits are served", || {
+            value.contains("linesOnly=true") || cluster.admin.get(RECORDS).is_ok()
+        });
         Self { cluster, kubeconfig }
+    }
+
+    /// Sends the calls of recorders that start after this through a relay.
+    pub fn relay(&self, stall_after: u64) -> Relay {
+        let target = self.cluster.admin.url.trim_start_matches("https://");
+        let (relay, config) =
+            (Relay::start(target, stall_after), std::fs::read_to_string(&self.kubeconfig).unwrap());
+        std::fs::write(&self.kubeconfig, config.replace(target, &relay.address)).unwrap();
+        relay
+    }
+
+    /// Has a recorder miss what `meanwhile` does, so that it has to list again.
+    pub fn in_a_gap(&mut self, recorder: &Guard, meanwhile: impl FnOnce(&Self)) {
+        recorder.process.signal("STOP");
+        self.cluster.restart_api_server();
+        meanwhile(self);
+        finish(&self.cluster.admin, "zz-marker-of-a-gap", &never());
+        self.cluster.restart_api_server();
+        recorder.process.signal("CONT");
+        self.flush(recorder);
     }
 
     pub fn recorder(&self, args: &[&str]) -> Guard {
@@ -111,7 +136,7 @@ pub fn in_parallel(numbers: std::ops::Range<usize>, work: impl Fn(usize) + Sync)
 
 pub fn lines(recorder: &Guard) -> Vec<Value> {
     let mut lines = json_lines(&recorder.process.stdout());
-    lines.retain(|line| !line["spec"]["pod"]["name"].as_str().unwrap().starts_with("zz-marker"));
+    lines.retain(|line| !line.to_string().contains("zz-marker"));
     lines
 }
 
@@ -286,16 +311,4 @@ fn lines_alone_need_no_custom_resource() {
     assert_eq!(said, [r#""Deleted" 143"#, r#""Error" 3"#]);
     recorder.process.signal("TERM");
     assert_eq!(recorder.process.wait().code(), Some(0));
-}
-
-/// As version 0.1.0 stores it. Later versions must go on reading and improving this.
-#[test]
-fn a_released_record_opens_whole() {
-    let rig = Rig::start();
-    let released = rig.cluster.admin.create(&include_str!("../data/podexit-v1alpha1.json").parse().unwrap());
-    let _recorder = rig.recorder(&["--retention=100y"]);
-    let pod = json!({"metadata": released["spec"]["pod"]});
-    evicted_event(&rig.cluster.admin, &pod);
-    let improved = rig.record_of(&pod, |spec| spec["evictionEvent"].is_string());
-    assert_eq!(Pod(improved).without("/spec/evictionEvent").0["spec"], released["spec"]);
 }

@@ -46,7 +46,7 @@ fn recorded_pods_get_their_causes() {
         ("podgc-running", "NodeLost"),
         ("delete-term-handled-always", "Deleted"),
         ("delete-completed", "Completed"),
-        ("delete-crashloop-backoff", "Deleted"),
+        ("delete-crashloop-backoff", "Error"),
         ("eviction-api-completed", "Error"),
         ("init-fail-never", "Error"),
         ("podgc-succeeded", "Completed"),

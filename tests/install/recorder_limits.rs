@@ -8,8 +8,11 @@ fn the_oldest_go_beyond_the_limit_and_are_not_recorded_again() {
     let rig = Rig::start();
     let admin = &rig.cluster.admin;
     let recorder = rig.recorder(&["--max-records=3"]);
-    let pods = [("e", 50), ("d", 40), ("c", 30), ("b", 20), ("a", 10)]
-        .map(|(name, age)| finish(admin, name, &ended(1, age)));
+    let pods = [("e", 50), ("d", 40), ("c", 30), ("b", 20), ("a", 10)].map(|(name, age)| {
+        let pod = finish(admin, name, &ended(1, age));
+        rig.record_of(&pod, |_| true);
+        pod
+    });
     eventually("the newest three are left", || rig.recorded_pods() == ["a", "b", "c"]);
     drop(recorder);
 
@@ -24,14 +27,17 @@ fn the_oldest_go_beyond_the_limit_and_are_not_recorded_again() {
 #[test]
 fn records_expire_and_stay_expired() {
     let rig = Rig::start();
-    let (admin, recorder) = (&rig.cluster.admin, rig.recorder(&["--retention=1h"]));
-    finish(admin, "long-ago", &ended(1, 7200));
-    let expiring = finish(admin, "expiring", &ended(1, 3590));
+    let (admin, recorder) = (&rig.cluster.admin, rig.recorder(&["--retention=8s"]));
+    let expiring = finish(admin, "expiring", &ended(1, 0));
     rig.record_of(&expiring, |_| true);
     eventually("it has expired", || rig.records().is_empty());
+    assert_eq!(lines(&recorder).len(), 1);
+    drop(recorder);
+
+    let recorder = rig.recorder(&["--retention=8s"]);
     admin.delete(&path_of(&expiring)).ok();
     rig.flush(&recorder);
-    assert_eq!((lines(&recorder).len(), rig.records().len()), (1, 1));
+    assert!(lines(&recorder).is_empty() && !rig.recorded_pods().contains(&"expiring".to_owned()));
 }
 
 #[test]

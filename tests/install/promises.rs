@@ -1,0 +1,165 @@
+//! What has been released keeps working, and what it stored still opens. See `tests/data/released`.
+
+use serde_json::{Value, json};
+use support::{
+    api::path_of,
+    control_plane::ControlPlane,
+    guard::{Guard, json_lines, serve},
+    items,
+    manifests::{self, NAME, encode},
+    pki::Ca,
+    process::{isolated, run},
+    repository,
+    review::review,
+    story::never,
+};
+
+use crate::{
+    BINARY,
+    recorder::{Rig, evicted_event},
+};
+
+fn released(name: &str) -> String {
+    std::fs::read_to_string(repository().join("tests/data/released").join(name)).unwrap()
+}
+
+/// Everything in `old` is in `new`, which may have more.
+#[track_caller]
+fn assert_kept(old: &Value, new: &Value, path: &str) {
+    match old {
+        Value::Object(fields) => (fields.iter().filter(|(key, _)| *key != "description"))
+            .for_each(|(key, value)| assert_kept(value, &new[key], &format!("{path}.{key}"))),
+        Value::Array(list) if list.iter().all(Value::is_object) => {
+            list.iter().enumerate().for_each(|(place, item)| assert_kept(item, &new[place], path));
+        }
+        _ => assert_eq!(old, new, "{path}"),
+    }
+}
+
+#[test]
+fn released_flags_and_their_variables_are_still_there() {
+    for (command, flags) in released("flags.txt").lines().filter_map(|line| line.split_once(' ')) {
+        let help = run(isolated(BINARY).args([command, "--help"]));
+        for flag in flags.split(' ') {
+            let variable = format!("POD_STATUS_GUARD_{}=", flag[2..].to_uppercase().replace('-', "_"));
+            assert!(
+                help.split_whitespace().any(|word| word == flag) && help.contains(&variable),
+                "{command} {flag}"
+            );
+        }
+    }
+}
+
+#[test]
+fn released_metrics_keep_their_names_and_labels() {
+    let (rig, guard) = (Rig::start(), Guard::start(BINARY, &[]));
+    guard.ask("mutate", review(&never().failed(), &never()));
+    let metrics = guard.admin("metrics").1 + &rig.recorder(&[]).admin("metrics").1;
+    let without_values = |line: &str| line.split('"').step_by(2).collect::<String>().replace('=', "");
+    let series: Vec<_> = metrics.lines().map(without_values).collect();
+    for wanted in released("metrics.txt").lines() {
+        assert!(series.iter().any(|line| line.split(' ').next() == Some(wanted)), "{wanted}");
+    }
+}
+
+#[test]
+fn the_json_of_check_keeps_its_keys_and_values() {
+    let output = isolated(BINARY)
+        .current_dir(repository())
+        .args(["check", "-o", "json", "examples/failed-to-running.json"])
+        .output();
+    let lines = json_lines(&String::from_utf8(output.unwrap().stdout).unwrap());
+    assert_kept(&json!(json_lines(&released("check-output.jsonl"))), &json!(lines), "check");
+}
+
+/// Enums and required fields are compared whole, so the released recorder can read today's records too.
+#[test]
+fn the_definition_of_a_record_has_only_gained_optional_fields() {
+    let today = manifests::parse(&run(isolated(BINARY).args(["record", "--print-crd"])));
+    assert_kept(&manifests::parse(&released("podexits.yaml"))[0], &today[0], "crd");
+}
+
+#[test]
+fn a_released_record_opens_whole_and_can_gain() {
+    let rig = Rig::start();
+    let stored = rig.cluster.admin.create(&released("podexit-v1alpha1.json").parse().unwrap());
+    let _recorder = rig.recorder(&[]);
+    let pod = json!({"metadata": stored["spec"]["pod"]});
+    evicted_event(&rig.cluster.admin, &pod);
+    assert_kept(
+        &stored["spec"],
+        &rig.record_of(&pod, |spec| spec["evictionEvent"].is_string())["spec"],
+        "spec",
+    );
+}
+
+#[test]
+fn a_released_annotation_and_inferred_exit_are_understood() {
+    let said = run(isolated(BINARY).current_dir(repository()).args([
+        "why",
+        "-o",
+        "json",
+        "-f",
+        "tests/data/released/pod.json",
+    ]));
+    let wanted = json!({"exit": "Inferred", "corrections": [{"rule": "exit-inferred", "container": "app", "writer": "system:node:n1"}]});
+    assert_kept(&wanted, &json_lines(&said)[0]["spec"], "spec");
+}
+
+/// The sample is made here, so that no private key is in the repository.
+#[test]
+fn a_released_ca_secret_is_used_as_it_is() {
+    let (cluster, ca) = (ControlPlane::start(), Ca::lasting("released", 3650));
+    let kubeconfig = cluster.install_for(&manifests::install_yaml(), NAME);
+    let secret = cluster.admin.create(&json!({
+        "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "pod-status-guard-ca", "namespace": NAME},
+        "data": {"ca.crt": encode(&ca.pem()), "ca.key": encode(&ca.key_pem())},
+    }));
+    manifests::registrations(&manifests::install_yaml(), "127.0.0.1:1", "")
+        .iter()
+        .for_each(|registration| drop(cluster.admin.create(registration)));
+    let guard = Guard::spawn(
+        serve(BINARY).env("KUBECONFIG", kubeconfig).arg("--tls-secret=pod-status-guard-ca"),
+        &ca.pem(),
+    );
+    guard.wait_until_ready();
+    assert_eq!(
+        guard.ask("mutate", review(&never().failed(), &never())).rules("repaired"),
+        ["phase-reverted"]
+    );
+    assert_eq!(cluster.admin.get(&path_of(&secret)).ok(), secret);
+}
+
+/// `helm upgrade --reuse-values` brings none of the new chart's defaults.
+#[test]
+fn the_released_values_work_with_todays_templates_and_bring_the_new_definition() {
+    let cluster = ControlPlane::start();
+    let chart = cluster.folder().join("chart");
+    run(std::process::Command::new("cp").arg("-r").arg(repository().join("manifests/chart")).arg(&chart));
+    std::fs::write(chart.join("values.yaml"), released("values.yaml")).unwrap();
+    let definition = chart.join("files/podexits.yaml");
+    let todays = std::fs::read_to_string(&definition).unwrap();
+    for (action, text) in [
+        (["install", "--create-namespace"], released("podexits.yaml")),
+        (["upgrade", "--reuse-values"], todays),
+    ] {
+        std::fs::write(&definition, text).unwrap();
+        run(cluster
+            .helm()
+            .args(action)
+            .arg(NAME)
+            .arg(&chart)
+            .arg("--set=recorder.enabled=true,monitoring.dashboard=true"));
+    }
+    let stored = cluster.admin.list("/apis/apiextensions.k8s.io/v1/customresourcedefinitions");
+    assert!(json!(stored).to_string().contains(".spec.detail"));
+    run(manifests::helm()
+        .args(["template", "--set=recorder.enabled=true,monitoring.alerts=true"])
+        .arg(&chart));
+    let deployments = cluster.admin.list("/apis/apps/v1/deployments");
+    assert_eq!(deployments.len(), 2);
+    for deployment in deployments {
+        let args = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]);
+        run(isolated(BINARY).args(args.iter().map(|arg| arg.as_str().unwrap())).arg("--help"));
+    }
+}

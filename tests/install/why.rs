@@ -1,0 +1,245 @@
+//! `why` against a real API server, with the rights of the `view` role.
+
+use std::{process::Command, thread};
+
+use serde_json::{Value, json};
+use support::{
+    api::path_of,
+    control_plane::ControlPlane,
+    endings, eventually,
+    guard::{json_lines, sum_of},
+    items,
+    pki::write,
+    process::{Process, isolated, run},
+    story::*,
+};
+
+use crate::{
+    BINARY,
+    recorder::{Rig, ended, finish},
+};
+
+/// No controller runs here to aggregate `view`, so the account is bound to its parts.
+fn viewer(cluster: &ControlPlane) -> String {
+    let admin = &cluster.admin;
+    admin.create(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "viewer", "namespace": "default"}}));
+    for role in admin.list("/apis/rbac.authorization.k8s.io/v1/clusterroles?labelSelector=rbac.authorization.k8s.io/aggregate-to-view=true") {
+        let role = format!("--clusterrole={}", role["metadata"]["name"].as_str().unwrap());
+        run(cluster.kubectl().args(["create", "rolebinding", &role[14..], &role, "--serviceaccount=default:viewer"]));
+    }
+    let token = admin
+        .send("POST", "/api/v1/namespaces/default/serviceaccounts/viewer/token", &json!({"spec": {}}))
+        .ok();
+    let kubeconfig = cluster.kubeconfig(token["status"]["token"].as_str().unwrap(), "default");
+    eventually("it may view", || ask(&kubeconfig, "").2.starts_with("error: there is no pod"));
+    kubeconfig
+}
+
+fn why(kubeconfig: &str, args: &str) -> Command {
+    let mut command = isolated(BINARY);
+    command.env("KUBECONFIG", kubeconfig).arg("why").args(args.split_whitespace());
+    command
+}
+
+/// The exit code, standard output and standard error.
+fn ask(kubeconfig: &str, args: &str) -> (i32, String, String) {
+    let output = why(kubeconfig, args).output().unwrap();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
+}
+
+/// Returns once it has listed the pods, and watches them.
+fn follow(cluster: &ControlPlane, kubeconfig: &str, args: &str) -> Process {
+    let lists = || {
+        sum_of(
+            cluster.admin.get("/metrics").ok().as_str().unwrap(),
+            "apiserver_request_total",
+            &["\"pods\"", "LIST"],
+        )
+    };
+    let (before, process) = (lists(), Process::spawn(&mut why(kubeconfig, args)));
+    eventually("it has listed the pods", || lists() > before);
+    process
+}
+
+fn owned_by(pod: Pod, owner: &Value) -> Pod {
+    let metadata = &owner["metadata"];
+    pod.set("/metadata/ownerReferences", json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": metadata["name"], "uid": metadata["uid"], "controller": true}]))
+}
+
+#[test]
+fn the_recorder_and_why_give_every_life_its_answer() {
+    let rig = Rig::start();
+    let (kubeconfig, recorder, lives) = (viewer(&rig.cluster), rig.recorder(&[]), endings::all());
+    let watch = follow(&rig.cluster, &kubeconfig, "--watch -o json");
+    let pods: Vec<_> = thread::scope(|scope| {
+        let plays: Vec<_> = lives.iter().map(|life| scope.spawn(|| life.play(&rig.cluster.admin))).collect();
+        plays.into_iter().map(|play| play.join().unwrap()).collect()
+    });
+    rig.flush(&recorder);
+    eventually("the watch has caught up", || watch.stdout().contains("zz-marker"));
+    let watched = json_lines(&watch.stdout());
+    for (life, pod) in lives.iter().zip(&pods) {
+        let record = rig.record_of(pod, |_| true);
+        life.assert_told_by(&record, "record");
+        assert_eq!(
+            json_lines(&ask(&kubeconfig, &format!("{} -o json", life.name)).1)[0]["spec"],
+            record["spec"]
+        );
+        // A watch does not use the records that are written while it runs.
+        life.assert_told_by(
+            watched.iter().rfind(|line| line["spec"]["pod"]["name"] == life.name).unwrap(),
+            "why --watch",
+        );
+    }
+    let wide = run(rig.cluster.kubectl().args([
+        "get",
+        "podexits",
+        "-o",
+        "wide",
+        "-l",
+        "pod-status-guard.io/pod-name=liveness-probe-kills",
+    ]));
+    let words: Vec<_> = wide.split_whitespace().collect();
+    assert!(
+        words[9..11] == ["CONTAINER", "DETAIL"] && words.ends_with(&["app", "LivenessProbeFailed"]),
+        "{wide}"
+    );
+}
+
+#[test]
+fn kubectl_explain_describes_every_field() {
+    fn assert_described(schema: &Value, path: &str) {
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            assert!(field["description"].as_str().is_some_and(|text| text.ends_with('.')), "{path}.{name}");
+            assert_described(field.get("items").unwrap_or(field), &format!("{path}.{name}"));
+        }
+    }
+    let rig = Rig::start();
+    let definition = &rig.cluster.admin.list("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")[0];
+    assert_described(&items(&definition["spec"]["versions"])[0]["schema"]["openAPIV3Schema"], "podexit");
+    eventually("kubectl explains a field", || {
+        let said = rig
+            .cluster
+            .kubectl()
+            .args(["explain", "podexit.spec.containers.runs.exitCode"])
+            .output()
+            .unwrap();
+        String::from_utf8_lossy(&said.stdout).contains("The code that it exited with.")
+    });
+}
+
+#[test]
+fn a_workload_gets_a_table_of_its_attempts_deleted_ones_too() {
+    let rig = Rig::start();
+    let (admin, kubeconfig, recorder) = (&rig.cluster.admin, viewer(&rig.cluster), rig.recorder(&[]));
+    let schedule =
+        json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "nightly", "uid": "cron"}});
+    let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "by-hand", "namespace": "default"}, "spec": {"template": {"spec": never().0["spec"]}}});
+    let job = admin.create(&owned_by(Pod(job), &schedule).0);
+    finish(admin, "unrelated", &ended(9, 0));
+    rig.flush(&recorder);
+    let first = finish(admin, "try-1", &owned_by(never().failed().app(exit(137).reason("OOMKilled")), &job));
+    admin.delete(&path_of(&first)).ok();
+    finish(admin, "try-2", &owned_by(ended(3, 0), &job));
+    finish(admin, "try-3", &owned_by(never().app(running()), &job));
+    rig.flush(&recorder);
+
+    for target in ["cronjob/nightly", "job.batch/by-hand"] {
+        let (code, table, warnings) = ask(&kubeconfig, target);
+        let rows: Vec<_> =
+            table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+        assert_eq!(
+            (code, &*rows[0], rows.len(), &*warnings),
+            (0, "3 pods: 1 Error, 1 OutOfMemory, 1 not ended.", 6, ""),
+            "{table}"
+        );
+        assert!(
+            rows.iter().any(|row| row.starts_with("try-1 Failed OutOfMemory 137 (SIGKILL) app")
+                && row.ends_with("(deleted)")),
+            "{table}"
+        );
+    }
+    let query = "pod-status-guard.io/workload-name=nightly,pod-status-guard.io/result=Failed";
+    assert_eq!(
+        run(rig.cluster.kubectl().args(["get", "podexits", "-o", "name", "-l", query])).lines().count(),
+        2
+    );
+}
+
+#[test]
+fn wait_exits_with_the_works_code_also_beside_a_helper() {
+    let cluster = ControlPlane::start();
+    let (admin, kubeconfig) = (&cluster.admin, viewer(&cluster));
+    let task = |entry| {
+        never().annotate("pod-status-guard.io/main-container", "app").app(entry).container("proxy", running())
+    };
+    for (name, next, code) in [
+        ("fails", task(exit(7)), 7),
+        ("succeeds", task(exit(0)), 0),
+        ("lost", task(placeholder()).failed().container("proxy", placeholder()), 121),
+        ("evicted", task(exit(143)).failed().container("proxy", exit(143)).because("Evicted"), 122),
+    ] {
+        let pod = finish(admin, name, &task(running()));
+        assert_eq!(ask(&kubeconfig, &format!("{name} --exit-code")).0, 123);
+        let mut waiting = follow(&cluster, &kubeconfig, &format!("{name} --wait --exit-code"));
+        admin.write_status(&pod, &next.0["status"], "").ok();
+        assert_eq!(waiting.wait().code(), Some(code), "{}", waiting.stdout());
+    }
+
+    let job = admin.create(&json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "job", "namespace": "default"}, "spec": {"template": {"spec": never().0["spec"]}}}));
+    finish(admin, "job-1", &owned_by(ended(5, 0), &job));
+    assert_eq!(ask(&kubeconfig, "job/job --wait --timeout=2s --exit-code").0, 124, "the Job will try again");
+    let mut waiting = follow(&cluster, &kubeconfig, "job/job --wait --exit-code");
+    let conditions = ["FailureTarget", "Failed"]
+        .map(|kind| json!({"type": kind, "status": "True", "reason": "BackoffLimitExceeded"}));
+    admin
+        .send(
+            "PATCH",
+            &format!("{}/status", path_of(&job)),
+            &json!({"status": {"startTime": job["metadata"]["creationTimestamp"], "conditions": conditions}}),
+        )
+        .ok();
+    assert_eq!(waiting.wait().code(), Some(5));
+}
+
+#[test]
+fn it_finds_its_cluster_as_kubectl_does_and_each_failure_has_its_own_message() {
+    let cluster = ControlPlane::start();
+    let kubeconfig = viewer(&cluster);
+    finish(&cluster.admin, "mine", &ended(3, 0));
+    let answer = "Pod default/mine failed: container app exited with code 3.\n";
+
+    let mut config: Value = std::fs::read_to_string(&kubeconfig).unwrap().parse().unwrap();
+    let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": config["users"][0]["user"]});
+    config["users"][0]["user"] = json!({"exec": {"apiVersion": credential["apiVersion"], "command": "echo", "args": [credential.to_string()], "interactiveMode": "Never"}});
+    config["current-context"] = "another".into();
+    let with_plugin = write(cluster.folder(), "with-plugin", config.to_string());
+    assert!(
+        ask("/nonexistent", &format!("mine --kubeconfig {with_plugin} --context test")).1.starts_with(answer)
+    );
+    std::os::unix::fs::symlink(BINARY, cluster.folder().join("kubectl-why")).unwrap();
+    assert!(
+        run(cluster.kubectl().env("PATH", cluster.folder()).args(["why", "pod/mine"])).starts_with(answer)
+    );
+
+    let closed = std::fs::read_to_string(&kubeconfig)
+        .unwrap()
+        .replace(&cluster.admin.url, &format!("https://127.0.0.1:{}", support::process::free_port()));
+    for (kubeconfig, args, message) in [
+        (&*kubeconfig, "gone", "there is no pod named gone in namespace default; only the recorder"),
+        (&kubeconfig, "gone --wait", "there is no pod named gone"),
+        (&kubeconfig, "mine -n kube-system", "you may not list pods"),
+        (&kubeconfig, "-l a=(", "bad selector"),
+        (&cluster.kubeconfig("stale", "default"), "mine", "does not accept your credentials"),
+        (&write(cluster.folder(), "closed", closed), "mine", "cannot reach the API server"),
+        ("/nonexistent", "mine", "cannot find a cluster"),
+    ] {
+        let (code, _, error) = ask(kubeconfig, args);
+        assert!(code == 1 && error.contains(message), "{args}: {error}");
+        assert_eq!(ask(kubeconfig, &format!("{args} --exit-code")).0, 125);
+    }
+}
