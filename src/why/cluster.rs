@@ -1,6 +1,7 @@
 //! Asks a cluster. Only the right to list pods is needed; all else adds to the answer.
 
 use anyhow::{anyhow, bail};
+use hyper::Method;
 use indicatif::ProgressBar;
 
 use super::findings::{Announce, Findings};
@@ -71,7 +72,9 @@ pub async fn ask_cluster(
                 }
             }
             (Resource::PodExits, Seen::ListEnded) => findings.has_records = Some(true),
-            (Resource::PodExits, Seen::Failed(error)) if error.code() == Some(404) => {
+            (Resource::PodExits, Seen::Failed(error))
+                if starting.is_some() && is_not_served(api, &error).await =>
+            {
                 findings.has_records = Some(false)
             }
             (_, Seen::Failed(error)) if error.code() == Some(429) => {}
@@ -92,6 +95,13 @@ pub async fn ask_cluster(
             return Ok(());
         }
     }
+}
+
+/// Rights are checked first, so a resource that does not exist is forbidden to most people.
+async fn is_not_served(api: &ApiServer, error: &Error) -> bool {
+    let discovery = api.call(Method::GET, "/apis/pod-status-guard.io", Vec::new());
+    error.code() == Some(404)
+        || (error.code() == Some(403) && discovery.await.is_err_and(|error| error.code() == Some(404)))
 }
 
 fn explain(error: &Error) -> anyhow::Error {

@@ -24,13 +24,9 @@ const RACE: Duration = Duration::from_secs(90);
 fn rollouts_on_1_21_leave_no_pod_waiting() {
     run_in("1.21.2", &["mode=repair"], |lab| {
         let admin = &lab.cluster.admin;
-        let template = json!({"metadata": {"labels": {"app": "web"}}, "spec": pod("", "Always", &until_stopped(0)).0["spec"]});
-        let deployments = BOTH.map(|namespace| {
-            path_of(&admin.create(&json!({
-                "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web", "namespace": namespace},
-                "spec": {"replicas": 4, "selector": {"matchLabels": {"app": "web"}}, "template": template},
-            })))
-        });
+        let web = pod("web", "Always", &until_stopped(0));
+        let deployments =
+            BOTH.map(|namespace| lab.run_as(namespace, "Deployment", &web, json!({"replicas": 4})));
         for rollout in 0..=4 {
             for namespace in BOTH {
                 lab.kubectl(&[
@@ -220,12 +216,6 @@ fn a_dropped_disruption_no_longer_fails_a_job() {
 #[test]
 fn an_evicted_pod_that_exits_0_is_recorded_as_evicted() {
     run_in("1.34.3", &["recorder.enabled=true"], |lab| {
-        lab.kubectl(&[
-            "rollout",
-            "status",
-            "--namespace=pod-status-guard",
-            "deployment/pod-status-guard-recorder",
-        ]);
         let memory = json!({"limits": {"memory": "32Mi"}});
         let pods = [
             pod("backup", "Never", "exit 0"),

@@ -169,6 +169,11 @@ impl Lab {
             run(helm.args(values.iter().map(|value| format!("--set={value}"))));
         }
         self.wait_for_guard();
+        for part in
+            self.kubectl(&["get", "deployments,daemonsets", "--namespace", NAME, "-o", "name"]).lines()
+        {
+            self.kubectl(&["rollout", "status", "--namespace", NAME, part, "--timeout=240s"]);
+        }
         self.assert_doctor_passes();
     }
 
@@ -190,12 +195,14 @@ impl Lab {
     }
 
     pub fn assert_doctor_passes(&self) {
-        let kubeconfig = self.cluster.kubeconfig("admin", "default");
-        run(isolated(support::binary!()).env("KUBECONFIG", kubeconfig).args([
-            "doctor",
-            "--canary-namespace",
-            GUARDED,
-        ]));
+        run(&mut self.command(&["doctor", "--canary-namespace", GUARDED]));
+    }
+
+    /// The binary as an administrator runs it, outside the cluster.
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = isolated(support::binary!());
+        command.env("KUBECONFIG", self.cluster.kubeconfig("admin", GUARDED)).args(args);
+        command
     }
 
     pub fn kubectl(&self, args: &[&str]) -> String {

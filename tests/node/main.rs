@@ -8,6 +8,7 @@ mod faults;
 mod harmless;
 mod interrupted;
 mod lab;
+mod why;
 mod workload;
 
 const GUARDED: &str = "guarded";

@@ -1,7 +1,7 @@
 //! Pods that really run.
 
 use serde_json::{Value, json};
-use support::{eventually, items, story::Pod};
+use support::{api::path_of, eventually, items, story::Pod};
 
 use crate::lab::Lab;
 
@@ -73,6 +73,20 @@ impl Lab {
         });
         assert!(reached, "{namespace}/{name} stayed at {}", pod["status"]);
         pod
+    }
+
+    /// Creates a Job, a CronJob or a Deployment of this pod, and returns its path.
+    pub fn run_as(&self, namespace: &str, kind: &str, pod: &Pod, mut spec: Value) -> String {
+        let name = &pod.0["metadata"]["name"];
+        spec["template"] = json!({"metadata": {"labels": {"app": name}}, "spec": pod.0["spec"]});
+        match kind {
+            "Deployment" => spec["selector"] = json!({"matchLabels": {"app": name}}),
+            "CronJob" => spec = json!({"schedule": "* * * * *", "jobTemplate": {"spec": spec}}),
+            _ => {}
+        }
+        let version = if kind == "Deployment" { "apps/v1" } else { "batch/v1" };
+        let object = json!({"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": spec});
+        path_of(&self.cluster.admin.create(&object))
     }
 
     pub fn pods(&self, namespace: &str) -> Vec<Value> {
