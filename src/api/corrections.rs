@@ -45,11 +45,14 @@ pub struct Correction {
 }
 
 impl Correction {
-    /// The resend of a completed write looks like `exit-overwritten`, and must add nothing.
+    /// The resend of a completed write looks like `exit-overwritten`, and must add nothing. But the
+    /// witness can bring the true exit after the guard has closed or inferred one.
     fn covers(&self, other: &Self) -> bool {
         self.container == other.container
             && (self.rule == other.rule
-                || (self.rule.starts_with("exit-") && other.rule.starts_with("exit-")))
+                || (self.rule.starts_with("exit-")
+                    && other.rule.starts_with("exit-")
+                    && other.rule != "exit-witnessed"))
     }
 }
 

@@ -2,6 +2,7 @@
 //! Each format is versioned, and its reader passes over what it does not know.
 
 pub mod corrections;
+pub mod evidence;
 pub mod labels;
 mod pod_exit;
 mod unknown_fields;

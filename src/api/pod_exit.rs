@@ -54,7 +54,7 @@ pub struct PodExitSpec {
     /// The code of the container that decided the result. Absent if it is not known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
-    /// Whether exitCode was reported (Real), was inferred from the pod's success, or is not known.
+    /// Whether exitCode was reported (Real), was inferred from what followed, or is not known.
     pub exit: Certainty,
     /// The first finished phase that the pod had, or else its last phase.
     pub phase: String,
@@ -262,11 +262,14 @@ pub struct ContainerExit {
     pub name: String,
     /// What the container is for. The exits of sidecars and ephemeral containers do not decide a pod's phase.
     pub role: Role,
-    /// Whether exitCode was reported (Real), was inferred from the pod's success, or is not known.
+    /// Whether exitCode was reported (Real), was inferred from what followed, or is not known.
     pub exit: Certainty,
     /// Absent if it is not known. A placeholder's 137 is never shown here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
+    /// Witness if the exit was read from the container runtime, because the kubelet never reported it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
     /// The reason of the exit, or of the wait that the container ended in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -306,6 +309,9 @@ pub struct ContainerExit {
     #[serde(default, skip_serializing_if = "is_zero")]
     pub runs_not_seen: u32,
 }
+
+/// The `source` of an exit that only the witness saw.
+pub const WITNESS: &str = "Witness";
 
 /// The part that a container plays in its pod.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -2,14 +2,14 @@
 
 use super::{
     is_finished,
-    marks::{self, Effect, Meaning},
+    marks::{self, Effect, Meaning, last_second},
     phase,
     runs::{self, OOM_KILLED},
     second,
 };
 use crate::{
     api::{Cause, Certainty, ContainerExit, Mark, MarkKind, Outcome, PodExitSpec, Role, Run},
-    pod::{Phase, is_log_read_error},
+    pod::{Phase, own_part},
 };
 
 /// How long before a deletion someone may have announced it, in seconds.
@@ -17,6 +17,8 @@ const ANNOUNCEMENT_LIFE: i64 = 600;
 /// How long a kubelet may take to report an exit, in seconds. An exit that shows up later than that,
 /// and claims to be older than a deletion, has its time from a wrong clock.
 const REPORTING_DELAY: i64 = 30;
+/// How soon after a probe's last failure the kubelet stops the container, in seconds.
+const PROBE_KILL_DELAY: i64 = 3;
 
 #[derive(Clone, Copy)]
 struct Answer<'a> {
@@ -68,7 +70,7 @@ pub fn kill_of(spec: &PodExitSpec, container: &ContainerExit, run: &Run) -> Opti
     let (started_at, finished_at) = (run.started_at.clone(), run.finished_at.clone());
     let as_of_then =
         ContainerExit { restart_count: run.restart_count, started_at, finished_at, ..container.clone() };
-    Facts { spec, marks: marks::all(spec) }.kill(&as_of_then)?.1.detail
+    Facts { spec, marks: marks::all(spec) }.kill(&as_of_then).map(|(detail, _)| detail)
 }
 
 /// How many seconds the node's clock is behind, where exits dated before the pod's creation show it.
@@ -138,7 +140,7 @@ impl<'a> Facts<'a> {
 
     /// What a container's latest run says, unless it succeeded or nothing is known.
     fn failure(&self, container: &'a ContainerExit) -> Option<Answer<'a>> {
-        let kill = self.kill(container).and_then(|(_, meaning)| meaning.detail);
+        let kill = self.kill(container).map(|(detail, _)| detail);
         let (cause, detail) = match (container.exit, container.reason.as_deref()) {
             (Certainty::Real, Some(OOM_KILLED)) => (Cause::OutOfMemory, None),
             (Certainty::Real, _) if kill.is_some() => (Cause::Error, kill),
@@ -151,16 +153,27 @@ impl<'a> Facts<'a> {
         Some(Answer { cause, detail, container: Some(container) })
     }
 
-    /// The failed probe or hook for which the kubelet killed a container's latest run.
-    fn kill(&self, container: &ContainerExit) -> Option<&(Mark, &'static Meaning)> {
-        self.marks_about(container, Effect::Kills).find(|(mark, meaning)| {
-            let (first, last) = (second(&mark.time), second(&mark.last_time).or(second(&mark.time)));
+    /// The failed probe or hook for which the kubelet killed a container's latest run, and when.
+    fn kill(&self, container: &ContainerExit) -> Option<(&'static str, Option<i64>)> {
+        let is_in_run = |(mark, meaning): &&(Mark, &Meaning)| {
+            let (first, last) = (second(&mark.time), last_second(mark));
             let (start, end) = (second(&container.started_at), second(&container.finished_at));
             // The run that replaces a killed one can start in the second of that kill.
             let may_be_at_once =
                 container.restart_count == 0 || meaning.detail == Some("PostStartHookFailed");
             let is_since_start = last > start || (may_be_at_once && (last == start || last.is_none()));
             is_since_start && first.zip(end).is_none_or(|(first, end)| first <= end + 1)
+        };
+        let latest = |effect| {
+            let marks = self.marks_about(container, effect).filter(is_in_run);
+            marks
+                .map(|(mark, meaning)| (meaning.detail.unwrap_or_default(), last_second(mark)))
+                .max_by_key(|(_, time)| *time)
+        };
+        latest(Effect::Kills).or_else(|| {
+            let ((probe, failed), (_, stopped)) =
+                latest(Effect::FailsProbe).zip(latest(Effect::StopsContainer))?;
+            (-1..=PROBE_KILL_DELAY).contains(&(stopped? - failed?)).then_some((probe, stopped))
         })
     }
 
@@ -219,7 +232,9 @@ impl<'a> Facts<'a> {
                     }
                     Some(last.map_or(deleted, |last| last.min(deleted)))
                 }
-                Effect::Kills | Effect::BlocksStart => return None,
+                Effect::Kills | Effect::FailsProbe | Effect::StopsContainer | Effect::BlocksStart => {
+                    return None;
+                }
             };
             let was_watched = time.zip(deleted).is_some_and(|(time, deleted)| (deleted - time).abs() <= 1);
             let stop =
@@ -263,8 +278,7 @@ impl<'a> Facts<'a> {
 
     /// Whether a container's latest run was over, or doomed, before the stop.
     fn came_before(&self, container: &ContainerExit, stop: Stop) -> bool {
-        let killed =
-            self.kill(container).and_then(|(mark, _)| second(&mark.last_time).or(second(&mark.time)));
+        let killed = self.kill(container).and_then(|(_, time)| time);
         let doomed = killed.into_iter().chain(second(&container.finished_at)).min();
         match (container.exited_first.filter(|_| stop.was_watched), doomed.zip(stop.time)) {
             (Some(true), _) => true,
@@ -368,7 +382,7 @@ fn restore_start_errors(spec: &mut PodExitSpec) {
                 && marks::meaning(mark)
                     .is_some_and(|row| row.effect == Effect::BlocksStart && row.detail.is_none())
         };
-        if container.message.as_deref().is_none_or(is_log_read_error)
+        if container.message.as_deref().is_none_or(|message| own_part(message).is_empty())
             && let Some(error) =
                 spec.marks.iter().find(is_runtime_error).and_then(|mark| mark.message.as_deref())
         {

@@ -5,8 +5,12 @@ use serde::Deserialize;
 
 use super::{Key, NAME_LIMIT, marks, stored_text, whole_seconds};
 use crate::{
-    api::{Mark, MarkKind, labels::record_name},
-    pod::{Metadata, Text},
+    api::{
+        Mark, MarkKind,
+        evidence::{self, WitnessedExit},
+        labels::record_name,
+    },
+    pod::{Metadata, Text, real_exits_in},
 };
 
 /// The parts of an Event that matter, from either of its two APIs.
@@ -51,11 +55,8 @@ struct Source<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Clue {
     Mark(Mark),
-    /// The kubelet began to stop a container. It does not say why.
-    Stopping {
-        container: String,
-        time: Timestamp,
-    },
+    /// The witness saw an exit after the pod was gone.
+    Witnessed(Box<WitnessedExit>),
 }
 
 /// What an Event is about, and what it says of that.
@@ -84,8 +85,10 @@ impl Event<'_> {
         // Such as `spec.containers{app}`.
         let container =
             object.field_path.split(['{', '}']).nth(1).and_then(|name| stored_text(name, NAME_LIMIT));
-        let clue = if source == "kubelet" && self.message.starts_with("Stopping container") {
-            Clue::Stopping { container: container?, time: whole_seconds(times().max()?).0 }
+        let clue = if self.reason == evidence::REASON {
+            Clue::Witnessed(
+                WitnessedExit { unknown: Default::default(), ..real_exits_in(&self.message).pop()? }.into(),
+            )
         } else {
             let (time, last_time) = (times().min().map(whole_seconds), times().max().map(whole_seconds));
             let mark = Mark {
@@ -125,7 +128,9 @@ impl Clue {
             Self::Mark(mark) => {
                 [&mark.source, &mark.message, &mark.container].into_iter().flatten().map(String::len).sum()
             }
-            Self::Stopping { container, .. } => container.len(),
+            Self::Witnessed(exit) => {
+                size_of::<WitnessedExit>() + 512 + exit.container.len() + exit.message.len()
+            }
         };
         size_of::<Self>() + 64 + text
     }

@@ -2,7 +2,7 @@
 
 use super::{REASON_LIMIT, earliest, second, stored_text};
 use crate::{
-    api::{Cause, Mark, MarkKind, PodExitSpec},
+    api::{Cause, Mark, MarkKind, PodExitSpec, evidence},
     text::printable,
 };
 
@@ -25,6 +25,10 @@ pub enum Effect {
     Announces,
     /// The kubelet kills one container, for a fault of its own.
     Kills,
+    /// A probe failed. That ends a run only if the kubelet then stops the container.
+    FailsProbe,
+    /// The kubelet began to stop a container. It does not say why.
+    StopsContainer,
     /// One container, or all, cannot start.
     BlocksStart,
 }
@@ -130,6 +134,9 @@ static MEANINGS: &[Meaning] = {
         kill("Killing", "failed startup probe", "StartupProbeFailed"),
         kill("Killing", "FailedPostStartHook", "PostStartHookFailed"),
         kill("FailedPostStartHook", "", "PostStartHookFailed"),
+        // Where the kill leaves a pod nothing to run, the kubelet stops the whole pod and names no probe.
+        Meaning { effect: FailsProbe, ..kill("Unhealthy", "Liveness probe", "LivenessProbeFailed") },
+        Meaning { effect: FailsProbe, ..kill("Unhealthy", "Startup probe", "StartupProbeFailed") },
         // Images and configuration. The last row is the runtime's error, whatever it is.
         blocked(Waiting, "ErrImage*", "", IMAGE),
         blocked(Waiting, "ImagePullBackOff", "", IMAGE),
@@ -149,6 +156,7 @@ static MEANINGS: &[Meaning] = {
         blocked(KubeletEvent, "FailedMount", "\" not found", CONFIG),
         row(Waiting, "CreateContainerError", "", BlocksStart, CouldNotStart),
         row(KubeletEvent, "Failed", "", BlocksStart, CouldNotStart),
+        row(KubeletEvent, "Killing", "Stopping container", StopsContainer, Unknown),
     ]
 };
 
@@ -174,7 +182,7 @@ impl Meaning {
 /// The reasons of the pod Events that can mean something, each once.
 pub fn event_reasons() -> Vec<&'static str> {
     let events = MEANINGS.iter().filter(|row| matches!(row.place, Place::KubeletEvent | Place::AnyEvent));
-    let mut reasons: Vec<_> = events.map(|row| row.reason).collect();
+    let mut reasons: Vec<_> = events.map(|row| row.reason).chain([evidence::REASON]).collect();
     reasons.sort_unstable();
     reasons.dedup();
     reasons
@@ -274,4 +282,9 @@ pub fn drop_late(spec: &mut PodExitSpec) {
     if let Some(eviction) = spec.marks.iter().find(|mark| is_kubelet_eviction(mark)) {
         spec.eviction_event = Some(eviction.message.clone().unwrap_or_else(|| eviction.reason.clone()));
     }
+}
+
+/// When a mark was last said.
+pub fn last_second(mark: &Mark) -> Option<i64> {
+    second(&mark.last_time).or(second(&mark.time))
 }

@@ -14,6 +14,7 @@ mod runs;
 mod snapshot;
 mod terminations;
 mod tracker;
+mod witnessed;
 
 use std::sync::Arc;
 
@@ -29,7 +30,10 @@ pub use terminations::Termination;
 pub use tracker::{Presence, Tracker, TrackerOptions, Update};
 
 use crate::{
-    api::{Cause, Certainty, PodExit, PodExitSpec, Workload, labels},
+    api::{
+        Cause, Certainty, ContainerExit, PodExit, PodExitSpec, Role, Workload, evidence::WitnessedExit,
+        labels,
+    },
     pod::Phase,
     text::printable,
 };
@@ -92,6 +96,16 @@ impl Ending {
         self.is_over() || self.spec().cause != Cause::Unknown
     }
 
+    /// The work has ended, and another container runs on.
+    pub fn lingers(&self) -> bool {
+        let runs = |container: &ContainerExit| {
+            container.role == Role::Regular
+                && container.finished_at.is_none()
+                && container.exit == Certainty::Unknown
+        };
+        !self.is_over() && self.work_has_ended() && self.spec().containers.iter().any(runs)
+    }
+
     /// Folds in the pod's next state. Unlike [`Self::merge`], this may rely on its being the newest.
     pub fn observe(&mut self, mut next: Self) {
         let spec = &mut self.0.spec;
@@ -136,10 +150,17 @@ impl Ending {
     pub fn observe_clue(&mut self, clue: &Clue) {
         match clue {
             Clue::Mark(mark) => marks::add(&mut self.0.spec, mark),
-            // It only helps to read a state of the pod; see `Snapshot`.
-            Clue::Stopping { .. } => return,
+            Clue::Witnessed(exit) => witnessed::apply(&mut self.0.spec, exit, witnessed::Origin::Event),
         }
         self.conclude();
+    }
+
+    /// Folds in the witness's condition. The run that it names may be known only from earlier states.
+    pub fn observe_evidence(&mut self, exits: &[WitnessedExit]) {
+        for exit in exits {
+            witnessed::apply(&mut self.0.spec, exit, witnessed::Origin::Condition);
+            self.conclude();
+        }
     }
 
     /// Folds in what is known of the Job that owns the pod.

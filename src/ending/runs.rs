@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use super::fill;
 use crate::{
     api::{Certainty, ContainerExit, LastExit, PodExitSpec, Run},
-    pod::is_log_read_error,
+    pod::own_part,
 };
 
 /// The reason that runtimes give when any process of a container was killed for lack of memory.
@@ -167,7 +167,9 @@ fn merge_same_run(known: &mut ContainerExit, other: &ContainerExit, had_finished
             let has_begun = is_anonymous(known) && !is_anonymous(other);
             other.finished_at.is_some() || (!had_finished && (has_begun || other.reason.is_some()))
         }
-        Certainty::Inferred | Certainty::Real => false,
+        // The kubelet's own account wins over the witness's.
+        Certainty::Real => known.source.is_some() && other.source.is_none(),
+        Certainty::Inferred => false,
     };
     // In an eviction, the kubelet's placeholder raises the count although nothing ran again.
     if is_anonymous(known) || !is_anonymous(other) {
@@ -181,7 +183,7 @@ fn merge_same_run(known: &mut ContainerExit, other: &ContainerExit, had_finished
             known.reason.clone_from(&other.reason);
         }
         let is_own =
-            |message: &Option<String>| message.as_deref().is_some_and(|text| !is_log_read_error(text));
+            |message: &Option<String>| message.as_deref().is_some_and(|text| !own_part(text).is_empty());
         if known.message.is_none() || (!is_own(&known.message) && is_own(&other.message)) {
             known.message.clone_from(&other.message);
         }
@@ -196,7 +198,7 @@ fn merge_same_run(known: &mut ContainerExit, other: &ContainerExit, had_finished
 fn take_exit(known: &mut ContainerExit, other: &ContainerExit) {
     (known.exit, known.exit_code, known.may_restart) = (other.exit, other.exit_code, other.may_restart);
     (known.reason, known.message) = (other.reason.clone(), other.message.clone());
-    known.finished_at.clone_from(&other.finished_at);
+    (known.finished_at, known.source) = (other.finished_at.clone(), other.source.clone());
 }
 
 /// Derives what follows from each container's runs, and keeps the list within its bound.

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     api::{
         Certainty, ContainerExit, Correction, Disruption, Mark, MarkKind, Owner, PodExit, PodExitSpec,
-        PodIdentity, Role, Run, corrections::Parsed, labels::record_name,
+        PodIdentity, Role, Run, WITNESS, corrections::Parsed, labels::record_name,
     },
     pod::{
         ConditionType, Container, ContainerKind, ContainerStatus, Exit, Phase, RestartPolicy, Restarts,
@@ -119,7 +119,21 @@ impl Snapshot<'_> {
                 status.containers(kind).iter().rev().map(|entry| (&*entry.name, entry)).collect();
             for container in pod_spec.containers(kind) {
                 let entry = entries.get(&*container.name).copied();
-                let read = read_container(kind, container, entry, restarts, status.is_finished());
+                let mut read = read_container(kind, container, entry, restarts, status.is_finished());
+                if entry.is_some_and(|entry| entry.has_made_up_success(status.phase)) {
+                    (read.exit, read.exit_code, read.reason) = (Certainty::Unknown, None, None);
+                    read.runs.pop();
+                }
+                let is_by_witness = |entry: &Correction| {
+                    entry.rule == "exit-witnessed" && entry.container.as_ref() == Some(&read.name)
+                };
+                let is_stated = status
+                    .witnessed()
+                    .iter()
+                    .any(|exit| Some(&exit.container_id) == read.container_id.as_ref());
+                if read.exit == Certainty::Real && is_stated && spec.corrections.iter().any(is_by_witness) {
+                    read.source = Some(WITNESS.to_owned());
+                }
                 if let Some(State::Waiting(waiting)) = entry.map(|entry| &entry.state) {
                     let mark = marks::new(MarkKind::Waiting, "", &waiting.reason, &waiting.message);
                     marks::add(spec, &Mark { container: Some(read.name.clone()), ..mark });
@@ -225,9 +239,13 @@ impl Snapshot<'_> {
     /// When the kubelet began to stop a regular container's latest run, going by its Events.
     fn stop_request(&self, spec: &PodExitSpec) -> Option<Timestamp> {
         let stops = self.clues.iter().filter_map(|clue| {
-            let Clue::Stopping { container, time } = clue else { return None };
-            let run =
-                spec.containers.iter().find(|run| run.name == *container && run.role == Role::Regular)?;
+            let Clue::Mark(mark) = clue else { return None };
+            marks::meaning(mark).filter(|meaning| meaning.effect == marks::Effect::StopsContainer)?;
+            let time = &mark.last_time.as_ref().or(mark.time.as_ref())?.0;
+            let run = spec
+                .containers
+                .iter()
+                .find(|run| Some(&run.name) == mark.container.as_ref() && run.role == Role::Regular)?;
             let at = Some(time.as_second());
             // The kubelet can also "stop" a container in the second in which it exits by itself.
             let was_signalled = matches!(run.exit_code, None | Some(137 | 143));

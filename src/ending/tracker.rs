@@ -137,6 +137,7 @@ impl Tracker {
         if before.is_some() {
             ending.observe(snapshot);
         }
+        ending.observe_evidence(pod.status.witnessed());
         let is_kept = before.is_some() || self.options.keep_all || has_a_past(&ending);
         // Until then a healthy pod's clues wait, which takes less room than its ending would.
         if is_kept {

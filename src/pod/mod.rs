@@ -8,7 +8,9 @@ mod status;
 pub use decode::{List, Text};
 pub use metadata::{Annotations, Metadata};
 pub use spec::{Container, ContainerKind, RestartPolicy, Restarts, Spec};
-pub use status::{Condition, ConditionType, ContainerStatus, Exit, Phase, State, Status, is_log_read_error};
+pub use status::{
+    Condition, ConditionType, ContainerStatus, Exit, Phase, State, Status, is_real, own_part, real_exits_in,
+};
 
 use serde::Deserialize;
 

@@ -1,6 +1,6 @@
 //! A pod's status.
 
-use std::fmt;
+use std::{fmt, sync::OnceLock};
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -10,7 +10,13 @@ use super::{
     ContainerKind, List, Text,
     decode::{null_as_default, time},
 };
-use crate::api::{Certainty, INFERRED_MESSAGE};
+use crate::api::{
+    Certainty, INFERRED_MESSAGE,
+    evidence::{self, Evidence, WitnessedExit},
+};
+
+/// How the message starts when kubelet 1.36 has lost an init container's exit, and takes it for 0.
+const INFERRED_BY_KUBELET: &str = "Unable to get init container status from container runtime";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -28,6 +34,8 @@ pub struct Status<'a> {
     container_statuses: List<ContainerStatus<'a>>,
     #[serde(borrow)]
     ephemeral_container_statuses: List<ContainerStatus<'a>>,
+    #[serde(skip)]
+    witnessed: OnceLock<Vec<WitnessedExit>>,
 }
 
 impl<'a> Status<'a> {
@@ -45,6 +53,18 @@ impl<'a> Status<'a> {
 
     pub fn condition(&self, kind: ConditionType) -> Option<&Condition<'a>> {
         self.conditions.iter().find(|condition| condition.kind == kind.name())
+    }
+
+    /// The real exits in the witness's condition, decoded when first asked for.
+    pub fn witnessed(&self) -> &[WitnessedExit] {
+        self.witnessed.get_or_init(|| self.evidence_message().map(real_exits_in).unwrap_or_default())
+    }
+
+    pub fn evidence_message(&self) -> Option<&str> {
+        let mut conditions = self.conditions.iter();
+        conditions
+            .find(|condition| condition.kind == evidence::CONDITION && condition.status == "True")
+            .map(|condition| &*condition.message)
     }
 
     pub fn holds(&self, kind: ConditionType) -> bool {
@@ -110,6 +130,22 @@ pub struct ContainerStatus<'a> {
     pub container_id: Text<'a>,
     #[serde(deserialize_with = "null_as_default")]
     pub restart_count: i32,
+}
+
+impl ContainerStatus<'_> {
+    /// The ID of the run that `state` is about, or nothing. A kubelet's placeholder has none.
+    pub fn run_id(&self) -> &str {
+        let of_exit = self.state.exit().map(|exit| &*exit.container_id).filter(|id| !id.is_empty());
+        of_exit.unwrap_or(&self.container_id)
+    }
+
+    /// Azure's Container Instances provider reports 0 for any container that has ended, so only the
+    /// pod's success makes that true.
+    pub fn has_made_up_success(&self, phase: Option<Phase>) -> bool {
+        self.container_id.starts_with("aci://")
+            && phase != Some(Phase::Succeeded)
+            && self.state.exit().is_some_and(|exit| exit.code == 0 && exit.reason == "Completed")
+    }
 }
 
 /// A container's `state` or `lastState`. It displays as a person would say it.
@@ -215,16 +251,8 @@ pub struct Exit<'a> {
 }
 
 impl Exit<'_> {
-    /// Kubelets and providers fill in a code where they have none. Such a placeholder is unknown.
     pub fn certainty(&self) -> Certainty {
-        match (&*self.reason, self.code) {
-            ("ContainerStatusUnknown" | "RestartingAllContainers", 137)
-            | ("Unknown", 255)
-            | ("NotFound", -137 | 0)
-            | ("Terminated", 0) => Certainty::Unknown,
-            ("Completed", 0) if self.message == INFERRED_MESSAGE => Certainty::Inferred,
-            _ => Certainty::Real,
-        }
+        certainty(&self.reason, self.code, &self.message, &self.container_id)
     }
 
     pub fn is_real(&self) -> bool {
@@ -232,11 +260,11 @@ impl Exit<'_> {
     }
 
     pub fn has_log_read_error(&self) -> bool {
-        is_log_read_error(&self.message)
+        own_part(&self.message).len() < self.message.len()
     }
 
-    pub fn has_own_message(&self) -> bool {
-        !self.message.is_empty() && !self.has_log_read_error()
+    pub fn own_message(&self) -> &str {
+        own_part(&self.message)
     }
 }
 
@@ -251,7 +279,47 @@ impl fmt::Display for Exit<'_> {
     }
 }
 
-/// Whether an exit's message says only that the kubelet could not read the container's log.
-pub fn is_log_read_error(message: &str) -> bool {
-    message.starts_with("Error on reading termination message")
+/// Kubelets, runtimes and providers fill in a code where they have none. Such a placeholder is unknown.
+fn certainty(reason: &str, code: i32, message: &str, container_id: &str) -> Certainty {
+    match (reason, code) {
+        ("ContainerStatusUnknown" | "RestartingAllContainers", 137)
+        | ("Unknown", 255)
+        | ("NotFound", -137 | 0)
+        | ("Terminated", 0) => Certainty::Unknown,
+        // CRI-O's. Under the runtimes that run on Windows, a process can really exit with -1.
+        ("Error", -1)
+            if !container_id.starts_with("containerd://") && !container_id.starts_with("docker://") =>
+        {
+            Certainty::Unknown
+        }
+        ("Completed", 0) if message == INFERRED_MESSAGE || message.starts_with(INFERRED_BY_KUBELET) => {
+            Certainty::Inferred
+        }
+        _ => Certainty::Real,
+    }
+}
+
+/// Whether the runtime knew this exit. Where it does not, it has placeholders too.
+pub fn is_real(exit: &WitnessedExit) -> bool {
+    certainty(&exit.reason, exit.exit_code, &exit.message, &exit.container_id) == Certainty::Real
+}
+
+/// The real exits in a message of the witness, or none if it cannot be used.
+pub fn real_exits_in(message: &str) -> Vec<WitnessedExit> {
+    Evidence::parse(message).into_iter().flat_map(|evidence| evidence.exits).filter(is_real).collect()
+}
+
+/// An exit's message without the kubelet's complaint that it could not read the log. Since 1.17
+/// that follows the runtime's own message, and before that it replaced it.
+pub fn own_part(message: &str) -> &str {
+    let is_complaint = |rest: &str| rest.starts_with("message") || rest.starts_with("log");
+    let mut complaints = message.match_indices("Error on reading termination ");
+    let own = complaints.find_map(|(start, words)| {
+        let before = &message[..start];
+        before
+            .strip_suffix(": ")
+            .or(before.is_empty().then_some(""))
+            .filter(|_| is_complaint(&message[start + words.len()..]))
+    });
+    own.unwrap_or(message)
 }

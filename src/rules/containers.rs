@@ -66,6 +66,19 @@ impl<'a> ContainerWrite<'_, 'a> {
         self.stored_state().exit().filter(|exit| self.pod.ending() || !self.may_restart(exit.code))
     }
 
+    /// CRI-O can forget that an init container has finished, and show that very run as running.
+    pub fn is_finished_init_run(&self) -> bool {
+        self.kind == ContainerKind::Init
+            && self.spec.restart_policy.is_none()
+            && self.both().is_some_and(|(stored, incoming)| {
+                stored.state.exit().is_some_and(|exit| exit.is_real() && exit.code == 0)
+                    && incoming.state.is_running()
+                    && !stored.container_id.is_empty()
+                    && stored.container_id == incoming.container_id
+                    && !self.is_new_run()
+            })
+    }
+
     pub fn is_older_run(&self) -> bool {
         self.both().is_some_and(|(stored, incoming)| {
             started_before(incoming, stored) && incoming.restart_count < stored.restart_count

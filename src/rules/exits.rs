@@ -7,6 +7,9 @@ use crate::{
 };
 
 pub fn violation<'a>(container: &ContainerWrite<'_, 'a>) -> Option<Finding<'a>> {
+    if container.is_finished_init_run() {
+        return stored_run(Rule::ExitOverwritten, container);
+    }
     let stored = container.final_exit()?;
     exit_dropped(container, stored)
         .or_else(|| exit_overwritten(container, stored))
@@ -62,6 +65,9 @@ fn better_exit<'a>(container: &ContainerWrite<'_, 'a>, stored: &Exit) -> Option<
 /// `exit-replaced`: another exit takes its place and says less, or says otherwise.
 fn exit_replaced<'a>(container: &ContainerWrite<'_, 'a>, stored: &Exit) -> Option<Finding<'a>> {
     let sent = container.incoming_state().exit()?;
+    if sent.is_real() && container.stored?.status.has_made_up_success(container.pod.stored.phase) {
+        return None;
+    }
     let contradicts = sent.code != stored.code
         || (stored.reason == "OOMKilled" && sent.reason != stored.reason)
         || container.is_older_run();
@@ -76,12 +82,14 @@ fn exit_replaced<'a>(container: &ContainerWrite<'_, 'a>, stored: &Exit) -> Optio
     None
 }
 
-/// `message-lost`: a real exit's message becomes empty, or the log-read error.
+/// `message-lost`: a real exit's message becomes empty, or gives way to the log-read error.
 fn message_lost<'a>(container: &ContainerWrite<'_, 'a>, stored: &Exit) -> Option<Finding<'a>> {
     let sent = container.incoming_state().exit()?;
     let same_exit = stored.is_real() && !container.is_new_run() && sent.code == stored.code;
     let position = container.position()?;
-    (same_exit && stored.has_own_message() && !sent.has_own_message()).then(|| {
+    let is_lost = (sent.message.is_empty() || sent.has_log_read_error())
+        && !sent.own_message().contains(stored.own_message());
+    (same_exit && is_lost).then(|| {
         let sent = if sent.has_log_read_error() { "the log-read error" } else { "no message" };
         let repairs = vec![Repair::StoredMessage(position)];
         Finding::restoring(Rule::MessageLost, "the exit's message", sent, repairs)

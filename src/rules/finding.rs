@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::Rule;
 use crate::{
-    api::Certainty,
+    api::{Certainty, evidence::WitnessedExit},
     pod::{ConditionType, ContainerKind, Exit},
     text::one_line,
 };
@@ -62,6 +62,8 @@ pub enum Repair<'a> {
     /// `state`, `lastState`, `containerID`, `restartCount`, `ready`, `started`, `image`, `imageID`.
     StoredRun(Position),
     StoredMessage(Position),
+    /// Sets the message of the incoming exit at this index.
+    Message(ContainerKind, usize, &'a str),
     /// Replaces the state of the incoming entry at this index, and nothing else.
     State(ContainerKind, usize, NewExit<'a>),
 }
@@ -78,6 +80,7 @@ pub struct Position {
 pub enum NewExit<'a> {
     /// The exit in the incoming `lastState`.
     Later(&'a Exit<'a>),
+    Witnessed(&'a WitnessedExit),
     Inferred {
         started_at: Option<Timestamp>,
     },
@@ -90,6 +93,7 @@ impl NewExit<'_> {
     pub fn code(self) -> i32 {
         match self {
             Self::Later(exit) => exit.code,
+            Self::Witnessed(exit) => exit.exit_code,
             Self::Inferred { .. } => 0,
             Self::Unknown { .. } => 137,
         }
@@ -97,7 +101,7 @@ impl NewExit<'_> {
 
     pub fn certainty(self) -> Certainty {
         match self {
-            Self::Later(_) => Certainty::Real,
+            Self::Later(_) | Self::Witnessed(_) => Certainty::Real,
             Self::Inferred { .. } => Certainty::Inferred,
             Self::Unknown { .. } => Certainty::Unknown,
         }
@@ -108,6 +112,7 @@ impl Display for NewExit<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
             Self::Later(exit) => exit.fmt(f),
+            Self::Witnessed(exit) => write!(f, "exit {}: {} (witnessed)", exit.exit_code, exit.reason),
             Self::Inferred { .. } => f.write_str("exit 0: Completed (inferred)"),
             Self::Unknown { .. } => f.write_str("exit unknown: ContainerStatusUnknown (137)"),
         }

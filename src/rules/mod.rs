@@ -10,12 +10,14 @@ mod finding;
 mod notes;
 mod pod_status;
 mod rule;
+mod witnessed;
 mod write;
 
 pub use finding::{Finding, NewExit, Position, Repair};
 pub use rule::{Class, Rule, RuleSet};
 
 use crate::pod::{Status, StoredPod};
+use containers::ContainerWrite;
 use write::Write;
 
 #[derive(Debug, Default)]
@@ -44,7 +46,7 @@ pub fn judge<'a>(pod: &'a StoredPod, incoming: &'a Status, enforced: RuleSet) ->
     findings.extend(pod_status::ready_after_finish(&write));
 
     containers::for_each(&write, |container| {
-        let repaired = exits::violation(container).or_else(|| completions::completion(container));
+        let repaired = repair(container);
         let note = notes::note(container, repaired.as_ref());
         gains_an_exit |= container.gains_an_exit(repaired.as_ref());
         let container = Some(container.name());
@@ -52,4 +54,17 @@ pub fn judge<'a>(pod: &'a StoredPod, incoming: &'a Status, enforced: RuleSet) ->
     });
 
     Judgement { findings, safe_to_deny: write.finished && !write.deleting, gains_an_exit }
+}
+
+/// The one violation or completion of a container.
+fn repair<'a>(container: &ContainerWrite<'_, 'a>) -> Option<Finding<'a>> {
+    let violation = exits::violation(container);
+    // The true exit is better than a stored one that is not real, and no better than one that is.
+    let restores_a_real_exit = container.stored_state().exit().is_some_and(|exit| exit.is_real())
+        && violation.as_ref().is_some_and(|finding| finding.rule != Rule::MessageLost);
+    let witnessed = witnessed::completion(container).filter(|_| !restores_a_real_exit);
+    match witnessed {
+        Some(finding) if container.pod.enforced.contains(finding.rule) => Some(finding),
+        _ => violation.or_else(|| completions::completion(container)).or(witnessed),
+    }
 }

@@ -3,13 +3,14 @@
 use super::{Finding, Rule, containers::ContainerWrite};
 use crate::{
     api::Certainty,
-    pod::{ContainerKind, State},
+    pod::{ContainerKind, Phase, State},
 };
 
 /// `repaired` is the violation or completion that the same container has.
 pub fn note<'a>(container: &ContainerWrite<'_, 'a>, repaired: Option<&Finding>) -> Option<Finding<'a>> {
     let (stored, sent) = (container.stored_state(), container.incoming_state());
     if exit_unknown(container, repaired) {
+        let sent = container.incoming.map_or("no entry".to_owned(), |_| sent.to_string());
         Some(Finding::note(Rule::ExitUnknown, stored, sent))
     } else if repaired.is_some() {
         None
@@ -22,20 +23,21 @@ pub fn note<'a>(container: &ContainerWrite<'_, 'a>, repaired: Option<&Finding>) 
     }
 }
 
-/// `exit-unknown`: on an ending pod a running container stops, and its code never arrives.
+/// `exit-unknown`: on an ending pod a running container stops or vanishes, and its code never arrives.
 fn exit_unknown(container: &ContainerWrite, repaired: Option<&Finding>) -> bool {
     let sent = container.incoming_state();
+    let pod = container.pod;
     let no_code =
         sent.is_waiting_or_empty() || sent.exit().is_some_and(|exit| exit.certainty() == Certainty::Unknown);
     let code_supplied = repaired.is_some_and(|finding| {
-        matches!(finding.rule, Rule::ExitRecovered | Rule::ExitInferred)
-            && container.pod.enforced.contains(finding.rule)
+        matches!(finding.rule, Rule::ExitWitnessed | Rule::ExitRecovered | Rule::ExitInferred)
+            && pod.enforced.contains(finding.rule)
     });
-    container.pod.ending()
-        && container.stored_state().is_running()
-        && container.incoming.is_some()
-        && no_code
-        && !code_supplied
+    let is_made_up = pod.resulting_phase() == Some(Phase::Failed)
+        && (pod.finishing || sent != container.stored_state())
+        && repaired.is_none()
+        && container.incoming.is_some_and(|entry| entry.status.has_made_up_success(Some(Phase::Failed)));
+    is_made_up || (pod.ending() && container.stored_state().is_running() && no_code && !code_supplied)
 }
 
 /// `container-reran`: a final real exit gives way to a new run. A repair never hides a new run.
@@ -52,5 +54,9 @@ fn container_reran(container: &ContainerWrite) -> bool {
 
 /// `message-masked`: the pod finishes with the log-read error in place of an exit's message.
 fn message_masked(container: &ContainerWrite) -> bool {
-    container.pod.finishing && container.incoming_state().exit().is_some_and(|exit| exit.has_log_read_error())
+    container.pod.finishing
+        && container
+            .incoming_state()
+            .exit()
+            .is_some_and(|exit| exit.has_log_read_error() && exit.own_message().is_empty())
 }

@@ -28,6 +28,7 @@ pub enum Rule {
     MessageLost,
     DisruptionDropped,
     ReadyAfterFinish,
+    ExitWitnessed,
     ExitRecovered,
     ExitInferred,
     ExitClosed,
@@ -48,7 +49,7 @@ impl Rule {
         match self {
             PhaseReverted | PhaseFlipped | ReasonLost | ExitOverwritten | ExitDropped | ExitReplaced
             | MessageLost | DisruptionDropped | ReadyAfterFinish => Class::Violation,
-            ExitRecovered | ExitInferred | ExitClosed => Class::Completion,
+            ExitWitnessed | ExitRecovered | ExitInferred | ExitClosed => Class::Completion,
             ExitUnknown | ContainerReran | MessageMasked => Class::Note,
         }
     }

@@ -65,7 +65,8 @@ impl Reporter {
                 ("action", verdict.action.name()),
                 ("writer", writer_kind(&write.writer)),
             ];
-            self.metrics.findings.get_or_create(&labels).inc();
+            // A dry run, such as `doctor`'s, repairs and denies nothing.
+            self.metrics.findings.get_or_create(&labels).inc_by((!write.dry_run).into());
             let key = repeat_key(write, verdict);
             if !self.repeats.lock().is_first(key, now) {
                 continue;
@@ -111,8 +112,9 @@ fn writer_kind(user: &str) -> &'static str {
 }
 
 fn repeat_key(write: &StatusWrite, Verdict { finding, action }: &Verdict) -> u64 {
-    // The resend of a completed write looks like `exit-overwritten`.
-    let rule = if finding.rule.class() == Class::Completion { Rule::ExitOverwritten } else { finding.rule };
+    // The resend of a completed write looks like `exit-overwritten`. A true exit that follows is news.
+    let is_completion = finding.rule.class() == Class::Completion && finding.rule != Rule::ExitWitnessed;
+    let rule = if is_completion { Rule::ExitOverwritten } else { finding.rule };
     let pod = &write.stored.metadata;
     let mut hasher = DefaultHasher::new();
     (&*pod.uid, &*pod.name, finding.container, rule, action, write.dry_run).hash(&mut hasher);

@@ -190,8 +190,10 @@ impl Findings {
         self.has_pods = true;
         self.working.remove(&key);
         self.lingering.remove(&key);
-        if !is_gone && !ending.is_over() {
-            if ending.work_has_ended() { &mut self.lingering } else { &mut self.working }.insert(key);
+        if !is_gone && ending.lingers() {
+            self.lingering.insert(key);
+        } else if !is_gone && !ending.work_has_ended() {
+            self.working.insert(key);
         }
         if ending.work_has_ended()
             && self.is_new_answer(&ending)

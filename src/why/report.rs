@@ -87,7 +87,10 @@ fn state(spec: &PodExitSpec, container: &ContainerExit) -> String {
     let has_ended = spec.ended_at.is_some() || container.finished_at.is_some();
     match (container.exit_code, container.exit) {
         (Some(code), Certainty::Inferred) => {
-            format!("exit {}, inferred from the pod's success", sentence::code(code))
+            format!("exit {}, inferred", sentence::code(code))
+        }
+        (Some(code), _) if container.source.is_some() => {
+            format!("exit {}{reason}, real, recovered by the witness", sentence::code(code))
         }
         (Some(code), _) => format!("exit {}{reason}, real", sentence::code(code)),
         (None, _) if has_ended && (container.started_at.is_some() || container.restart_count > 0) => {
@@ -205,7 +208,7 @@ fn notes(spec: &PodExitSpec) -> Vec<String> {
         (lost_exit && is_node_lost, "The exit was lost with the node, and nothing can recover it."),
         (lost_exit && !is_node_lost && !spec.marked_finished, "The real exit code is not in the API server. The guard keeps one that a later write would erase, and the witness recovers one that the kubelet never sends."),
         (has_ended && spec.cause == Cause::Unknown && !spec.marked_finished, "No Event or condition gives a reason. Events expire after an hour; the recorder keeps what they say."),
-        (any(|container| container.runs_not_seen > 0), "A pod's status holds only a container's last two runs. The recorder keeps more of them."),
+        (any(|container| container.runs_not_seen > 0), "A pod's status holds only a container's last two runs. The recorder keeps more, for when the pod has ended."),
         (some_work_is_done, "One container succeeded while another ran on. If that was the work, name it in the annotation pod-status-guard.io/main-container."),
         (spec.truncated, "Some containers, corrections or labels were left out."),
     ]

@@ -18,7 +18,7 @@ pub fn answer(ending: &Ending) -> String {
         Outcome::Interrupted => "was interrupted",
         Outcome::Unknown => "ended",
     };
-    let still_running = if ending.is_over() { "" } else { " Another container keeps the pod Running." };
+    let still_running = if ending.lingers() { " Another container keeps the pod Running." } else { "" };
     format!("{pod} {verb}: {}.{still_running}", cause(spec))
 }
 

@@ -61,7 +61,7 @@ fn cells(Attempt { ending, exists }: &Attempt) -> [String; HEADINGS.len()] {
     };
     let state = match (exists, ending.is_over()) {
         (false, _) => " (deleted)",
-        (true, false) if ending.work_has_ended() => "(still Running)",
+        (true, false) if ending.lingers() => "(still Running)",
         (true, false) => &format!("({})", spec.phase),
         (true, true) => "",
     };

@@ -42,6 +42,7 @@ fn it_passes_in_each_mode_in_a_restricted_namespace() {
         let guard = Guard::start(BINARY, &["--mode", mode]);
         cluster.guard_with(&guard);
         assert_doctor(&cluster, &["--canary-namespace=strict"], 0, says);
+        assert_eq!(guard.metric("findings_total", &[]), 0.0, "a dry run is no repair");
     }
 }
 

@@ -35,6 +35,16 @@ fn completions_are_made() {
 }
 
 #[test]
+fn witnessed_exits_are_taken_only_for_their_own_run() {
+    run(cases::witnessed());
+}
+
+#[test]
+fn the_ways_of_particular_runtimes_and_providers_are_understood() {
+    run(cases::upstream());
+}
+
+#[test]
 fn notes_change_nothing() {
     run(cases::notes());
 }

@@ -82,8 +82,8 @@ spec:
                       type: string
                     exit:
                       description: >-
-                        Whether exitCode was reported (Real), was inferred from the pod's success, or
-                        is not known.
+                        Whether exitCode was reported (Real), was inferred from what followed, or is
+                        not known.
                       enum:
                       - Unknown
                       - Inferred
@@ -206,6 +206,12 @@ spec:
                       format: uint32
                       minimum: 0.0
                       type: integer
+                    source:
+                      description: >-
+                        Witness if the exit was read from the container runtime, because the kubelet
+                        never reported it.
+                      nullable: true
+                      type: string
                     startedAt:
                       description: When this run started.
                       format: date-time
@@ -295,8 +301,8 @@ spec:
                 type: string
               exit:
                 description: >-
-                  Whether exitCode was reported (Real), was inferred from the pod's success, or
-                  is not known.
+                  Whether exitCode was reported (Real), was inferred from what followed, or is
+                  not known.
                 enum:
                 - Unknown
                 - Inferred

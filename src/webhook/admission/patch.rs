@@ -121,6 +121,9 @@ fn edit_entry(patch: &mut Patch, pods: &Pods, repair: Repair) -> Result<()> {
             let (stored, sent) = (pods.stored.run(kind, stored)?, pods.incoming.run(kind, incoming)?);
             patch.restore(&path, "message", stored.exit_message()?, sent.exit_message()?)
         }
+        Repair::Message(kind, index, message) => {
+            patch.add(&(path(kind, index) + "/state/terminated/message"), message)
+        }
         Repair::State(kind, index, exit) => {
             let path = path(kind, index) + "/state";
             let sent = pods.incoming.run(kind, index)?;
@@ -129,10 +132,21 @@ fn edit_entry(patch: &mut Patch, pods: &Pods, repair: Repair) -> Result<()> {
                 reason,
                 message,
                 started_at,
+                finished_at: None,
+                container_id: "",
             };
             match exit {
                 NewExit::Later(_) => {
                     patch.add(&path, State { terminated: verbatim::exit_in(sent.last_state)? })
+                }
+                NewExit::Witnessed(exit) => {
+                    let (finished_at, container_id) = (exit.finished_at, &*exit.container_id);
+                    let terminated = MadeExit {
+                        finished_at,
+                        container_id,
+                        ..made(&exit.reason, &exit.message, exit.started_at)
+                    };
+                    patch.add(&path, State { terminated })
                 }
                 NewExit::Inferred { started_at } => {
                     patch.add(&path, State { terminated: made("Completed", INFERRED_MESSAGE, started_at) })
@@ -154,12 +168,18 @@ struct State<Exit> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct MadeExit {
+struct MadeExit<'a> {
     exit_code: i32,
-    reason: &'static str,
-    message: &'static str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    reason: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    message: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     started_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    finished_at: Option<Timestamp>,
+    #[serde(rename = "containerID", skip_serializing_if = "str::is_empty")]
+    container_id: &'a str,
 }
 
 /// Puts entries back in the kubelet's order: init containers as in the spec, others by name.

@@ -9,7 +9,8 @@ use crate::{
 };
 
 pub fn all() -> Vec<Life> {
-    [of_its_own_doing(), beside_a_helper(), never_started(), interrupted(), said_too_late()].concat()
+    [of_its_own_doing(), beside_a_helper(), never_started(), interrupted(), said_too_late(), witnessed()]
+        .concat()
 }
 
 fn life(name: &'static str, steps: impl Into<Vec<(i64, Step)>>, want: Value) -> Life {
@@ -56,6 +57,16 @@ fn of_its_own_doing() -> Vec<Life> {
             answer("Failed", "Error", detail, 137),
         )
     };
+    let probed = |name, stopped, detail: Option<&'static str>| {
+        let failed = (1, Event("kubelet", "Unhealthy", "Liveness probe failed: "));
+        let steps = [
+            starts(),
+            failed,
+            (stopped, Event("kubelet", "Killing", "Stopping container app")),
+            fails(stopped + 1, 9),
+        ];
+        life(name, steps, answer("Failed", "Error", detail, 9))
+    };
     let setup = |pod: Pod, entry| Status(pod.init("setup", entry).app(waiting("PodInitializing")));
     let of_a_job = |pod: Pod| {
         pod.set(
@@ -76,6 +87,8 @@ fn of_its_own_doing() -> Vec<Life> {
         ),
         killed("startup-probe-kills", "Killing", "Container app failed startup probe", "StartupProbeFailed"),
         killed("post-start-hook-fails", "FailedPostStartHook", "PostStartHook failed", "PostStartHookFailed"),
+        probed("probe-kills-the-only-container", 1, Some("LivenessProbeFailed")),
+        probed("probe-failed-long-before", 4, None),
         life(
             "init-out-of-memory-exit-0",
             [
@@ -285,6 +298,11 @@ fn interrupted() -> Vec<Life> {
             never().failed().because("NotFound").app(ran(0, 1, -137).reason("NotFound")),
             node_lost(None, None),
         ),
+        ends_as(
+            "container-instances-fails-with-0",
+            never().failed().app(ran(0, 1, 0).set("/containerID", "aci://1")),
+            answer("Unknown", "Unknown", None, None),
+        ),
         life(
             "virtual-kubelet-deletes-pod",
             [
@@ -362,5 +380,47 @@ fn said_too_late() -> Vec<Life> {
         ),
         after_success("restarted-kubelet-adds-deadline", Status(done().because("DeadlineExceeded"))),
         after_success("drain-meets-finished-pod", Event("karpenter", "Evicted", "Evicted pod")),
+    ]
+}
+
+/// With no guard, so that the pod's own status never shows the exit.
+fn witnessed() -> Vec<Life> {
+    const EXIT: &str = r#"{"v":1,"exits":[{"container":"app","containerID":"containerd://1","exitCode":9,"reason":"Error"}]}"#;
+    let runs = |id| never().app(up(0).set("/containerID", id));
+    let by_witness = |cause| with(answer("Interrupted", cause, None, 9), "containers/0/source", "Witness");
+    let force_deleted = |name, id, want| {
+        life(
+            name,
+            [(0, Status(runs(id))), (1, Delete(0)), (2, Event("witness", "ExitWitnessed", EXIT))],
+            want,
+        )
+    };
+    let stated = || Status(runs("containerd://1").with_evidence(EXIT));
+    let evicted = |entry| Status(never().failed().because("Evicted").app(entry).with_evidence(EXIT));
+    vec![
+        force_deleted("force-deleted-and-witnessed", "containerd://1", by_witness("Deleted")),
+        force_deleted(
+            "event-about-another-container",
+            "containerd://2",
+            answer("Interrupted", "Deleted", None, None),
+        ),
+        life(
+            "evicted-and-witnessed",
+            [
+                (0, Status(runs("containerd://1"))),
+                (1, stated()),
+                (2, evicted(placeholder().set("/restartCount", 1))),
+            ],
+            by_witness("Evicted"),
+        ),
+        life(
+            "kubelet-reports-after-the-witness",
+            [
+                (0, Status(runs("containerd://1"))),
+                (1, stated()),
+                (2, evicted(ran(0, 1, 9).set("/containerID", "containerd://1"))),
+            ],
+            with(answer("Interrupted", "Evicted", None, 9), "containers/0/source", Value::Null),
+        ),
     ]
 }

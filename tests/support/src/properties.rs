@@ -14,7 +14,7 @@ const LISTS: [(&str, &str); 3] = [
 ];
 const RUN: [&str; 8] =
     ["state", "lastState", "containerID", "restartCount", "ready", "started", "image", "imageID"];
-const COMPLETIONS: [&str; 3] = ["exit-recovered", "exit-inferred", "exit-closed"];
+const COMPLETIONS: [&str; 4] = ["exit-witnessed", "exit-recovered", "exit-inferred", "exit-closed"];
 
 /// `ask` sends a review to `mutate` or `validate`, in `repair` mode.
 pub fn check(review: &Value, ask: impl Fn(&str, &Value) -> Answer) {

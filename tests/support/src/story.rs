@@ -88,6 +88,18 @@ impl Pod {
         self
     }
 
+    /// Gives the pod the witness's condition, with one exit.
+    pub fn witnessed(self, exit: Value) -> Self {
+        self.with_evidence(&json!({"v": 1, "exits": [exit]}).to_string())
+    }
+
+    pub fn with_evidence(mut self, message: &str) -> Self {
+        let condition =
+            json!({"type": "pod-status-guard.io/ExitWitnessed", "status": "True", "message": message});
+        upsert(&mut self.0["status"]["conditions"], "type", condition);
+        self
+    }
+
     pub fn app(self, entry: Entry) -> Self {
         self.container("app", entry)
     }
@@ -156,6 +168,19 @@ pub fn placeholder() -> Entry {
 
 pub fn inferred() -> Entry {
     entry(json!({"terminated": {"exitCode": 0, "reason": "Completed", "message": INFERRED}}))
+}
+
+/// The witness's account of `app`'s `nth` run.
+pub fn evidence(nth: u8, code: i32) -> Value {
+    let mut exit = recovered(nth, code).0["state"]["terminated"].take();
+    exit["container"] = "app".into();
+    exit
+}
+
+/// The state that the guard makes of that.
+pub fn recovered(nth: u8, code: i32) -> Entry {
+    (exit(code).run(nth).set("/state/terminated/containerID", format!("containerd://run{nth}")))
+        .set("/state/terminated/finishedAt", format!("2026-01-01T00:{nth:02}:30Z"))
 }
 
 pub fn closed() -> Entry {

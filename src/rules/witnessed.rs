@@ -1,0 +1,80 @@
+//! `exit-witnessed`: the witness has stated the true exit of a run whose exit the kubelet lost.
+
+use super::{Finding, NewExit, Repair, Rule, containers::ContainerWrite};
+use crate::{
+    api::evidence::WitnessedExit,
+    pod::{ContainerStatus, Exit, own_part},
+};
+
+pub fn completion<'a>(container: &ContainerWrite<'_, 'a>) -> Option<Finding<'a>> {
+    let pod = container.pod;
+    if !pod.ending() {
+        return None;
+    }
+    // The witness's own write brings its evidence, and can be completed at once.
+    let mut evidence = pod.incoming.witnessed().iter().chain(pod.stored.witnessed());
+    let exit = evidence.find(|exit| exit.container == container.name())?;
+    match container.incoming_state().exit().filter(|sent| sent.is_real()) {
+        Some(sent) => start_error(container, sent, exit),
+        None => lost_exit(container, exit),
+    }
+}
+
+fn lost_exit<'a>(container: &ContainerWrite<'_, 'a>, exit: &'a WitnessedExit) -> Option<Finding<'a>> {
+    let (stored, sent) = (container.stored?.status, container.incoming?.status);
+    // By ID, and never by the restart count, which a placeholder raises although nothing ran again.
+    let is_this_run = match (sent.run_id(), stored.run_id()) {
+        ("", "") => exit.last && starts_like(stored, exit),
+        ("", id) | (id, _) => id == exit.container_id,
+    };
+    let contradicts = |known: &Exit| known.is_real() && known.code != exit.exit_code;
+    // The kubelet's own account of this run, or of a later one, wins.
+    let kubelet_knows = sent.last_state.exit().is_some_and(|own| {
+        own.is_real()
+            && (own.started_at > exit.started_at || (own.started_at == exit.started_at && contradicts(own)))
+    });
+    let applies = is_this_run
+        && starts_like(sent, exit)
+        && !sent.state.is_running()
+        && !stored
+            .state
+            .exit()
+            .is_some_and(|known| contradicts(known) && stored.run_id() == exit.container_id)
+        && !kubelet_knows;
+    // With the guard down, the API server would refuse the kubelet's next `waiting` over an exit that
+    // cannot restart. A placeholder that cannot restart either has closed that way already.
+    let could_strand = container.pod.deleting
+        && !container.may_restart(exit.exit_code)
+        && sent.state.exit().is_none_or(|placeholder| container.may_restart(placeholder.code));
+    container.ending_with(Rule::ExitWitnessed, NewExit::Witnessed(exit)).filter(|_| applies && !could_strand)
+}
+
+/// The entry gives no start, or that of the witnessed run.
+fn starts_like(entry: &ContainerStatus, exit: &WitnessedExit) -> bool {
+    entry
+        .state
+        .started_at()
+        .zip(exit.started_at)
+        .is_none_or(|(start, witnessed)| start.as_second() == witnessed.as_second())
+}
+
+/// The kubelet reports a start failure, with only its complaint about the log as the message.
+fn start_error<'a>(
+    container: &ContainerWrite<'_, 'a>,
+    sent: &Exit,
+    exit: &'a WitnessedExit,
+) -> Option<Finding<'a>> {
+    let entry = container.incoming?;
+    let stored_message =
+        container.stored_state().exit().filter(|stored| stored.is_real()).map_or("", Exit::own_message);
+    let applies = (entry.status.run_id(), sent.code) == (&exit.container_id, exit.exit_code)
+        && sent.has_log_read_error()
+        && sent.own_message().is_empty()
+        && !own_part(&exit.message).is_empty()
+        && (stored_message.is_empty() || stored_message == exit.message);
+    applies.then(|| {
+        let repairs = vec![Repair::Message(container.kind, entry.index, &exit.message)];
+        Finding::restoring(Rule::ExitWitnessed, container.stored_state(), "the log-read error", repairs)
+            .keeping("the runtime's error")
+    })
+}

@@ -1,0 +1,79 @@
+use serde_json::{Value, json};
+
+use super::{Case, case};
+use crate::story::*;
+
+fn with(mut exit: Value, field: &str, value: impl Into<Value>) -> Value {
+    exit[field] = value.into();
+    exit
+}
+
+pub fn witnessed() -> Vec<Case> {
+    let lost = || placeholder().set("/restartCount", 1);
+    let evicted =
+        |name, stored: Pod| case(name, stored.app(running())).written(|pod| pod.failed().app(lost()));
+    let ignored =
+        |name, message: String| evicted(name, never().with_evidence(&message)).finds(["exit-unknown"]);
+    let of = |version: u8, exit: Value| json!({"v": version, "exits": [exit]}).to_string();
+    let no_start = |message| exit(128).reason("StartError").message(message);
+    vec![
+        case(
+            "a rollout loses an exit that was witnessed",
+            always().deleting().app(running()).witnessed(evidence(1, 3)),
+        )
+        .written(|pod| pod.app(waiting("ContainerCreating")))
+        .finds(["exit-witnessed"])
+        .repaired(|pod| pod.app(waiting("ContainerCreating").in_state_of(recovered(1, 3)))),
+        evicted("an eviction loses an exit that was witnessed", never().witnessed(evidence(1, 3)))
+            .finds(["exit-witnessed"])
+            .repaired(|pod| pod.app(lost().in_state_of(recovered(1, 3)))),
+        case("the witness's own write corrects a stored placeholder", never().failed().app(lost()))
+            .written(|pod| pod.witnessed(with(evidence(1, 3), "last", true)))
+            .finds(["exit-witnessed"])
+            .repaired(|pod| pod.app(lost().in_state_of(recovered(1, 3)))),
+        case(
+            "a placeholder with no ID needs the witness's word that it was the last run",
+            never().failed().app(lost()),
+        )
+        .written(|pod| pod.witnessed(evidence(1, 3))),
+        case("a start failure gets the runtime's error", never().app(waiting("ContainerCreating")))
+            .written(|pod| {
+                pod.failed().app(no_start(LOG_READ_ERROR)).witnessed(with(
+                    evidence(1, 128),
+                    "message",
+                    "no such file",
+                ))
+            })
+            .finds(["exit-witnessed"])
+            .repaired(|pod| pod.app(no_start("no such file"))),
+        case(
+            "the kubelet's own exit wins over the witness's",
+            always().deleting().app(running()).witnessed(evidence(1, 3)),
+        )
+        .written(|pod| pod.app(exit(4))),
+        case(
+            "evidence hides no running container",
+            always().deleting().app(running()).witnessed(evidence(1, 3)),
+        )
+        .written(|pod| pod.app(running().run(2))),
+        case("evidence changes no live pod", always().app(running()).witnessed(evidence(1, 3)))
+            .written(|pod| pod.app(waiting("CrashLoopBackOff"))),
+        case(
+            "a witnessed exit that could strand a deletion is not stored",
+            never().deleting().app(running()).witnessed(evidence(1, 3)),
+        )
+        .written(|pod| pod.app(waiting("ContainerCreating")))
+        .finds(["exit-unknown"]),
+        evicted(
+            "an annotation is no evidence",
+            never().annotate("pod-status-guard.io/ExitWitnessed", &of(1, evidence(1, 3))),
+        )
+        .finds(["exit-unknown"]),
+        ignored("evidence for another container ID", of(1, with(evidence(2, 3), "last", true))),
+        ignored("evidence of an unknown version", of(2, evidence(1, 3))),
+        ignored("damaged evidence", of(1, evidence(1, 3))[..40].to_owned()),
+        ignored("evidence with no code", of(1, evidence(1, 3)).replace("exitCode", "code")),
+        ignored("oversized evidence", of(1, with(evidence(1, 3), "padding", "x".repeat(17_000)))),
+        ignored("evidence of a lost task", of(1, with(evidence(1, 255), "reason", "Unknown"))),
+    ]
+}
