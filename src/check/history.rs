@@ -1,77 +1,131 @@
-//! The last known state of each pod that still exists.
+//! The last known state of each pod, and what each step makes of it.
 
 use std::collections::{HashMap, VecDeque};
 
-use serde_json::Value;
+use super::{
+    output::Gap,
+    replay::replay,
+    step::{Change, Step},
+};
+use crate::pod::Object;
 
-use crate::{pod::Metadata, saved::Sighting};
-
-/// A deleted pod can be seen again: in its last watch event, or in a late line of an audit log.
-const DELETED_KEPT: usize = 256;
+/// A pod that seems to be gone can be seen again: in its last watch event, or because a finalizer
+/// holds it. These are the bytes that are kept of such pods.
+const GONE_CAPACITY: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct History {
-    pods: HashMap<String, Known>,
-    deleted: VecDeque<String>,
+    pods: HashMap<(String, String), Known>,
+    gone: VecDeque<((String, String), usize)>,
+    gone_bytes: usize,
 }
 
 struct Known {
-    json: Box<str>,
+    json: String,
     version: Option<u64>,
-    deleted: bool,
+    /// When the call ended that this state is from, if it is from an audit log.
+    logged_at: Option<i64>,
+    /// It was worked out from requests.
+    is_replayed: bool,
+    is_first: bool,
+    may_be_gone: bool,
 }
 
-pub enum Previous {
-    None,
-    Pod(Box<str>),
-    /// A newer state has already been seen.
-    Superseded,
+/// What there is to judge after a step.
+pub enum Outcome {
+    Nothing,
+    First(String),
+    /// The pod before and after.
+    Change(String, String),
+    Unjudged(Gap),
 }
 
 impl History {
-    /// Remembers this state, and returns the one before it.
-    pub fn replace(&mut self, sighting: &Sighting, metadata: &Metadata) -> serde_json::Result<Previous> {
-        let key = format!("{}/{}/{}", metadata.namespace, metadata.name, metadata.uid);
-        let version = metadata.resource_version.parse().ok();
-        let known = self.pods.get(&key);
-        if sighting.maybe_out_of_order
-            && version.is_some()
-            && known.is_some_and(|known| known.version > version)
+    pub fn clear(&mut self) {
+        *self = Self::default();
+    }
+
+    pub fn take(&mut self, step: Step) -> Outcome {
+        let (known, logged_at) = (self.pods.remove(&step.pod), step.times.map(|(ended, _)| ended));
+        let Change::Whole(json, may_be_gone) = step.change else { return self.take_request(known, step) };
+        let mut known = known.filter(|known| uid(&known.json) == uid(&json) || uid(&known.json).is_empty());
+        let began = step.times.map(|(_, began)| began);
+        let is_older = |known: &mut Known| match known.is_replayed {
+            // A call that overlapped the last write may not show it.
+            true => step.writer.is_none() && began <= known.logged_at,
+            false => step.version.is_some() && step.version < known.version,
+        };
+        if let Some(mut newer) = known.take_if(is_older) {
+            let outcome = if newer.is_replayed {
+                if is_deleting(&json) {
+                    newer.json = replay(&newer.json, &Change::Deletion).unwrap_or(newer.json);
+                }
+                Outcome::Nothing
+            } else if std::mem::take(&mut newer.is_first) {
+                Outcome::Change(json, newer.json.clone())
+            } else {
+                Outcome::Unjudged(Gap::OutOfOrder)
+            };
+            self.pods.insert(step.pod, newer);
+            return outcome;
+        }
+        if may_be_gone && !known.as_ref().is_some_and(|known| known.may_be_gone) {
+            self.forget_later(step.pod.clone(), json.len());
+        }
+        let is_first = known.is_none();
+        self.pods.insert(
+            step.pod,
+            Known {
+                json: json.clone(),
+                version: step.version,
+                logged_at,
+                is_replayed: false,
+                is_first,
+                may_be_gone,
+            },
+        );
+        known.map_or_else(|| Outcome::First(json.clone()), |known| Outcome::Change(known.json, json.clone()))
+    }
+
+    /// After a write that cannot be replayed, nothing is known of the pod until it is seen whole.
+    fn take_request(&mut self, known: Option<Known>, step: Step) -> Outcome {
+        // A pod from another kind of file may be later than the log.
+        let known = known.filter(|known| known.logged_at.is_some());
+        let replayed = known.and_then(|known| Some((replay(&known.json, &step.change)?, known)));
+        let Some((json, before)) = replayed else {
+            return match step.change {
+                Change::Unknown => Outcome::Unjudged(Gap::NoBody),
+                Change::Patch(_) | Change::Update(_) => Outcome::Unjudged(Gap::NoEarlierPod),
+                Change::Whole(..) | Change::Deletion | Change::Eviction => Outcome::Nothing,
+            };
+        };
+        let logged_at = step.times.map(|(ended, _)| ended);
+        self.pods.insert(
+            step.pod,
+            Known { json: json.clone(), logged_at, is_replayed: true, is_first: false, ..before },
+        );
+        if step.writer.is_some() { Outcome::Change(before.json, json) } else { Outcome::Nothing }
+    }
+
+    fn forget_later(&mut self, pod: (String, String), size: usize) {
+        self.gone_bytes += size;
+        self.gone.push_back((pod, size));
+        while self.gone_bytes > GONE_CAPACITY
+            && let Some((oldest, size)) = self.gone.pop_front()
         {
-            return Ok(Previous::Superseded);
+            self.gone_bytes -= size;
+            // Its name may be another pod's by now.
+            if self.pods.get(&oldest).is_some_and(|known| known.may_be_gone) {
+                self.pods.remove(&oldest);
+            }
         }
-        let was_deleted = known.is_some_and(|known| known.deleted);
-        let deleted = was_deleted || sighting.deleted || metadata.is_gone();
-        if deleted && !was_deleted {
-            self.deleted.push_back(key.clone());
-        }
-        let previous = self.pods.insert(key, Known { json: without_bulk(sighting.pod)?, version, deleted });
-        if self.deleted.len() > DELETED_KEPT
-            && let Some(oldest) = self.deleted.pop_front()
-        {
-            self.pods.remove(&oldest);
-        }
-        Ok(previous.map_or(Previous::None, |known| Previous::Pod(known.json)))
     }
 }
 
-/// Most of a pod is `managedFields`, annotations, volumes and what its containers run.
-fn without_bulk(json: &str) -> serde_json::Result<Box<str>> {
-    fn keep(object: Option<&mut Value>, is_kept: impl Fn(&str) -> bool) {
-        if let Some(Value::Object(fields)) = object {
-            fields.retain(|key, _| is_kept(key));
-        }
-    }
-    let is_list_of_containers = |key: &str| key.ends_with("ontainers");
-    let mut pod: Value = serde_json::from_str(json)?;
-    keep(pod.get_mut("metadata"), |key| !["managedFields", "ownerReferences"].contains(&key));
-    keep(pod.pointer_mut("/metadata/labels"), |key| key.starts_with("pod-status-guard.io/"));
-    keep(pod.pointer_mut("/metadata/annotations"), |key| key.ends_with("config.mirror"));
-    keep(pod.get_mut("spec"), |key| key == "restartPolicy" || is_list_of_containers(key));
-    let lists =
-        pod.get_mut("spec").and_then(Value::as_object_mut).into_iter().flat_map(|spec| spec.values_mut());
-    for container in lists.filter_map(Value::as_array_mut).flatten() {
-        keep(Some(container), |key| key == "name" || key.starts_with("restartPolicy"));
-    }
-    Ok(pod.to_string().into())
+fn uid(json: &str) -> String {
+    serde_json::from_str::<Object>(json).map(|pod| pod.metadata.uid.to_string()).unwrap_or_default()
+}
+
+fn is_deleting(json: &str) -> bool {
+    serde_json::from_str::<Object>(json).is_ok_and(|pod| pod.metadata.is_deleting())
 }

@@ -1,34 +1,41 @@
 //! What would the guard have done? The rules, applied to what users already have.
+//!
+//! Logs come newest first, or split over API servers, so each pod's steps are sorted before any is
+//! judged. Only a live watch, which is in order and has no end, is judged as it arrives.
 
 mod history;
+mod judge;
 mod output;
+mod replay;
+mod sorter;
+mod step;
 
-use std::{
-    io::{self, Read},
-    sync::Arc,
-};
+use std::io::{self, ErrorKind};
 
-use history::{History, Previous};
-use output::Found;
+use history::{History, Outcome};
+use judge::Judge;
 pub use output::{Format, Output, Place};
-use parking_lot::Mutex;
+use sorter::Sorter;
+use step::Step;
 
 use crate::{
-    api::Certainty,
-    pod::{ContainerKind, State, Status, StoredPod},
-    policy::{Action, Policy, Webhook},
-    rules::Rule,
-    saved::{self, Document, Record, Sighting},
-    text::one_line,
+    policy::Policy,
+    saved::{self, Document, Record},
     webhook::admission::{Review, Subject},
 };
 
+/// Bytes of one pod's steps that are put in the order of their versions together.
+const GROUP_LIMIT: usize = 16 << 20;
+
+/// The state of one run of `check`.
 pub struct Checker {
-    policy: Policy,
+    judge: Judge,
     history: History,
-    /// Shared, so that Ctrl-C on a live watch can still print the summary.
-    output: Arc<Mutex<Output>>,
-    complained_of_audit_level: bool,
+    waiting: Sorter<Step>,
+    is_live: bool,
+    taken: u64,
+    /// Where an audit event was first seen, and whether any was a write to a pod's status.
+    audit: Option<(Place, bool)>,
 }
 
 enum Failure {
@@ -38,154 +45,125 @@ enum Failure {
 
 impl From<serde_json::Error> for Failure {
     fn from(error: serde_json::Error) -> Self {
-        Self::Input(format!("the pod cannot be read: {error}"))
+        Self::Input(format!("the pod cannot be read: {}", saved::describe(&error)))
     }
 }
 
 impl Checker {
-    pub fn new(policy: Policy, output: Arc<Mutex<Output>>) -> Self {
-        Self { policy, history: History::default(), output, complained_of_audit_level: false }
+    /// `is_live` says that the only input is a pipe.
+    pub fn new(policy: Policy, format: Format, is_live: bool) -> Self {
+        let judge = Judge { policy, output: Output::new(format) };
+        Self {
+            judge,
+            history: History::default(),
+            waiting: Sorter::default(),
+            is_live,
+            taken: 0,
+            audit: None,
+        }
     }
 
-    /// Pods carry over from one input to the next, so a before and an after can be two files.
-    pub fn check(&mut self, file: &str, input: impl Read) -> io::Result<()> {
-        let mut is_empty = true;
-        saved::read(input, |Record { line, listed, json }| {
-            is_empty = false;
-            let place = Place { file, line: Some(line) };
-            match json.map_err(Failure::Input).and_then(|json| self.record(place, &json, listed)) {
-                Ok(()) => Ok(()),
-                // A parser counts lines from the start of what it was given.
-                Err(Failure::Input(cause)) if cause.contains(" at line ") => {
-                    self.output.lock().error(place, &format!("{cause} of this record"))
-                }
-                Err(Failure::Input(cause)) => self.output.lock().error(place, &cause),
-                Err(Failure::Output(error)) => Err(error),
-            }
-        })?;
-        if is_empty { Err(io::Error::other("there is nothing in it to check")) } else { Ok(()) }
+    pub fn output(&mut self) -> &mut Output {
+        &mut self.judge.output
     }
 
-    fn record(&mut self, place: Place, json: &[u8], listed: bool) -> Result<(), Failure> {
-        let json =
-            str::from_utf8(json).map_err(|_| Failure::Input("it is not UTF-8 or UTF-16".to_owned()))?;
-        match Document::detect(json).map_err(Failure::Input)? {
-            Document::Review => self.review(place, json)?,
-            Document::Pod(sighting) if listed && !sighting.maybe_out_of_order => {
-                self.missing_exits(place, &serde_json::from_str(sighting.pod)?)?;
+    pub fn take(&mut self, file: &str, Record { line, listed, json }: Record) -> io::Result<()> {
+        self.taken += 1;
+        let place = Place { order: self.taken, file: file.to_owned(), line: Some(line) };
+        let taken =
+            json.and_then(|json| saved::open(&json, |document| self.take_document(&place, document, listed)));
+        match taken.unwrap_or_else(|cause| Err(Failure::Input(cause))) {
+            Ok(()) => Ok(()),
+            Err(Failure::Input(cause)) => self.output().error(&place, &cause),
+            Err(Failure::Output(error)) => Err(error),
+        }
+    }
+
+    /// Judges what has waited, and prints the summary.
+    pub fn finish(&mut self) -> io::Result<()> {
+        self.output().hold();
+        let (mut group, mut size) = (Vec::<Step>::new(), 0);
+        let mut steps = std::mem::take(&mut self.waiting).sorted().peekable();
+        while let Some(step) = steps.next().transpose()? {
+            let is_last_of_pod = !matches!(steps.peek(), Some(Ok(next)) if next.pod == step.pod);
+            size += step.size();
+            group.push(step);
+            if is_last_of_pod || size > GROUP_LIMIT {
+                step::in_order(std::mem::take(&mut group)).try_for_each(|step| self.judge(step))?;
+                size = 0;
             }
-            Document::Pod(sighting) => self.sighting(place, sighting)?,
-            Document::AuditWithoutBody if !self.complained_of_audit_level => {
-                self.complained_of_audit_level = true;
-                let cause = "status writes are logged without their response; set the audit level for pods and pods/status to RequestResponse";
-                return Err(Failure::Input(cause.to_owned()));
+            if is_last_of_pod {
+                self.history.clear();
+            }
+        }
+        if let Some((place, false)) = self.audit.take() {
+            let cause = "the audit log has no write to pods/status, so none could be judged; its policy or the export's filter leaves them out";
+            self.output().error(&Place { line: None, ..place }, cause)?;
+        }
+        self.output().finish()
+    }
+
+    fn take_document(&mut self, place: &Place, document: Document, listed: bool) -> Result<(), Failure> {
+        let step = match document {
+            Document::Review(json) => return self.take_review(place, json),
+            Document::Pod { json, deleted } => Step::of_pod(json, deleted, place.clone())?,
+            Document::Audit(call) => {
+                self.audit.get_or_insert((place.clone(), false)).1 |= call.writes_status();
+                let Some(step) = Step::of_call(&call, place.clone())? else { return Ok(()) };
+                step
+            }
+            Document::OtherAudit => {
+                self.audit.get_or_insert((place.clone(), false));
+                return Ok(());
             }
             Document::Other { kind, .. } => {
                 return Err(Failure::Input(format!(
                     "it is a {kind}, not a review, a pod, a watch event or an audit event"
                 )));
             }
-            Document::AuditWithoutBody | Document::Irrelevant => return Ok(()),
-        }
-        self.output.lock().summary.records += 1;
-        Ok(())
+            Document::Irrelevant => return Ok(()),
+        };
+        self.output().summary.records += 1;
+        let size = step.size();
+        let is_watched = self.is_live && !listed && step.times.is_none();
+        if is_watched { self.judge(step) } else { self.waiting.push(step, size) }.map_err(Failure::Output)
     }
 
-    fn review(&self, place: Place, json: &str) -> Result<(), Failure> {
-        let review = Review::decode(json.as_bytes()).map_err(|error| Failure::Input(error.to_string()))?;
-        match review.subject {
+    fn take_review(&mut self, place: &Place, json: &str) -> Result<(), Failure> {
+        let within_record =
+            |cause| Failure::Input(format!("{cause} (any position counts from the start of this record)"));
+        match Review::decode(json.as_bytes()).map_err(|error| within_record(error.to_string()))?.subject {
             Subject::StatusWrite(write) => {
-                self.judge(place, &write.stored, &write.incoming.status, &write.writer)
+                self.judge
+                    .write(place, &write.stored, &write.incoming.status, &write.writer)
+                    .map_err(Failure::Output)?;
             }
-            Subject::Other => Ok(()),
-            Subject::Unreadable(cause) => Err(Failure::Input(format!("the pod cannot be read: {cause}"))),
-        }
-    }
-
-    fn sighting(&mut self, place: Place, sighting: Sighting) -> Result<(), Failure> {
-        let pod: StoredPod = serde_json::from_str(sighting.pod)?;
-        match self.history.replace(&sighting, &pod.metadata)? {
-            Previous::Superseded => Ok(()),
-            Previous::None => self.missing_exits(place, &pod),
-            Previous::Pod(stored) => {
-                let writer = sighting.writer.unwrap_or_default();
-                self.judge(place, &serde_json::from_str(&stored)?, &pod.status, &writer)
+            Subject::Other => {}
+            Subject::Unreadable(cause) => {
+                return Err(within_record(format!("the pod cannot be read: {cause}")));
             }
         }
-    }
-
-    fn judge(
-        &self,
-        place: Place,
-        stored: &StoredPod,
-        incoming: &Status,
-        writer: &str,
-    ) -> Result<(), Failure> {
-        let mut output = self.output.lock();
-        output.summary.writes += 1;
-        if self.policy.exempts(stored, writer) {
-            return Ok(());
-        }
-        for verdict in self.policy.verdicts(Webhook::Mutate, stored, incoming) {
-            let finding = &verdict.finding;
-            let found = Found {
-                place,
-                namespace: &stored.metadata.namespace,
-                pod: &stored.metadata.name,
-                container: finding.container,
-                writer: Some(writer).filter(|writer| !writer.is_empty()),
-                rule: finding.rule.name(),
-                action: match verdict.action {
-                    Action::Repaired => "repair",
-                    Action::Deferred | Action::Denied => "deny",
-                    Action::Audited | Action::Warned => "audit",
-                    Action::Noted => "note",
-                },
-                stored: &finding.stored,
-                sent: Some(&finding.sent),
-                kept: (verdict.action != Action::Noted).then_some(&finding.kept),
-            };
-            output.finding(&found).map_err(Failure::Output)?;
-        }
+        self.output().summary.records += 1;
         Ok(())
     }
 
-    /// With no earlier state to compare, all that shows is a finished pod's missing exit codes.
-    fn missing_exits(&self, place: Place, pod: &StoredPod) -> Result<(), Failure> {
-        if !pod.status.is_finished() || !self.policy.reported.contains(Rule::ExitUnknown) {
-            return Ok(());
-        }
-        let has_code = |state: &State| state.exit().is_some_and(|exit| exit.certainty() > Certainty::Unknown);
-        // After an init container fails the others never start, so they have no code to miss.
-        let mut init_states = pod.status.containers(ContainerKind::Init).iter().map(|entry| &entry.state);
-        let init_failed =
-            init_states.any(|state| state.exit().is_some_and(|exit| exit.is_real() && exit.code != 0));
-        for kind in ContainerKind::ALL {
-            for container in pod.spec.containers(kind) {
-                let entry = pod.status.containers(kind).iter().find(|entry| entry.name == container.name);
-                let stored = match entry.map(|entry| &entry.state) {
-                    Some(state) if has_code(state) => continue,
-                    Some(State::Waiting(waiting)) if init_failed && waiting.reason == "PodInitializing" => {
-                        continue;
-                    }
-                    Some(state) => one_line(state, 80),
-                    None => "no entry".to_owned(),
-                };
-                let found = Found {
-                    place,
-                    namespace: &pod.metadata.namespace,
-                    pod: &pod.metadata.name,
-                    container: Some(&container.name),
-                    writer: None,
-                    rule: Rule::ExitUnknown.name(),
-                    action: "note",
-                    stored: &stored,
-                    sent: None,
-                    kept: None,
-                };
-                self.output.lock().finding(&found).map_err(Failure::Output)?;
+    fn judge(&mut self, step: Step) -> io::Result<()> {
+        let (place, writer) = (step.place.clone(), step.writer.clone());
+        let judged = match self.history.take(step) {
+            Outcome::Nothing => Ok(()),
+            Outcome::First(pod) => self.judge.first_sight(&place, &pod),
+            Outcome::Change(before, after) => self.judge.change(&place, &before, &after, writer.as_deref()),
+            Outcome::Unjudged(gap) => {
+                self.output().unjudged(&place, gap);
+                Ok(())
             }
+        };
+        match judged {
+            // A replayed write can leave something that is no pod.
+            Err(error) if matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::UnexpectedEof) => {
+                self.output().error(&place, &format!("the pod cannot be read: {error}"))
+            }
+            judged => judged,
         }
-        Ok(())
     }
 }

@@ -1,8 +1,7 @@
 //! `check`: what would the guard have done?
 
 use std::{
-    fs::File,
-    io::{self, ErrorKind, IsTerminal},
+    io::{self, ErrorKind, IsTerminal, Read},
     path::PathBuf,
     process::ExitCode,
     sync::Arc,
@@ -10,16 +9,22 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::PolicyArgs;
+use super::{
+    PolicyArgs,
+    input::{files_in, open, progress_of_files},
+};
 use crate::{
-    check::{Checker, Format, Output, Place},
+    check::{Checker, Format, Place},
+    saved,
     service::Signals,
 };
 
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 0 clean, 1 something to repair, 2 unreadable input.")]
+#[command(
+    after_help = "Exit status: 0 clean, 1 something to repair, 2 input that could not be read or judged."
+)]
 pub struct Args {
-    /// Files to read, in order; with none, or with -, standard input
+    /// Files or directories to read, in any order; with none, or with -, standard input
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The form of the report
@@ -37,41 +42,50 @@ pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         args.files.push("-".into());
     }
     let mut signals = Signals::catch()?;
-    let output = Arc::new(Mutex::new(Output::new(args.output)));
-    let mut checker = Checker::new(args.policy.into_policy(), output.clone());
+    let files = files_in(&args.files);
+    let is_live = matches!(&files[..], [only] if !only.is_file());
+    let checker = Arc::new(Mutex::new(Checker::new(args.policy.into_policy(), args.output, is_live)));
     let reading = tokio::task::spawn_blocking({
-        let output = output.clone();
-        move || args.files.iter().try_for_each(|path| check_file(&mut checker, path, &output))
+        let checker = checker.clone();
+        move || {
+            let progress = progress_of_files(&files);
+            files.iter().try_for_each(|path| check_file(&checker, open(path, &progress)))
+        }
     });
     // A live watch ends with Ctrl-C, and deserves its summary too.
     tokio::select! {
         done = reading => drop(done?),
         _ = signals.next() => {}
     }
-    let output = output.lock();
-    let code = match output.finish() {
+    let mut checker = checker.lock();
+    let (finished, summary) = (checker.finish(), &checker.output().summary);
+    let code = match finished {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             return Ok(super::fail(&format!("cannot write the report: {error}"), 2));
         }
-        _ if output.summary.unreadable > 0 => 2,
-        _ => u8::from(output.summary.to_repair > 0),
+        _ if summary.unreadable > 0 => 2,
+        _ if summary.to_repair > 0 => 1,
+        // What could not be judged is not known to be clean.
+        _ if summary.unjudged > 0 => 2,
+        _ => 0,
     };
     Ok(ExitCode::from(code))
 }
 
 /// Fails only when nobody reads the output any more.
-fn check_file(checker: &mut Checker, path: &std::path::Path, output: &Mutex<Output>) -> io::Result<()> {
-    let is_stdin = path.as_os_str() == "-";
-    let file = if is_stdin { "stdin".into() } else { path.to_string_lossy() };
-    let checked = if is_stdin {
-        checker.check(&file, io::stdin().lock())
-    } else {
-        File::open(path).and_then(|input| checker.check(&file, input))
-    };
+fn check_file(checker: &Mutex<Checker>, (file, reader): (String, io::Result<impl Read>)) -> io::Result<()> {
+    let (place, mut is_empty) = (Place { order: 0, file, line: None }, true);
+    let checked = reader.and_then(|reader| {
+        saved::read(reader, |record| {
+            is_empty = false;
+            checker.lock().take(&place.file, record)
+        })
+    });
     match checked {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            output.lock().error(Place { file: &file, line: None }, &error.to_string())
+            checker.lock().output().error(&place, &error.to_string())
         }
+        Ok(()) if is_empty => checker.lock().output().error(&place, "there is nothing in it to check"),
         checked => checked,
     }
 }

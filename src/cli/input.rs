@@ -7,9 +7,32 @@ use std::{
 };
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use walkdir::{DirEntry, WalkDir};
 
 /// Less than this is read before anyone could wonder.
 const SLOW_BYTES: u64 = 16 << 20;
+
+/// These paths, with each directory replaced by the files under it. An empty one stays, to be refused.
+pub fn files_in(paths: &[PathBuf]) -> Vec<PathBuf> {
+    let under = |path: &PathBuf| {
+        let is_hidden =
+            |entry: &DirEntry| entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");
+        let entries = WalkDir::new(path)
+            .follow_links(true)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(|entry| !is_hidden(entry));
+        let files = entries.filter_map(|entry| match entry {
+            Ok(entry) => (!entry.file_type().is_dir()).then(|| entry.into_path()),
+            // Opening it gives the same error, in its turn.
+            Err(error) => error.path().map(Path::to_owned),
+        });
+        Some(files.collect::<Vec<_>>())
+            .filter(|files| !files.is_empty())
+            .unwrap_or_else(|| vec![path.clone()])
+    };
+    paths.iter().flat_map(under).collect()
+}
 
 /// A file, or standard input for `-`, with its name for messages.
 pub fn open(path: &Path, progress: &ProgressBar) -> (String, io::Result<Box<dyn Read>>) {

@@ -13,7 +13,7 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 
-use super::input::{open, progress_of_files, progress_of_objects};
+use super::input::{files_in, open, progress_of_files, progress_of_objects};
 use crate::{
     check::Format,
     ending::Ending,
@@ -128,7 +128,7 @@ async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
         if args.watch {
             findings.announce_with(announce);
         }
-        let paths = args.filename.clone();
+        let paths = files_in(&args.filename);
         let read = move || {
             let progress = progress_of_files(&paths);
             why::read_files(paths.iter().map(|path| open(path, &progress)), &mut findings).map(|()| findings)

@@ -3,30 +3,28 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::{AuditEvent, cloud};
 use crate::pod::Text;
 
 /// What one record of a saved file is.
 pub enum Document<'a> {
-    Review,
-    Pod(Sighting<'a>),
+    Review(&'a str),
+    /// A pod as the API server held it at one moment, and whether a watch says that it was deleted.
+    Pod {
+        json: &'a str,
+        deleted: bool,
+    },
+    /// A call about pods that the API server carried out.
+    Audit(Box<AuditEvent<'a>>),
+    /// An audit event about something else.
+    OtherAudit,
     /// An object of another kind, such as an Event, by itself or in a watch event.
     Other {
         kind: Text<'a>,
         json: &'a str,
     },
-    /// Valid, and says nothing about a pod's status.
+    /// Valid, and says nothing about a pod.
     Irrelevant,
-    /// An audit event for a status write, logged without its response.
-    AuditWithoutBody,
-}
-
-/// A pod as the API server held it at one moment.
-pub struct Sighting<'a> {
-    pub pod: &'a str,
-    pub writer: Option<Text<'a>>,
-    pub deleted: bool,
-    /// Audit logs are written as requests end, which is not always the order of the writes.
-    pub maybe_out_of_order: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -41,45 +39,55 @@ struct Fields<'a> {
     watch_event: Text<'a>,
     object: Option<&'a RawValue>,
     stage: Text<'a>,
-    verb: Text<'a>,
-    #[serde(rename = "requestURI")]
-    request_uri: Text<'a>,
-    user: Option<User<'a>>,
-    object_ref: Option<ObjectRef<'a>>,
-    response_object: Option<&'a RawValue>,
+    /// These four are the clouds'.
+    message: Option<Text<'a>>,
+    timestamp: Option<&'a RawValue>,
+    properties: Option<Properties<'a>>,
+    proto_payload: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
-struct User<'a> {
-    #[serde(borrow, default)]
-    username: Text<'a>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ObjectRef<'a> {
+struct Properties<'a> {
     #[serde(borrow)]
-    resource: Text<'a>,
-    subresource: Text<'a>,
+    log: Option<Text<'a>>,
 }
 
-impl<'a> Document<'a> {
-    pub fn detect(json: &'a str) -> Result<Self, String> {
-        let fields = fields(json)?;
-        match (&*fields.kind, fields.object) {
-            ("AdmissionReview", _) => Ok(Self::Review),
-            ("List" | "PodList" | "EventList", _) => Ok(Self::Irrelevant),
-            _ if !fields.stage.is_empty() => fields.audit_event(),
-            ("", Some(_)) if matches!(&*fields.watch_event, "BOOKMARK" | "ERROR") => Ok(Self::Irrelevant),
-            ("", Some(object)) => {
-                self::fields(object.get())?.object(object.get(), fields.watch_event == "DELETED")
-            }
-            _ => fields.object(json, false),
+/// Hands `take` what a record is, or says why it is nothing that can be read.
+pub fn open<T>(json: &[u8], take: impl FnOnce(Document) -> T) -> Result<T, String> {
+    let json = str::from_utf8(json).map_err(|_| "it is not UTF-8 or UTF-16".to_owned())?;
+    let fields: Fields = parse(json)?;
+    let is_object = !fields.kind.is_empty() || fields.involved_object.is_some();
+    let text =
+        fields.properties.as_ref().and_then(|properties| properties.log.as_ref()).or(fields.message.as_ref());
+    let unwrapped = match (text.filter(|_| !is_object), fields.proto_payload) {
+        (Some(text), _) => {
+            cloud::from_text(text, fields.timestamp.and_then(|millis| millis.get().parse().ok()))
         }
-    }
+        (None, Some(_)) => cloud::from_log_entry(json).map_err(|error| describe(&error))?,
+        (None, None) => return fields.document(json).map(take),
+    };
+    unwrapped.as_deref().map_or(Ok(Document::OtherAudit), audit_event).map(take)
+}
+
+/// A parser counts lines from the start of what it was given.
+pub fn describe(error: &serde_json::Error) -> String {
+    format!("{error}{}", if error.line() > 0 { " of this record" } else { "" })
 }
 
 impl<'a> Fields<'a> {
+    fn document(self, json: &'a str) -> Result<Document<'a>, String> {
+        match (&*self.kind, self.object) {
+            ("AdmissionReview", _) => Ok(Document::Review(json)),
+            ("List" | "PodList" | "EventList", _) => Ok(Document::Irrelevant),
+            _ if !self.stage.is_empty() => audit_event(json),
+            ("", Some(_)) if matches!(&*self.watch_event, "BOOKMARK" | "ERROR") => Ok(Document::Irrelevant),
+            ("", Some(object)) => {
+                parse::<Fields>(object.get())?.object(object.get(), self.watch_event == "DELETED")
+            }
+            _ => self.object(json, false),
+        }
+    }
+
     /// The items of a `PodList` or an `EventList` have no kind.
     fn object(self, json: &'a str, deleted: bool) -> Result<Document<'a>, String> {
         match &*self.kind {
@@ -87,33 +95,17 @@ impl<'a> Fields<'a> {
             "" if self.spec.is_none() => {
                 Err("it is not a review, a pod, a watch event for a pod or an audit event".to_owned())
             }
-            "" | "Pod" => {
-                Ok(Document::Pod(Sighting { pod: json, writer: None, deleted, maybe_out_of_order: false }))
-            }
+            "" | "Pod" => Ok(Document::Pod { json, deleted }),
             _ => Ok(Document::Other { kind: self.kind, json }),
         }
     }
-
-    fn audit_event(self) -> Result<Document<'a>, String> {
-        let target = self.object_ref.unwrap_or_default();
-        let is_dry_run = self.request_uri.contains("dryRun=");
-        if self.stage != "ResponseComplete" || target.resource != "pods" || is_dry_run {
-            return Ok(Document::Irrelevant);
-        }
-        let writes_status = target.subresource == "status" && matches!(&*self.verb, "update" | "patch");
-        Ok(match self.response_object {
-            Some(pod) if fields(pod.get())?.kind == "Pod" => Document::Pod(Sighting {
-                pod: pod.get(),
-                writer: self.user.map(|user| user.username).filter(|_| writes_status),
-                deleted: false,
-                maybe_out_of_order: true,
-            }),
-            None if writes_status => Document::AuditWithoutBody,
-            _ => Document::Irrelevant,
-        })
-    }
 }
 
-fn fields(json: &str) -> Result<Fields<'_>, String> {
-    serde_json::from_str(json).map_err(|error| format!("bad JSON: {error}"))
+fn audit_event(json: &str) -> Result<Document<'_>, String> {
+    let event: AuditEvent = parse(json)?;
+    Ok(if event.is_about_pods() { Document::Audit(event.into()) } else { Document::OtherAudit })
+}
+
+fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> {
+    serde_json::from_str(json).map_err(|error| format!("bad JSON: {}", describe(&error)))
 }

@@ -146,6 +146,9 @@ impl JsonSplitter {
     }
 }
 
+/// Kubernetes calls a list's items `items`, and the clouds' log exports have their own words.
 fn is_at_items(json: &[u8]) -> bool {
-    json.trim_ascii_end().strip_suffix(b":").is_some_and(|key| key.trim_ascii_end().ends_with(br#""items""#))
+    let keys = [r#""items""#, r#""events""#, r#""logEvents""#, r#""records""#, r#""entries""#];
+    let key = json.trim_ascii_end().strip_suffix(b":").unwrap_or_default().trim_ascii_end();
+    keys.iter().any(|wanted| key.ends_with(wanted.as_bytes()))
 }

@@ -1,6 +1,8 @@
 //! Reads what users save or pipe: JSON or YAML, single objects, streams or lists. It holds one
 //! record at a time, and cuts lists into their items.
 
+mod audit;
+mod cloud;
 mod document;
 mod json;
 mod record;
@@ -8,9 +10,11 @@ mod yaml;
 
 use std::io::{self, BufRead, BufReader, Read};
 
-pub use document::{Document, Sighting};
+pub use audit::AuditEvent;
+pub use document::{Document, describe, open};
 use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
 use json::JsonSplitter;
 pub use record::Record;
 use record::Splitter;
@@ -18,7 +22,7 @@ use yaml::YamlSplitter;
 
 /// Calls `visit` with each record as soon as it is complete, so that a live watch can be followed.
 pub fn read(input: impl Read, mut visit: impl FnMut(Record) -> io::Result<()>) -> io::Result<()> {
-    let mut input = as_utf8(input)?;
+    let mut input = as_utf8(unpacked(input)?)?;
     let mut splitter: Option<Box<dyn Splitter>> = None;
     let (mut piece, mut done) = (Vec::new(), Vec::new());
     let (mut line, mut starts_line) = (1, true);
@@ -46,13 +50,21 @@ pub fn read(input: impl Read, mut visit: impl FnMut(Record) -> io::Result<()>) -
     done.into_iter().try_for_each(visit)
 }
 
+fn unpacked<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    let mut input = BufReader::new(input);
+    match input.fill_buf()? {
+        [0x1f, 0x8b, ..] => Ok(Box::new(MultiGzDecoder::new(input))),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+            Err(io::Error::other("it is compressed with zstd; pipe it through zstdcat"))
+        }
+        _ => Ok(Box::new(input)),
+    }
+}
+
 /// PowerShell writes UTF-16. Without a byte-order mark, the zero byte of the first character shows it.
 fn as_utf8(input: impl Read) -> io::Result<impl BufRead> {
     let mut input = BufReader::new(input);
     let encoding = match input.fill_buf()? {
-        [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-            return Err(io::Error::other("it is compressed; pipe it through zcat or zstdcat"));
-        }
         [1..=127, 0, ..] => Some(UTF_16LE),
         [0, 1..=127, ..] => Some(UTF_16BE),
         _ => None,
@@ -81,6 +93,7 @@ fn is_yaml(first_line: &[u8]) -> bool {
         "object:",
         "type:",
         "request:",
+        "insertId:",
     ];
     starts.iter().any(|start| first_line.trim_ascii_start().starts_with(start.as_bytes()))
 }

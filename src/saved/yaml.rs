@@ -1,4 +1,4 @@
-//! Cuts YAML at `---`, and at the items of a list laid out as kubectl does it.
+//! Cuts YAML at `---`, and at the items of a list.
 
 use serde_json::Value;
 
@@ -9,6 +9,8 @@ pub struct YamlSplitter {
     text: Vec<u8>,
     first_line: usize,
     in_items: bool,
+    /// How far the dashes of the items are indented.
+    item_indent: Option<usize>,
     /// The fields of a list that follow its `items`, which say nothing about pods.
     in_rest_of_list: bool,
 }
@@ -22,7 +24,7 @@ impl Splitter for YamlSplitter {
             } else if piece.trim_ascii_end() == b"items:" {
                 done.push(Record { line, listed: false, json: Ok(br#"{"kind":"List"}"#.to_vec()) });
                 return *self = Self { in_items: true, ..Self::default() };
-            } else if self.in_items && piece.starts_with(b"- ") {
+            } else if self.in_items && self.starts_item(piece) {
                 self.finish(done);
             } else if self.in_items && piece.first().is_some_and(u8::is_ascii_alphabetic) {
                 self.finish(done);
@@ -49,11 +51,21 @@ impl Splitter for YamlSplitter {
     }
 }
 
+impl YamlSplitter {
+    fn starts_item(&mut self, line: &[u8]) -> bool {
+        let text = line.trim_ascii_start();
+        let is_dash = text.first() == Some(&b'-') && text.get(1).is_some_and(u8::is_ascii_whitespace);
+        is_dash && *self.item_indent.get_or_insert(line.len() - text.len()) == line.len() - text.len()
+    }
+}
+
 fn parse(text: &[u8]) -> Result<Value, String> {
     if text.len() > RECORD_LIMIT {
         return Err("it is larger than 16 MiB".to_owned());
     }
     // With YAML 1.1's booleans, a container named `y` or `no` would stop being a string.
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
-    serde_saphyr::from_slice_with_options(text, options).map_err(|error| format!("bad YAML: {error}"))
+    serde_saphyr::from_slice_with_options(text, options).map_err(|error| {
+        format!("bad YAML: {error}{}", if error.location().is_some() { " of this record" } else { "" })
+    })
 }

@@ -1,7 +1,7 @@
 //! Reads saved pods, Events, Jobs and records, in the forms that `check` reads.
 
 use std::{
-    collections::VecDeque,
+    collections::BTreeMap,
     io::{self, Read},
 };
 
@@ -22,7 +22,9 @@ const HELD_CAPACITY: usize = 32 << 20;
 
 struct Reader<'a> {
     findings: &'a mut Findings,
-    held: VecDeque<(String, Presence)>,
+    /// By version, since a log may have the newest first, and then by their place in the input.
+    held: BTreeMap<(u64, u64), (String, Presence)>,
+    count: u64,
     held_bytes: usize,
 }
 
@@ -31,13 +33,14 @@ pub fn read_files(
     inputs: impl IntoIterator<Item = (String, io::Result<impl Read>)>,
     findings: &mut Findings,
 ) -> anyhow::Result<()> {
-    let mut reader = Reader { findings, held: VecDeque::new(), held_bytes: 0 };
+    let mut reader = Reader { findings, held: BTreeMap::new(), count: 0, held_bytes: 0 };
     for (name, input) in inputs {
         let mut is_empty = true;
         let read = input.and_then(|input| {
             saved::read(input, |Record { line, json, .. }| {
                 is_empty = false;
-                let taken = json.map_err(|cause| anyhow!(cause)).and_then(|json| reader.take(&json));
+                let taken = json.and_then(|json| saved::open(&json, |document| reader.take(document)));
+                let taken = taken.unwrap_or_else(|cause| Err(anyhow!(cause)));
                 taken.map_err(|error| io::Error::other(format!("the record at line {line}: {error}")))
             })
         });
@@ -48,23 +51,21 @@ pub fn read_files(
 }
 
 impl Reader<'_> {
-    fn take(&mut self, json: &[u8]) -> anyhow::Result<()> {
-        let json = str::from_utf8(json).context("it is not UTF-8 or UTF-16")?;
+    fn take(&mut self, document: Document) -> anyhow::Result<()> {
         let now = Timestamp::now();
-        match Document::detect(json).map_err(|cause| anyhow!(cause))? {
-            Document::Pod(sighting) => {
-                let pod: StoredPod = serde_json::from_str(sighting.pod)?;
-                if self.findings.question.may_cover(&pod.metadata) {
-                    let is_gone = sighting.deleted || pod.metadata.is_gone();
-                    self.held_bytes += sighting.pod.len();
-                    self.held.push_back((
-                        sighting.pod.to_owned(),
-                        if is_gone { Presence::Removed } else { Presence::Changed },
-                    ));
-                    self.release(if self.findings.is_announcing() { 0 } else { HELD_CAPACITY })?;
+        match document {
+            Document::Pod { json, deleted } => self.hold(json, deleted)?,
+            Document::Audit(event) => match event.resulting_pod() {
+                Some(json) => self.hold(json, false)?,
+                None if event.writes_status() => {
+                    self.findings.add_caveat(
+                        "the audit log has status writes without their response, which are left out"
+                            .to_owned(),
+                    );
                 }
-            }
-            Document::Review => match Review::decode(json.as_bytes())?.subject {
+                None => {}
+            },
+            Document::Review(json) => match Review::decode(json.as_bytes())?.subject {
                 Subject::StatusWrite(write) => {
                     self.findings.take_pod(&write.stored, Presence::Changed, now);
                     self.findings.take_pod(
@@ -83,18 +84,30 @@ impl Reader<'_> {
                 // `kubectl get all` lists much else.
                 _ => {}
             },
-            Document::AuditWithoutBody => {
-                self.findings.add_caveat("the audit log has status writes without their response".to_owned())
-            }
-            Document::Irrelevant => {}
+            Document::OtherAudit | Document::Irrelevant => {}
         }
         Ok(())
+    }
+
+    fn hold(&mut self, json: &str, deleted: bool) -> serde_json::Result<()> {
+        let StoredPod { metadata, .. } = serde_json::from_str(json)?;
+        if !self.findings.question.may_cover(&metadata) {
+            return Ok(());
+        }
+        let presence = if deleted || metadata.is_gone() { Presence::Removed } else { Presence::Changed };
+        self.count += 1;
+        self.held_bytes += json.len();
+        self.held.insert(
+            (metadata.resource_version.parse().unwrap_or(0), self.count),
+            (json.to_owned(), presence),
+        );
+        self.release(if self.findings.is_announcing() { 0 } else { HELD_CAPACITY })
     }
 
     /// Folds the oldest pods, until no more than this many bytes are held.
     fn release(&mut self, limit: usize) -> serde_json::Result<()> {
         while self.held_bytes > limit
-            && let Some((json, presence)) = self.held.pop_front()
+            && let Some((_, (json, presence))) = self.held.pop_first()
         {
             self.held_bytes -= json.len();
             self.findings.take(Resource::Pods, presence, &json, Timestamp::now())?;

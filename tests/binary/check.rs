@@ -15,22 +15,22 @@ use support::{
 
 use crate::{BINARY, bad_write, healthy_write};
 
-struct Report {
-    code: i32,
-    lines: Vec<Value>,
+pub struct Report {
+    pub code: i32,
+    pub lines: Vec<Value>,
 }
 
 impl Report {
-    fn column(&self, kind: &str, field: &str) -> Value {
+    pub fn column(&self, kind: &str, field: &str) -> Value {
         self.lines.iter().filter(|line| line["type"] == kind).map(|line| line[field].clone()).collect()
     }
 
-    fn summary(&self) -> &Value {
+    pub fn summary(&self) -> &Value {
         self.lines.last().unwrap()
     }
 }
 
-fn check(files: &[&[u8]]) -> Report {
+pub fn check(files: &[&[u8]]) -> Report {
     let folder = tempfile::tempdir().unwrap();
     let paths =
         files.iter().enumerate().map(|(index, content)| write(folder.path(), &index.to_string(), content));
@@ -41,21 +41,21 @@ fn check(files: &[&[u8]]) -> Report {
     }
 }
 
-fn lines(records: impl IntoIterator<Item = Value>) -> String {
+pub fn lines(records: impl IntoIterator<Item = Value>) -> String {
     records.into_iter().map(|record| format!("{record}\n")).collect()
 }
 
-fn pretty(records: impl IntoIterator<Item = Value>) -> String {
+pub fn pretty(records: impl IntoIterator<Item = Value>) -> String {
     records.into_iter().map(|record| format!("{record:#}\n")).collect()
 }
 
 /// A pod that runs, fails and is then written as Running.
-fn life() -> [Value; 3] {
+pub fn life() -> [Value; 3] {
     let failed = never().failed().app(exit(3));
     [never().app(running()).0, failed.0.clone(), failed.phase("Running").0]
 }
 
-fn yaml(value: &Value) -> String {
+pub fn yaml(value: &Value) -> String {
     serde_saphyr::to_string(value).unwrap()
 }
 
@@ -180,7 +180,7 @@ fn an_audit_log_names_the_writer_and_may_be_out_of_order() {
 
     let report = check(&[lines(log.map(|event| Pod(event).without("/responseObject").0)).as_bytes()]);
     assert!(report.code == 2 && report.lines[0]["message"].as_str().unwrap().contains("RequestResponse"));
-    assert_eq!(report.summary()["unreadable"], 1);
+    assert_eq!(report.summary()["unjudged"], 3);
 }
 
 #[test]
@@ -251,10 +251,11 @@ fn memory_follows_the_live_pods_and_not_the_input() {
     let gone = never()
         .failed()
         .app(exit(3).message(&"x".repeat(4000)))
+        .set("/metadata/finalizers", json!(["batch.kubernetes.io/job-tracking"]))
         .set("/metadata/deletionGracePeriodSeconds", 0);
     let mut memory_after = |uids: std::ops::Range<u32>| {
         uids.for_each(|uid| {
-            pipe.write_all(lines([gone.clone().set("/metadata/uid", uid.to_string()).0]).as_bytes()).unwrap()
+            pipe.write_all(lines([gone.clone().set("/metadata/name", uid.to_string()).0]).as_bytes()).unwrap()
         });
         process.peak_memory()
     };

@@ -2,10 +2,12 @@
 
 mod bad_input;
 mod check;
+mod check_logs;
 mod load;
 mod serve;
 mod startup;
 mod tls;
+mod why;
 
 use serde_json::Value;
 use support::{guard::Guard, review::review, story::*};

@@ -91,12 +91,16 @@ fn certs_issues_for_the_given_names_and_keeps_its_ca() {
 #[test]
 fn every_flag_has_a_variable_and_is_documented() {
     let docs = fs::read_to_string(repository().join("docs/configuration.md")).unwrap();
-    for command in ["serve", "certs", "check", "doctor", "record"] {
+    for command in ["serve", "certs", "check", "doctor", "record", "why", "witness"] {
         let help = run(Command::new(BINARY).args([command, "--help"]));
-        let lines = help.lines().map(str::trim).map(|line| line.trim_start_matches("-o, "));
+        let lines = help.lines().map(str::trim).map(|line| {
+            line.split_once(", --").filter(|(short, _)| short.len() == 2).map_or(line, |_| &line[4..])
+        });
         let flags = lines.filter_map(|line| line.strip_prefix("--")?.split(' ').next());
-        for flag in flags {
+        for flag in flags.filter(|flag| *flag != "help") {
             let variable = format!("POD_STATUS_GUARD_{}=", flag.to_uppercase().replace('-', "_"));
+            // `record` has flags of these names, with other meanings.
+            let help = help.replace("_WHY_", "_");
             assert!(help.contains(&variable) && docs.contains(&format!("`--{flag}")), "{command} --{flag}");
         }
     }

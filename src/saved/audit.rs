@@ -1,0 +1,85 @@
+//! One event of the API server's audit log.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::pod::Text;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AuditEvent<'a> {
+    #[serde(borrow)]
+    stage: Text<'a>,
+    pub verb: Text<'a>,
+    #[serde(rename = "requestURI")]
+    request_uri: Text<'a>,
+    user: Option<User<'a>>,
+    impersonated_user: Option<User<'a>>,
+    pub object_ref: ObjectRef<'a>,
+    response_status: Option<ResponseStatus>,
+    request_object: Option<&'a RawValue>,
+    response_object: Option<&'a RawValue>,
+    pub request_received_timestamp: Option<Timestamp>,
+    pub stage_timestamp: Option<Timestamp>,
+}
+
+#[derive(Deserialize)]
+struct User<'a> {
+    #[serde(borrow, default)]
+    username: Text<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ObjectRef<'a> {
+    #[serde(borrow)]
+    resource: Text<'a>,
+    pub subresource: Text<'a>,
+    pub namespace: Text<'a>,
+    pub name: Text<'a>,
+}
+
+#[derive(Deserialize)]
+struct ResponseStatus {
+    #[serde(default)]
+    code: u16,
+}
+
+impl<'a> AuditEvent<'a> {
+    /// A call about pods that has ended, was no dry run and was not refused.
+    pub(super) fn is_about_pods(&self) -> bool {
+        self.stage == "ResponseComplete"
+            && self.object_ref.resource == "pods"
+            && !self.request_uri.contains("dryRun=")
+            && self.response_status.as_ref().is_none_or(|status| status.code < 300)
+    }
+
+    pub fn writes_status(&self) -> bool {
+        self.object_ref.subresource == "status" && matches!(&*self.verb, "update" | "patch")
+    }
+
+    pub fn user(&self) -> &str {
+        self.impersonated_user.as_ref().or(self.user.as_ref()).map_or("", |user| &user.username)
+    }
+
+    pub fn request(&self) -> Option<&'a str> {
+        body(self.request_object)
+    }
+
+    /// The pod as the call left it, if the log has that.
+    pub fn resulting_pod(&self) -> Option<&'a str> {
+        #[derive(Deserialize)]
+        struct Kind<'a> {
+            #[serde(borrow)]
+            kind: Text<'a>,
+        }
+        body(self.response_object)
+            .filter(|json| serde_json::from_str(json).is_ok_and(|Kind { kind }| kind == "Pod"))
+    }
+}
+
+/// AKS puts a string in the place of a body that is too large.
+fn body(json: Option<&RawValue>) -> Option<&str> {
+    json.map(RawValue::get).filter(|json| json.starts_with(['{', '[']))
+}

@@ -1,0 +1,145 @@
+//! `why -f`, which needs no cluster.
+
+use serde_json::{Value, json};
+use support::{
+    endings,
+    guard::json_lines,
+    pki::write,
+    process::{isolated, run},
+    story::*,
+};
+
+use crate::{
+    BINARY,
+    check::{lines, pretty, yaml},
+};
+
+fn why(input: &str, args: &[&str]) -> (i32, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let output = isolated(BINARY)
+        .args(["why", "-f", &write(folder.path(), "saved", input)])
+        .args(args)
+        .output()
+        .unwrap();
+    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+fn watch_of(name: &str) -> String {
+    lines(
+        endings::all()
+            .iter()
+            .find(|life| life.name == name)
+            .unwrap()
+            .imagine()
+            .into_iter()
+            .map(|(_, seen)| seen),
+    )
+}
+
+#[test]
+fn a_saved_watch_gives_every_life_its_answer_and_a_sentence() {
+    for life in endings::all() {
+        let watch = watch_of(life.name);
+        life.assert_told_by(&json_lines(&why(&watch, &["-o", "json"]).1)[0], "why -f");
+        let (code, text) = why(&watch, &[]);
+        let first = text.lines().next().unwrap();
+        assert!(
+            code == 0 && first.starts_with(&format!("Pod default/{} ", life.name)) && first.ends_with('.'),
+            "{text}"
+        );
+        println!("{first}");
+    }
+}
+
+#[test]
+fn the_answer_comes_first_and_its_evidence_below() {
+    let expected = "\
+Pod default/liveness-probe-kills failed: container app was killed because its liveness probe failed, with exit code 137 (SIGKILL).
+
+Result    Failed, Error, LivenessProbeFailed
+Node      n1
+
+Containers
+  app  exit code 137 (SIGKILL), Error, real
+
+Timeline
+  2026-01-05T10:00:00Z  the pod was created
+  2026-01-05T10:00:00Z  app started
+  2026-01-05T10:00:02Z  kubelet says Killing: Container app failed liveness probe
+  2026-01-05T10:00:04Z  app exited with code 137 (SIGKILL), Error
+";
+    assert_eq!(why(&watch_of("liveness-probe-kills"), &["--exit-code"]), (137, expected.to_owned()));
+}
+
+#[test]
+fn a_list_of_pods_and_events_is_read_as_json_or_yaml_and_so_is_its_own_output() {
+    let seen = json_lines(&watch_of("liveness-probe-kills"));
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": [seen[2]["object"], seen[1]["object"], {"kind": "Service"}]});
+    let record = why(&pretty([list.clone()]), &["-o", "json"]).1;
+    assert_eq!(record.parse::<Value>().unwrap()["spec"]["detail"], "LivenessProbeFailed");
+    assert_eq!(
+        [why(&yaml(&list), &["-o", "json"]).1, why(&record, &["-o", "json"]).1],
+        [record.clone(), record]
+    );
+}
+
+#[test]
+fn it_says_what_is_unknown_what_was_corrected_and_why_a_live_pod_restarted() {
+    let closed_by_guard = r#"{"v":1,"corrections":[{"rule":"exit-closed","container":"app","writer":"system:node:n1","sent":"waiting"}]}"#;
+    let text = why(
+        &never()
+            .failed()
+            .app(closed().started(1))
+            .annotate(support::ANNOTATION, closed_by_guard)
+            .0
+            .to_string(),
+        &[],
+    )
+    .1;
+    for said in
+        ["exit code unknown", "exit-closed of app: system:node:n1 sent waiting", "the witness recovers one"]
+    {
+        assert!(text.contains(said) && !text.contains("137"), "{text}");
+    }
+    let live = always().app(running().run(2).after(exit(137).reason("OOMKilled")));
+    let first = "Pod default/story has not ended: it is Running. Container app has restarted once, and its last run ran out of memory";
+    assert!(why(&live.0.to_string(), &[]).1.starts_with(first));
+    assert!(
+        why(&watch_of("marked-finished-and-stopped"), &[])
+            .1
+            .contains("someone marked it Failed while it was running")
+    );
+}
+
+#[test]
+fn text_from_a_pod_cannot_steer_the_terminal() {
+    let hostile = "\u{1b}]0;owned\u{7}\r\u{202e}";
+    let text = why(
+        &never().failed().because(hostile).app(exit(1).reason(hostile).message(hostile)).0.to_string(),
+        &[],
+    )
+    .1;
+    assert!(
+        text.contains("owned")
+            && text.chars().all(|each| each == '\n' || each == ' ' || each.is_ascii_graphic()),
+        "{text}"
+    );
+}
+
+#[test]
+fn bad_input_is_an_error_that_names_its_cause() {
+    for (input, args, cause) in [
+        ("", "", "nothing in it"),
+        ("\n{\"kind\":", "", "line 2"),
+        (&*watch_of("node-reboots"), "other", "no pod named other"),
+    ] {
+        let (code, text) = why(input, &Vec::from_iter(args.split_terminator(' ')));
+        assert!(code == 1 && text.contains(cause), "{text}");
+    }
+    assert!(why("", &["service/web"]).1.contains("the type is one of pod, job"));
+}
+
+#[test]
+fn shells_get_completion() {
+    assert!(run(isolated(BINARY).args(["completion", "bash"])).contains("--exit-code"));
+}
