@@ -8,6 +8,8 @@ mod policy;
 mod record;
 mod serve;
 mod why;
+#[cfg(unix)]
+mod witness;
 
 use std::{
     fmt::Arguments,
@@ -43,6 +45,9 @@ enum Command {
     Record(record::Args),
     /// Say how a pod, or each pod of a workload, ended
     Why(why::Args),
+    /// Read exits at this node's container runtime, and state those that the kubelet may lose
+    #[cfg(unix)]
+    Witness(witness::Args),
     /// Print a shell's completion script
     Completion {
         /// The shell
@@ -84,6 +89,8 @@ pub fn main() -> ExitCode {
         Command::Doctor(args) => block_on(doctor::run(args)),
         Command::Record(args) => block_on(record::run(args)).map(succeed),
         Command::Why(args) => block_on(why::run(args)),
+        #[cfg(unix)]
+        Command::Witness(args) => block_on(witness::run(args)).map(succeed),
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), NAME, &mut script);
