@@ -294,6 +294,10 @@ webhooks:
               || !(has(object.status.ephemeralContainerStatuses) && size(object.status.ephemeralContainerStatuses) <= 32
                 && object.status.ephemeralContainerStatuses.exists(n, n.name == s.name && n.state == s.state && n.restartCount == s.restartCount
                   && (has(n.containerID) ? n.containerID : '') == (has(s.containerID) ? s.containerID : '')))))
+          || has(object.status.initContainerStatuses) && has(oldObject.status.initContainerStatuses)
+            && size(oldObject.status.initContainerStatuses) <= 32
+            && oldObject.status.initContainerStatuses.exists(s, has(s.state.terminated) && has(s.containerID)
+              && object.status.initContainerStatuses.exists(n, has(n.state.running) && has(n.containerID) && n.containerID == s.containerID))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -102,3 +102,25 @@ recorder:
   resources:
     requests: {cpu: 10m, memory: 48Mi}
     limits: {memory: 128Mi}
+
+# A ValidatingAdmissionPolicy that holds writes which would revive a finished pod while no replica
+# answers. It needs Kubernetes 1.30, and follows mode, rules and the exemptions above, but not extraArgs.
+backstop:
+  enabled: false
+
+# An agent on each node that recovers exits which the kubelet loses. The runtime's socket makes it
+# root on the node, and its namespace needs the privileged Pod Security level.
+witness:
+  enabled: false
+  # The host's directory that holds the socket. For MicroK8s, /var/snap/microk8s/common/run.
+  runtimeDirectory: /run
+  # The socket. If empty, the usual ones are tried.
+  runtimeEndpoint: ""
+  # Where SELinux enforces, a type that may use the socket, such as spc_t.
+  seLinuxType: ""
+  priorityClassName: system-node-critical
+  # More flags for `witness`.
+  extraArgs: []
+  resources:
+    requests: {cpu: 5m, memory: 16Mi}
+    limits: {memory: 64Mi}

@@ -38,6 +38,10 @@ const BLOCKED: Diagnosis = Diagnosis {
     cause: "the call gets no answer: a firewall or NetworkPolicy drops it, or the guard is frozen",
     cure: "let the control plane reach the guard's pods on the webhook port, or set hostNetwork",
 };
+const NO_ROUTE_TO_PODS: Diagnosis = Diagnosis {
+    cause: "the control plane may not call pod addresses, as on EKS with an overlay network such as Calico or Cilium",
+    cure: "set hostNetwork to true, with ports that are free on the nodes and open to the control plane",
+};
 pub const NOT_SELECTED: Diagnosis = Diagnosis {
     cause: "the guard can be reached, but the registration's rules, selectors or matchConditions skip the canary",
     cure: "name a guarded namespace with --canary-namespace, or restore the registration",
@@ -54,13 +58,17 @@ pub const RECORDER_DOWN: Diagnosis = Diagnosis {
     cause: "the recorder is not running, or cannot watch or write; pods that end and go now may leave no record",
     cure: "look at its pods, and for 'calls keep failing' in their log",
 };
-pub const RECORDER_RIGHTS: Diagnosis = Diagnosis {
+pub const PART_RIGHTS: Diagnosis = Diagnosis {
     cause: "its ClusterRole or the binding was changed, or is from an earlier release",
     cure: "upgrade the chart, which restores both",
 };
 pub const RECORDER_FAILING: Diagnosis = Diagnosis {
     cause: "a right, a quota, an admission webhook or a policy refuses its calls; lines are still printed",
     cure: "remove what the message names; the records that wait are then written",
+};
+pub const NO_WITNESS: Diagnosis = Diagnosis {
+    cause: "exits that the kubelet loses on those nodes stay unknown",
+    cure: "remove what the reason names; the witness needs the privileged Pod Security level and the runtime's socket",
 };
 pub const UNKNOWN: Diagnosis = Diagnosis {
     cause: "likely a firewall, a wrong CA or a missing client certificate",
@@ -69,7 +77,8 @@ pub const UNKNOWN: Diagnosis = Diagnosis {
 
 /// Reads the API server's account of a failed webhook call.
 pub fn of_failed_call(error: &str) -> Diagnosis {
-    let signs: [(&[&str], Diagnosis); 6] = [
+    let signs: [(&[&str], Diagnosis); 7] = [
+        (&["Address is not allowed"], NO_ROUTE_TO_PODS),
         (&["remote error: tls"], NO_CLIENT_CERTIFICATE),
         (
             &["certificate is valid for", "not valid for any names", "cannot validate certificate for"],
@@ -82,4 +91,14 @@ pub fn of_failed_call(error: &str) -> Diagnosis {
     ];
     let found = signs.into_iter().find(|(signs, _)| signs.iter().any(|sign| error.contains(sign)));
     found.map_or(UNKNOWN, |(_, diagnosis)| diagnosis)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_refusal_of_an_eks_control_plane_leads_to_the_host_network() {
+        let error =
+            r#"failed calling webhook "probe": Post "https://guard.svc:443/mutate": Address is not allowed"#;
+        assert!(super::of_failed_call(error).cure.starts_with("set hostNetwork"));
+    }
 }

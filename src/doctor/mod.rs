@@ -4,6 +4,7 @@ mod canary;
 mod diagnosis;
 mod parts;
 mod recorder;
+mod witness;
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -36,8 +37,8 @@ pub async fn examine(
     let mut registrations =
         Registration::read_all(client, name).await.context("cannot read the registrations")?;
     registrations.retain(|registration| !registration.hooks.is_empty());
-    let has_recorder = recorder::examine(client, report).await;
-    if registrations.is_empty() && has_recorder {
+    let has_other_parts = recorder::examine(client, report).await | witness::examine(client, report).await;
+    if registrations.is_empty() && has_other_parts {
         report(Check::Unsure(format!("no webhook configuration is named {name}, so no write is guarded")));
         return Ok(());
     } else if registrations.is_empty() {

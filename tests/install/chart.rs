@@ -28,11 +28,15 @@ fn pod_spec(objects: &[Value]) -> &Value {
 
 #[test]
 fn the_generated_manifests_have_not_drifted() {
-    let file = |path| std::fs::read_to_string(repository().join(path)).unwrap();
+    let file = |path: &str| std::fs::read_to_string(repository().join(path)).unwrap();
     manifests::helm();
     let rendered = run(&mut Command::new(repository().join("scripts/render-install")));
     assert!(rendered == file("manifests/install.yaml"), "run scripts/render-install >manifests/install.yaml");
     assert!(!rendered.contains("caBundle") && !rendered.contains("runAsUser:"));
+    for part in ["backstop", "witness"] {
+        let rendered = run(Command::new(repository().join("scripts/render-install")).arg(part));
+        assert!(rendered == file(&format!("manifests/{part}.yaml")), "run scripts/render-install {part}");
+    }
     let crd = run(isolated(BINARY).args(["record", "--print-crd"]));
     assert!(crd == file("manifests/chart/files/podexits.yaml"), "replace it with `record --print-crd`");
     assert!(rendered.contains(concat!("image: \"pod-status-guard:", env!("CARGO_PKG_VERSION"))));
@@ -42,7 +46,12 @@ fn the_generated_manifests_have_not_drifted() {
 fn install_yaml_applies_cleanly_and_its_pod_is_restricted() {
     for version in ["1.30.3", "1.34.3"] {
         let cluster = cluster(version);
-        for source in [["-f", "manifests/install.yaml"], ["-k", "manifests"]] {
+        for source in [
+            ["-f", "manifests/install.yaml"],
+            ["-k", "manifests"],
+            ["-f", "manifests/backstop.yaml"],
+            ["-f", "manifests/witness.yaml"],
+        ] {
             let output = cluster
                 .kubectl()
                 .current_dir(repository())

@@ -1,5 +1,6 @@
 //! What users install: the chart, `install.yaml`, the image, the crate and the recorder.
 
+mod backstop;
 mod chart;
 mod monitoring;
 mod packages;
@@ -10,5 +11,6 @@ mod recorder_exits;
 mod recorder_faults;
 mod recorder_limits;
 mod why;
+mod witness;
 
 const BINARY: &str = support::binary!();

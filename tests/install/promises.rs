@@ -149,15 +149,17 @@ fn the_released_values_work_with_todays_templates_and_bring_the_new_definition()
             .args(action)
             .arg(NAME)
             .arg(&chart)
-            .arg("--set=recorder.enabled=true,monitoring.dashboard=true"));
+            .arg("--set=recorder.enabled=true,monitoring.dashboard=true,witness.enabled=true,backstop.enabled=true"));
     }
     let stored = cluster.admin.list("/apis/apiextensions.k8s.io/v1/customresourcedefinitions");
     assert!(json!(stored).to_string().contains(".spec.detail"));
     run(manifests::helm()
         .args(["template", "--set=recorder.enabled=true,monitoring.alerts=true"])
         .arg(&chart));
-    let deployments = cluster.admin.list("/apis/apps/v1/deployments");
-    assert_eq!(deployments.len(), 2);
+    let deployments = ["deployments", "daemonsets"]
+        .map(|kind| cluster.admin.list(&format!("/apis/apps/v1/{kind}")))
+        .concat();
+    assert_eq!(deployments.len(), 3);
     for deployment in deployments {
         let args = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]);
         run(isolated(BINARY).args(args.iter().map(|arg| arg.as_str().unwrap())).arg("--help"));

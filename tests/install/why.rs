@@ -191,7 +191,8 @@ fn wait_exits_with_the_works_code_also_beside_a_helper() {
     }
 
     let job = admin.create(&json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "job", "namespace": "default"}, "spec": {"template": {"spec": never().0["spec"]}}}));
-    finish(admin, "job-1", &owned_by(ended(5, 0), &job));
+    // A kubelet reports the exit a moment before the phase.
+    finish(admin, "job-1", &owned_by(ended(5, 0).phase("Running"), &job));
     assert_eq!(ask(&kubeconfig, "job/job --wait --timeout=2s --exit-code").0, 124, "the Job will try again");
     let mut waiting = follow(&cluster, &kubeconfig, "job/job --wait --exit-code");
     let conditions = ["FailureTarget", "Failed"]

@@ -2,6 +2,7 @@ groups:
   - name: pod-status-guard
     rules:
       # A guard that is never reached looks quiet, so these three read the API server's metrics.
+      # The count of calls that failed open exists from 1.24. Before that, they are counted as rejections.
       - alert: PodStatusGuardFailingOpen
         expr: sum by (name) (rate(apiserver_admission_webhook_fail_open_count{name=~".*[.]pod-status-guard[.]io"}[10m])) > 0
         for: 15m
@@ -84,3 +85,12 @@ groups:
         annotations:
           summary: A container was killed for lack of memory.
           description: List the pods that have ended with `kubectl get podexits -A -l pod-status-guard.io/oom-killed`.
+  - name: pod-status-guard-witness
+    rules:
+      - alert: PodStatusGuardWitnessFailing
+        expr: pod_status_guard_witness_connected == 0 or sum without (reason) (increase(pod_status_guard_witness_dropped_total{reason=~"refused|queue_full"}[30m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A witness cannot read its container runtime, or cannot write its evidence.
+          description: Run `pod-status-guard doctor` for the node and the cause.

@@ -25,6 +25,15 @@ has(oldObject.metadata.deletionTimestamp)
 || {{ include "guard.finalExitChanges" (list "containerStatuses" "containers") }}
 || {{ include "guard.finalExitChanges" (list "initContainerStatuses" "initContainers") }}
 || {{ include "guard.finalExitChanges" (list "ephemeralContainerStatuses" "") }}
+|| {{ include "guard.initRunsAgain" . }}
+{{- end -}}
+
+{{/* An init container that had exited is running with the same ID. Long lists have matched already. */}}
+{{- define "guard.initRunsAgain" -}}
+has(object.status.initContainerStatuses) && has(oldObject.status.initContainerStatuses)
+  && size(oldObject.status.initContainerStatuses) <= 32
+  && oldObject.status.initContainerStatuses.exists(s, has(s.state.terminated) && has(s.containerID)
+    && object.status.initContainerStatuses.exists(n, has(n.state.running) && has(n.containerID) && n.containerID == s.containerID))
 {{- end -}}
 
 {{/*
@@ -45,4 +54,14 @@ has(oldObject.status.{{ $list }}) && oldObject.status.{{ $list }}.exists(s, has(
           || has(c.restartPolicyRules) && c.restartPolicyRules.exists(r, has(r.exitCodes) && has(r.exitCodes.operator)
             && (has(r.exitCodes.values) && s.state.terminated.exitCode in r.exitCodes.values) == (r.exitCodes.operator == 'In')))))
 {{- end }}))
+{{- end -}}
+
+{{/* For `exit`: 0 for a placeholder, 1 for an inferred exit and 2 for a real one, as in src/pod/status.rs. */}}
+{{- define "guard.exitRank" -}}
+(exit.?reason.orValue('') + '/' + string(exit.exitCode) in ['ContainerStatusUnknown/137',
+    'RestartingAllContainers/137', 'Unknown/255', 'NotFound/-137', 'NotFound/0', 'Terminated/0']
+  || exit.exitCode == -1 && exit.?reason.orValue('') == 'Error' && !exit.?containerID.orValue('').matches('^(containerd|docker)://') ? 0
+: exit.exitCode == 0 && exit.?reason.orValue('') == 'Completed'
+  && (exit.?message.orValue('') == "Exit code inferred by pod-status-guard from the pod's Succeeded phase"
+    || exit.?message.orValue('').startsWith('Unable to get init container status from container runtime')) ? 1 : 2)
 {{- end -}}

@@ -84,3 +84,31 @@ readinessProbe:
   timeoutSeconds: 2
   failureThreshold: 2
 {{- end -}}
+
+{{/* The pods that the guard is for, as a registration and a policy both select them. */}}
+{{- define "guard.selectors" -}}
+{{- $optedOut := dict "key" "pod-status-guard.io/ignore" "operator" "NotIn" "values" (list "true") -}}
+{{- $excluded := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" (prepend .Values.excludeNamespaces .Release.Namespace | uniq) -}}
+{{- $namespaces := deepCopy .Values.namespaceSelector -}}
+{{- $_ := set $namespaces "matchExpressions" (concat (list $excluded $optedOut) ($namespaces.matchExpressions | default list)) -}}
+{{- $pods := deepCopy .Values.objectSelector -}}
+{{- if .Values.podOptOut -}}
+{{- $_ := set $pods "matchExpressions" (prepend ($pods.matchExpressions | default list) $optedOut) -}}
+{{- end -}}
+namespaceSelector:
+  {{- toYaml $namespaces | nindent 2 }}
+{{- with $pods }}
+objectSelector:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}
+
+{{/* Takes the root and a suffix. Binds the ValidatingAdmissionPolicy of that name. */}}
+{{- define "guard.policyBinding" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "guard.clusterMetadata" . }}
+spec:
+  policyName: {{ include "guard.name" (first .) }}{{ last . }}
+  validationActions: [Deny]
+{{- end -}}

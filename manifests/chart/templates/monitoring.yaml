@@ -22,7 +22,7 @@ kind: PrometheusRule
     {{- with $monitoring.labels }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
   {{- /* Each group is named after a part. An alert for an absent part would fire for ever. */}}
-  {{- $installed := dict "pod-status-guard" (or .Values.webhooks.mutating .Values.webhooks.validating) "pod-status-guard-recorder" .Values.recorder.enabled }}
+  {{- $installed := dict "pod-status-guard" (or .Values.webhooks.mutating .Values.webhooks.validating) "pod-status-guard-recorder" .Values.recorder.enabled "pod-status-guard-witness" (.Values.witness).enabled }}
   {{- $groups := list }}
   {{- range (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
   {{- if get $installed .name }}{{ $groups = append $groups . }}{{ end }}

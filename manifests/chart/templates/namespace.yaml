@@ -4,5 +4,5 @@ kind: Namespace
 metadata:
   name: {{ .Release.Namespace | quote }}
   labels:
-    pod-security.kubernetes.io/enforce: {{ .Values.hostNetwork | ternary "privileged" "restricted" }}
+    pod-security.kubernetes.io/enforce: {{ if or .Values.hostNetwork (.Values.witness).enabled }}privileged{{ else }}restricted{{ end }}
 {{- end }}

@@ -1,17 +1,9 @@
 {{- $name := include "guard.name" . }}
-{{- if not (or .Values.webhooks.mutating .Values.webhooks.validating .Values.recorder.enabled) }}
-{{- fail "nothing to install: enable webhooks.mutating, webhooks.validating or recorder.enabled" }}
+{{- if not (or .Values.webhooks.mutating .Values.webhooks.validating .Values.recorder.enabled (.Values.witness).enabled (.Values.backstop).enabled) }}
+{{- fail "nothing to install: enable webhooks.mutating, webhooks.validating, the recorder or the witness" }}
 {{- end }}
 {{- if and (eq .Values.mode "reject") .Values.webhooks.mutating (not .Values.webhooks.validating) }}
 {{- fail "mode reject needs webhooks.validating, which does the denying" }}
-{{- end }}
-{{- $optedOut := dict "key" "pod-status-guard.io/ignore" "operator" "NotIn" "values" (list "true") }}
-{{- $excluded := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" (prepend .Values.excludeNamespaces .Release.Namespace | uniq) }}
-{{- $namespaces := deepCopy .Values.namespaceSelector }}
-{{- $_ := set $namespaces "matchExpressions" (concat (list $excluded $optedOut) ($namespaces.matchExpressions | default list)) }}
-{{- $pods := deepCopy .Values.objectSelector }}
-{{- if .Values.podOptOut }}
-{{- $_ := set $pods "matchExpressions" (prepend ($pods.matchExpressions | default list) $optedOut) }}
 {{- end }}
 {{- range $kind, $route := dict "mutating" "mutate" "validating" "validate" }}
 {{- if get $.Values.webhooks $kind }}
@@ -49,12 +41,7 @@ webhooks:
         operations: [UPDATE]
         resources: [pods/status]
         scope: Namespaced
-    namespaceSelector:
-      {{- toYaml $namespaces | nindent 6 }}
-    {{- with $pods }}
-    objectSelector:
-      {{- toYaml . | nindent 6 }}
-    {{- end }}
+    {{- include "guard.selectors" $ | nindent 4 }}
     {{- if and $.Values.matchConditions (semverCompare ">=1.28.0-0" $.Capabilities.KubeVersion.Version) }}
     matchConditions:
       {{- if and (eq $kind "validating") $.Values.webhooks.mutating }}

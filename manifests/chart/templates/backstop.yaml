@@ -1,0 +1,121 @@
+{{- /*
+Denies what /validate would, from inside the API server. It runs after /mutate, so in repair mode it
+has nothing to deny while a replica answers. Each expression may deny too little, and never too much.
+*/}}
+{{- if (.Values.backstop).enabled }}
+{{- if not (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
+{{- fail "backstop.enabled needs Kubernetes 1.30 or later" }}
+{{- end }}
+{{- $enforced := list }}
+{{- range $rule, $_ := include "guard.violations" . | fromYaml }}
+{{- $key := hasKey $.Values.rules $rule | ternary $rule "all" }}
+{{- if and (ne $.Values.mode "audit") (or (not (hasKey $.Values.rules $key)) (eq (toString (get $.Values.rules $key)) "enforce")) }}
+{{- $enforced = append $enforced $rule }}
+{{- end }}
+{{- end }}
+{{- if $enforced }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "guard.clusterMetadata" (list . "-backstop") }}
+spec:
+  # An expression that fails, or costs too much, denies nothing.
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/status], scope: Namespaced}
+    {{- include "guard.selectors" . | nindent 4 }}
+  matchConditions:
+    - name: may-be-denied
+      expression: |-
+        {{- include "guard.mayBeDenied" . | nindent 8 }}
+        && !oldObject.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue()
+        {{- if .Values.podOptOut }}
+        && oldObject.metadata.?labels[?'pod-status-guard.io/ignore'].orValue('') != 'true'
+        {{- end }}
+        {{- with .Values.exemptUsers }}
+        && !(request.userInfo.username in {{ toJson . }})
+        {{- end }}
+        {{- with .Values.enforceNamespaces }}
+        && request.namespace in {{ toJson . }}
+        {{- end }}
+  variables:
+    - {name: old, expression: dyn(oldObject.status)}
+    - {name: new, expression: dyn(object.status)}
+    - {name: phase, expression: "variables.new.?phase.orValue('')"}
+    # The first condition of each type, as [was True, is True].
+    - name: holds
+      expression: |-
+        ['DisruptionTarget', 'Ready', 'ContainersReady'].map(type, [variables.old, variables.new].map(status,
+          status.?conditions.orValue([]).filter(c, c.type == type)[?0].?status.orValue('') == 'True'))
+    # With the witness's evidence, the guard may complete a write instead of denying it.
+    - name: isWitnessed
+      expression: |-
+        [variables.old, variables.new].exists(status, status.?conditions.orValue([]).exists(c, c.type == 'pod-status-guard.io/ExitWitnessed'))
+    # For each container that has exited: its stored entry, and the incoming one if there is one.
+    # Matching by name is quadratic, so longer lists are left to the guard.
+    - name: entries
+      expression: |-
+        {{- range $index, $spec := list "initContainers" "containers" "ephemeralContainers" }}
+        {{- $list := print (trimSuffix "s" $spec) "Statuses" }}
+        {{ if $index }}+ {{ end }}[[variables.old, variables.new].map(status, status.?{{ $list }}.orValue([]))].map(lists,
+          size(lists[0]) > 32 || size(lists[1]) > 32 || lists[0] == lists[1] ? [] : dyn(oldObject.spec).?{{ $spec }}.orValue([]).map(c,
+            lists.map(list, list.filter(e, e.name == c.name))).filter(both, size(both[0]) > 0 && has(both[0][0].state.terminated))
+            .map(both, size(both[1]) > 0 ? [both[0][0], both[1][0]] : [both[0][0]]))[0]
+        {{- end }}
+    - name: runs
+      expression: |-
+        variables.entries.map(entries, entries.map(e, {
+          'rank': dyn(has(e.state.terminated) ? [e.state.terminated].map(exit,
+            {{- include "guard.exitRank" . | nindent 12 }})[0] : -1),
+          'running': dyn(has(e.state.running)),
+          'exit': dyn(e.state.?terminated.orValue(dyn({}))),
+          'id': dyn(e.?containerID.orValue('')),
+          'count': dyn(e.restartCount),
+          'start': dyn([e.state.?terminated.or(e.state.?running).?startedAt.orValue(dyn(''))].map(time, time == null ? dyn('') : time)[0])
+        }))
+    - name: changes
+      expression: |-
+        variables.runs.filter(r, size(r) == 2 && (r[0].rank == 2 || !variables.isWitnessed)).map(r,
+          [r[1].start != '' && r[1].start < r[0].start && r[1].count < r[0].count].map(older, {
+            'was': dyn(r[0]),
+            'is': dyn(r[1]),
+            'older': dyn(older),
+            'sameRun': dyn(older || !(r[0].id != '' && r[1].id != '' && r[0].id != r[1].id
+              || r[0].start != '' && r[0].start < r[1].start || r[1].count > r[0].count))
+          })[0])
+  validations:
+    {{- range $rule, $expression := include "guard.violations" . | fromYaml }}
+    {{- if has $rule $enforced }}
+    - reason: Forbidden
+      message: >-
+        pod-status-guard's backstop: this write to a finished pod breaks {{ $rule }}. If the guard is down,
+        it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
+      expression: |-
+        {{- print "!(" $expression ")" | nindent 8 }}
+    {{- end }}
+    {{- end }}
+---
+{{ include "guard.policyBinding" (list . "-backstop") }}
+{{- end }}
+{{- end }}
+
+{{- define "guard.violations" -}}
+phase-reverted: "!(variables.phase in ['Succeeded', 'Failed'])"
+phase-flipped: variables.phase in ['Succeeded', 'Failed'] && variables.phase != variables.old.phase
+reason-lost: variables.phase == variables.old.phase && has(variables.old.reason) && variables.new.?reason != variables.old.?reason
+disruption-dropped: variables.holds[0] == [true, false]
+ready-after-finish: variables.holds[1] == [false, true] || variables.holds[2] == [false, true]
+exit-dropped: variables.entries.exists(entries, size(entries) == 1)
+exit-overwritten: variables.changes.exists(c, c.is.rank == -1 && (!c.is.running || c.was.rank == 2 && c.sameRun))
+exit-replaced: |-
+  variables.changes.exists(c, c.is.rank >= 0 && !(c.was.id.startsWith('aci://') && c.was.exit.exitCode == 0 && c.is.rank == 2)
+    && (c.was.rank == 2 && c.is.rank == 0 || c.sameRun && (c.is.rank < c.was.rank || c.was.rank == 2 && (c.older
+      || c.is.exit.exitCode != c.was.exit.exitCode
+      || c.was.exit.?reason.orValue('') == 'OOMKilled' && c.is.exit.?reason.orValue('') != 'OOMKilled'))))
+message-lost: |-
+  !variables.isWitnessed && variables.changes.exists(c, c.was.rank == 2 && c.is.rank == 2 && c.sameRun && !c.older
+    && c.is.exit.exitCode == c.was.exit.exitCode && c.is.exit.?reason == c.was.exit.?reason
+    && has(c.was.exit.message) && !c.was.exit.message.contains('Error on reading termination ')
+    && (!has(c.is.exit.message) || c.is.exit.message.matches('(^|: )Error on reading termination (message|log)')
+      && !c.is.exit.message.contains(c.was.exit.message)))
+{{- end -}}
