@@ -103,7 +103,7 @@ fn failed_calls(lab: &Lab) -> f64 {
 
 fn wait_for_new_replicas(lab: &Lab, old: &[u32]) {
     let are_replaced = || {
-        let replicas = lab.guard_processes();
+        let replicas = lab.processes("serve");
         replicas.len() == 2 && replicas.iter().all(|id| !old.contains(id))
     };
     assert!(support::within(Duration::from_secs(240), are_replaced), "the replicas were not replaced");
@@ -121,7 +121,7 @@ fn restarts_of_the_guard_and_the_api_server_and_an_uninstall() {
         lab.add_virtual_node();
         let failed_before = failed_calls(lab);
         let tally = under_bad_writes(lab, "rolling-restart", |lab| {
-            let old = lab.guard_processes();
+            let old = lab.processes("serve");
             lab.kubectl(&["rollout", "restart", "--namespace", NAME, "deployment/pod-status-guard"]);
             wait_for_new_replicas(lab, &old);
         });
@@ -131,7 +131,7 @@ fn restarts_of_the_guard_and_the_api_server_and_an_uninstall() {
         );
 
         let tally = under_bad_writes(lab, "each-replica-killed-in-turn", |lab| {
-            for replica in lab.guard_processes() {
+            for replica in lab.processes("serve") {
                 let restarts = |lab: &Lab| -> u64 {
                     lab.pods(NAME)
                         .iter()
@@ -158,7 +158,7 @@ fn restarts_of_the_guard_and_the_api_server_and_an_uninstall() {
         lab.wait_for(GUARDED, "repaired", |pod| !corrected_rules(pod).is_empty());
         run(lab.cluster.helm().args(["uninstall", NAME]));
         assert_eq!([MUTATING, VALIDATING].map(|path| lab.cluster.admin.get(path).code), [404, 404]);
-        eventually("the guard is gone", || lab.guard_processes().is_empty());
+        eventually("the guard is gone", || lab.processes("serve").is_empty());
         lab.delete_all_pods(GUARDED);
         lab.delete_all_pods("default");
         println!("result: uninstall: no registration is left, and the repaired pods could be deleted");
@@ -194,7 +194,8 @@ fn finish_fifty(lab: &Lab, name: &str, then: impl FnOnce()) {
     lab.delete_all_pods(GUARDED);
 }
 
-fn pass_one_pod(lab: &Lab) {
+/// A pod still starts and finishes, and every pod can be deleted.
+pub fn pass_one_pod(lab: &Lab) {
     lab.run(GUARDED, &pod("meanwhile", "Never", "exit 3"));
     lab.wait_for(GUARDED, "meanwhile", |pod| is_finished(pod) && exit_code(pod) == Some(3));
     lab.delete_all_pods(GUARDED);
@@ -218,7 +219,7 @@ fn pods_start_finish_and_go_while_every_replica_is_down_or_frozen() {
                 ])
             };
             scale("0");
-            eventually("no replica is left", || lab.guard_processes().is_empty());
+            eventually("no replica is left", || lab.processes("serve").is_empty());
             finish_fifty(lab, "guard-down", || {});
             scale("2");
             wait_for_new_replicas(lab, &[]);
@@ -226,7 +227,7 @@ fn pods_start_finish_and_go_while_every_replica_is_down_or_frozen() {
         assert!(tally.got_through > 0 && tally.failed == 0);
 
         let tally = under_bad_writes(lab, "all-frozen", |lab| {
-            let replicas = lab.guard_processes();
+            let replicas = lab.processes("serve");
             let frozen = std::cell::Cell::new(Instant::now());
             finish_fifty(lab, "guard-frozen", || {
                 replicas.iter().for_each(|&replica| signal(replica, "STOP"));

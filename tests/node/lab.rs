@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    os::unix::net::UnixStream,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -25,15 +26,27 @@ pub struct Lab {
     pub folder: PathBuf,
     version: &'static str,
     kubelet: Option<Process>,
-    _others: [Process; 3],
+    containerd: Process,
+    containerd_version: String,
+    _others: [Process; 2],
 }
 
 /// Runs the calling test again inside the isolation, and there runs the scenario. `values` are the
 /// chart's; with none, `install.yaml` is applied.
 pub fn run_in(version: &'static str, values: &[&str], scenario: impl FnOnce(&mut Lab)) {
+    run_with_containerd("1.6", version, values, scenario);
+}
+
+/// `containerd` is one of those that `prepare.sh` unpacks.
+pub fn run_with_containerd(
+    containerd: &str,
+    version: &'static str,
+    values: &[&str],
+    scenario: impl FnOnce(&mut Lab),
+) {
     let Some(folder) = std::env::var_os("LAB") else { return run_isolated() };
     assert_eq!(fs::read_to_string("/proc/sys/kernel/hostname").unwrap(), "n1\n", "this is not the lab");
-    let mut lab = Lab::start(version, folder.into());
+    let mut lab = Lab::start(version, containerd, folder.into());
     lab.install(values);
     scenario(&mut lab);
     assert_eq!(attempts_to_leave(), 0, "something in the lab looked for a way out");
@@ -62,10 +75,14 @@ fn attempts_to_leave() -> u64 {
 }
 
 impl Lab {
-    fn start(version: &'static str, folder: PathBuf) -> Self {
-        let containerd = start_containerd(&folder);
-        let cluster =
-            ControlPlane::with(Options { version, address: "203.0.113.1", port: 443, flags: Vec::new() });
+    fn start(version: &'static str, containerd_version: &str, folder: PathBuf) -> Self {
+        let containerd = start_containerd(&folder, containerd_version);
+        let cluster = ControlPlane::with(Options {
+            version,
+            address: "203.0.113.1",
+            port: 443,
+            flags: audit_flags(&folder),
+        });
         let component = |program, user| {
             let mut command = isolated(tool(&format!("kubernetes-server={version}"), program));
             command.args([
@@ -99,7 +116,9 @@ impl Lab {
             folder,
             version,
             kubelet: None,
-            _others: [containerd, scheduler, controllers],
+            containerd,
+            containerd_version: containerd_version.to_owned(),
+            _others: [scheduler, controllers],
         };
         lab.start_kubelet();
         let admin = &lab.cluster.admin;
@@ -216,21 +235,59 @@ impl Lab {
             .ok();
     }
 
-    /// The guard's replicas. This PID namespace holds the lab's processes and no others.
-    pub fn guard_processes(&self) -> Vec<u32> {
-        let ids = fs::read_dir("/proc")
-            .unwrap()
-            .flatten()
-            .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        ids.filter(|id| {
-            fs::read(format!("/proc/{id}/cmdline"))
-                .is_ok_and(|line| line.starts_with(b"/pod-status-guard\0serve"))
-        })
-        .collect()
+    /// The pods' processes that run this command. This PID namespace holds the lab's and no others.
+    pub fn processes(&self, command: &str) -> Vec<u32> {
+        let start = format!("/pod-status-guard\0{command}");
+        process_ids().filter(|id| proc_file(*id, "cmdline").starts_with(&start)).collect()
+    }
+
+    /// The shim of a pod whose container has its UID in its environment.
+    pub fn shim_of(&self, pod: &Value) -> u32 {
+        let uid = format!("UID={}", pod["metadata"]["uid"].as_str().unwrap());
+        let members = process_ids().filter(|id| proc_file(*id, "environ").contains(&uid));
+        let mut parents = members.filter_map(|id| proc_file(id, "stat").split(' ').nth(3)?.parse().ok());
+        parents.find(|parent| proc_file(*parent, "cmdline").contains("containerd-shim")).unwrap()
+    }
+
+    pub fn containerd_id(&self) -> u32 {
+        self.containerd.id()
+    }
+
+    pub fn restart_containerd(&mut self) {
+        self.containerd.kill();
+        self.containerd = start_containerd(&self.folder, &self.containerd_version);
+    }
+
+    pub fn ctr_command(&self) -> Command {
+        let mut ctr = isolated("ctr");
+        ctr.arg("--namespace=k8s.io");
+        ctr
+    }
+
+    pub fn ctr(&self, args: &[&str]) {
+        run(self.ctr_command().args(args));
     }
 }
 
-fn start_containerd(folder: &Path) -> Process {
+fn process_ids() -> impl Iterator<Item = u32> {
+    fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+fn proc_file(id: u32, name: &str) -> String {
+    String::from_utf8_lossy(&fs::read(format!("/proc/{id}/{name}")).unwrap_or_default()).into()
+}
+
+/// Logs each call of the witness's account.
+fn audit_flags(folder: &Path) -> Vec<String> {
+    let rule = json!({"level": "Metadata", "users": ["system:serviceaccount:pod-status-guard:pod-status-guard-witness"]});
+    let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [rule]});
+    vec![
+        format!("--audit-policy-file={}", write(folder, "audit-policy.json", policy.to_string())),
+        format!("--audit-log-path={}", folder.join("witness-audit.log").display()),
+    ]
+}
+
+fn start_containerd(folder: &Path, version: &str) -> Process {
     let network = json!({"cniVersion": "0.3.1", "name": "pods", "plugins": [{
         "type": "bridge", "bridge": "cni0", "isDefaultGateway": true,
         "ipam": {"type": "host-local", "subnet": "198.51.100.0/24"},
@@ -239,7 +296,7 @@ fn start_containerd(folder: &Path) -> Process {
     let config = format!(
         r#"
 version = 2
-disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs"]
+disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs", "io.containerd.nri.v1.nri"]
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "{IMAGE}"
 restrict_oom_score_adj = true
@@ -250,8 +307,11 @@ cni = {{ conf_dir = "{}/cni", bin_dir = "{}/.tools/runtime/usr/lib/cni" }}
         folder.display(),
         repository().display(),
     );
-    let containerd =
-        Process::spawn(isolated("containerd").args(["--config", &write(folder, "containerd.toml", config)]));
-    eventually("containerd listens", || Path::new("/run/containerd/containerd.sock").exists());
+    // It finds its shim on the PATH.
+    let programs = repository().join(format!(".tools/runtime/containerd-{version}/usr/bin"));
+    let mut command = isolated(programs.join("containerd"));
+    command.env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()));
+    let containerd = Process::spawn(command.args(["--config", &write(folder, "containerd.toml", config)]));
+    eventually("containerd listens", || UnixStream::connect("/run/containerd/containerd.sock").is_ok());
     containerd
 }

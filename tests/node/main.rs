@@ -9,6 +9,7 @@ mod harmless;
 mod interrupted;
 mod lab;
 mod why;
+mod witness;
 mod workload;
 
 const GUARDED: &str = "guarded";

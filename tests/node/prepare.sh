@@ -27,4 +27,18 @@ if [[ ! -e $runtime/busybox.tar ]]; then
   printf 'FROM scratch\nCOPY . /\nENV PATH=/bin\nCMD ["sleep", "2147483647"]\n' >"$runtime/image/Containerfile"
   scripts/build-image lab.invalid/busybox:1 "$runtime/busybox.tar" "$runtime/image"
 fi
+
+# Debian's suites have three generations of containerd, which all run on the C library of the oldest.
+for wanted in 1.6:bookworm 1.7:trixie 2:sid; do
+  folder=$runtime/containerd-${wanted%:*}
+  [[ ! -e $folder/usr/bin/containerd ]] || continue
+  mkdir -p "$folder/lists/partial"
+  # shellcheck disable=SC2016 # apt expands this itself.
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
+  [[ -n $mirror ]] || fail "it needs a Debian mirror among apt's sources, to fetch containerd"
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror ${wanted#*:} main" >"$folder/sources.list"
+  apt=(apt-get -qq -o "Dir::Etc::sourcelist=$folder/sources.list" -o Dir::Etc::sourceparts=- -o "Dir::State::lists=$folder/lists"
+    -o "Dir::Cache=$folder" -o APT::Sandbox::User=root)
+  (cd "$folder" && "${apt[@]}" update && "${apt[@]}" download containerd && dpkg --extract ./*.deb .)
+done
 scripts/build-image
