@@ -73,7 +73,7 @@ impl ExitCounter {
             series.push((label.into(), labels::value(value).unwrap_or_default().to_owned()));
         }
         let fits = self.family.get(&series).is_some()
-            || self.room.try_update(Relaxed, Relaxed, |room| room.checked_sub(1)).is_ok();
+            || self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(1)).is_ok();
         self.family.get_or_create(&if fits { series } else { plain(kind) }).inc_by(termination.count.into());
     }
 }

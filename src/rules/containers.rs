@@ -111,7 +111,7 @@ impl<'a> ContainerWrite<'_, 'a> {
     pub fn gains_an_exit(&self, repaired: Option<&Finding>) -> bool {
         let resulting = match repaired.map(|finding| finding.repairs.as_slice()) {
             None => self.incoming_state().exit().map(Exit::certainty),
-            Some([Repair::State(_, _, exit)]) => Some(exit.certainty()),
+            Some([.., Repair::State(_, _, exit)]) => Some(exit.certainty()),
             Some(_) => return false,
         };
         resulting > self.stored_state().exit().map(Exit::certainty)

@@ -59,10 +59,7 @@ pub fn judge<'a>(pod: &'a StoredPod, incoming: &'a Status, enforced: RuleSet) ->
 /// The one violation or completion of a container.
 fn repair<'a>(container: &ContainerWrite<'_, 'a>) -> Option<Finding<'a>> {
     let violation = exits::violation(container);
-    // The true exit is better than a stored one that is not real, and no better than one that is.
-    let restores_a_real_exit = container.stored_state().exit().is_some_and(|exit| exit.is_real())
-        && violation.as_ref().is_some_and(|finding| finding.rule != Rule::MessageLost);
-    let witnessed = witnessed::completion(container).filter(|_| !restores_a_real_exit);
+    let witnessed = witnessed::completion(container, violation.as_ref());
     match witnessed {
         Some(finding) if container.pod.enforced.contains(finding.rule) => Some(finding),
         _ => violation.or_else(|| completions::completion(container)).or(witnessed),

@@ -3,27 +3,44 @@
 use super::{Finding, NewExit, Repair, Rule, containers::ContainerWrite};
 use crate::{
     api::evidence::WitnessedExit,
-    pod::{ContainerStatus, Exit, own_part},
+    pod::{ContainerStatus, Exit, State, own_part},
 };
 
-pub fn completion<'a>(container: &ContainerWrite<'_, 'a>) -> Option<Finding<'a>> {
+pub fn completion<'a>(
+    container: &ContainerWrite<'_, 'a>,
+    violation: Option<&Finding<'a>>,
+) -> Option<Finding<'a>> {
     let pod = container.pod;
-    if !pod.ending() {
+    let stored_is_real = container.stored_state().exit().is_some_and(Exit::is_real);
+    // The true exit is better than a stored one that is not real, and no better than one that is.
+    if !pod.ending() || (stored_is_real && violation.is_some_and(|finding| finding.rule != Rule::MessageLost))
+    {
         return None;
     }
     // The witness's own write brings its evidence, and can be completed at once.
     let mut evidence = pod.incoming.witnessed().iter().chain(pod.stored.witnessed());
     let exit = evidence.find(|exit| exit.container == container.name())?;
-    match container.incoming_state().exit().filter(|sent| sent.is_real()) {
-        Some(sent) => start_error(container, sent, exit),
-        None => lost_exit(container, exit),
+    if let Some(sent) = container.incoming_state().exit().filter(|sent| sent.is_real()) {
+        return start_error(container, sent, exit);
     }
+    lost_exit(container, container.incoming?.status, exit).or_else(|| {
+        // The write is about another run, and is being undone. The run that comes back may be this one.
+        let restoring = violation?.repairs.iter().find(|repair| matches!(repair, Repair::StoredRun(_)))?;
+        let mut finding = lost_exit(container, container.stored?.status, exit)?;
+        finding.repairs.insert(0, *restoring);
+        Some(finding)
+    })
 }
 
-fn lost_exit<'a>(container: &ContainerWrite<'_, 'a>, exit: &'a WitnessedExit) -> Option<Finding<'a>> {
-    let (stored, sent) = (container.stored?.status, container.incoming?.status);
+fn lost_exit<'a>(
+    container: &ContainerWrite<'_, 'a>,
+    sent: &ContainerStatus,
+    exit: &'a WitnessedExit,
+) -> Option<Finding<'a>> {
+    let stored = container.stored_state();
+    let stored_id = container.stored.map_or("", |entry| entry.status.run_id());
     // By ID, and never by the restart count, which a placeholder raises although nothing ran again.
-    let is_this_run = match (sent.run_id(), stored.run_id()) {
+    let is_this_run = match (sent.run_id(), stored_id) {
         ("", "") => exit.last && starts_like(stored, exit),
         ("", id) | (id, _) => id == exit.container_id,
     };
@@ -34,12 +51,9 @@ fn lost_exit<'a>(container: &ContainerWrite<'_, 'a>, exit: &'a WitnessedExit) ->
             && (own.started_at > exit.started_at || (own.started_at == exit.started_at && contradicts(own)))
     });
     let applies = is_this_run
-        && starts_like(sent, exit)
+        && starts_like(&sent.state, exit)
         && !sent.state.is_running()
-        && !stored
-            .state
-            .exit()
-            .is_some_and(|known| contradicts(known) && stored.run_id() == exit.container_id)
+        && !stored.exit().is_some_and(|known| contradicts(known) && stored_id == exit.container_id)
         && !kubelet_knows;
     // With the guard down, the API server would refuse the kubelet's next `waiting` over an exit that
     // cannot restart. A placeholder that cannot restart either has closed that way already.
@@ -49,10 +63,9 @@ fn lost_exit<'a>(container: &ContainerWrite<'_, 'a>, exit: &'a WitnessedExit) ->
     container.ending_with(Rule::ExitWitnessed, NewExit::Witnessed(exit)).filter(|_| applies && !could_strand)
 }
 
-/// The entry gives no start, or that of the witnessed run.
-fn starts_like(entry: &ContainerStatus, exit: &WitnessedExit) -> bool {
-    entry
-        .state
+/// The state gives no start, or that of the witnessed run.
+fn starts_like(state: &State, exit: &WitnessedExit) -> bool {
+    state
         .started_at()
         .zip(exit.started_at)
         .is_none_or(|(start, witnessed)| start.as_second() == witnessed.as_second())

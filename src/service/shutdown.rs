@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
+#[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
+#[cfg(windows)]
+use tokio::signal::windows::{CtrlC, CtrlClose, ctrl_c, ctrl_close};
 use tokio_util::sync::CancellationToken;
 
 /// The two stages of a graceful stop.
@@ -33,12 +36,25 @@ pub enum Stop {
     Interrupt,
 }
 
+#[cfg(windows)]
+pub struct Signals {
+    terminate: CtrlClose,
+    interrupt: CtrlC,
+}
+
+#[cfg(unix)]
 pub struct Signals {
     terminate: Signal,
     interrupt: Signal,
 }
 
 impl Signals {
+    #[cfg(windows)]
+    pub fn catch() -> std::io::Result<Self> {
+        Ok(Self { terminate: ctrl_close()?, interrupt: ctrl_c()? })
+    }
+
+    #[cfg(unix)]
     pub fn catch() -> std::io::Result<Self> {
         Ok(Self { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? })
     }

@@ -124,7 +124,7 @@ fn timeline(spec: &PodExitSpec) -> Vec<String> {
     };
     // Within one second, a start comes first, then what was said and done, then an exit.
     steps.extend(shown().map(|container| (&container.started_at, format!("{} started", container.name))));
-    let mut untimed = Vec::new();
+    let (after_starts, mut untimed) = (steps.len(), Vec::new());
     for mark in &spec.marks {
         match mark.time {
             Some(_) => steps.push((&mark.time, said(mark))),
@@ -138,6 +138,8 @@ fn timeline(spec: &PodExitSpec) -> Vec<String> {
         ));
     }
     steps.push((&spec.deletion_requested_at, "the pod's deletion was requested".to_owned()));
+    // But an exit that is known to have come before a start or a deletion stands before it.
+    let mut earlier_runs = 0;
     for container in shown() {
         for run in &container.runs {
             let reason = run.reason.as_ref().map_or(String::new(), |reason| format!(", {reason}"));
@@ -145,8 +147,13 @@ fn timeline(spec: &PodExitSpec) -> Vec<String> {
                 &run.finished_at,
                 format!("{} exited with {}{reason}", container.name, sentence::code(run.exit_code)),
             );
-            // An earlier run ended before the latest began.
-            steps.insert(if run.restart_count < container.restart_count { 1 } else { steps.len() }, step);
+            let place = match container.exited_first {
+                _ if run.restart_count < container.restart_count => 1,
+                Some(true) => after_starts + earlier_runs,
+                _ => steps.len(),
+            };
+            earlier_runs += usize::from(place == 1);
+            steps.insert(place, step);
         }
     }
     steps.sort_by_key(|(time, _)| *time);

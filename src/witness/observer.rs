@@ -125,6 +125,13 @@ impl Observer {
     ) {
         let status = match (status, until) {
             _ if self.exited.contains(&id) => None,
+            (Some(status), until)
+                if status.state == EXITED && runtime == "containerd" && until.belies(status.exit_code) =>
+            {
+                self.running.remove(&id);
+                self.exited.insert(id);
+                return found(Found::MadeUp);
+            }
             (Some(status), _) if status.state == EXITED => Some(status),
             // CRI never showed the exit, so the event must be enough.
             (status, Until::Exited(exit)) => {
@@ -157,6 +164,17 @@ enum Until {
     Started,
     /// CRI shows an exit up to a second after its event, with the reason that the event lacks.
     Exited(TaskExit),
+}
+
+impl Until {
+    /// containerd's CRI says 255 for a container whose shim has died, and its event then has another
+    /// code. With no event to compare, a real 255 cannot be told from that.
+    fn belies(&self, code: i32) -> bool {
+        match self {
+            Self::Exited(exit) => exit.exit_status.cast_signed() != code,
+            Self::Answered | Self::Started => code == 255,
+        }
+    }
 }
 
 /// Asks CRI about one container, as often as it takes.

@@ -3,7 +3,6 @@
 use std::{
     fs::{self, OpenOptions},
     io::Write,
-    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -63,12 +62,10 @@ fn save(pair: &PemPair, certificate: &Path, key: &Path) -> anyhow::Result<()> {
         let write = || {
             fs::create_dir_all(path.parent().unwrap_or(Path::new(".")))?;
             let draft = path.with_added_extension(std::process::id().to_string());
-            OpenOptions::new()
-                .write(true)
-                .create_new(true)
-                .mode(mode)
-                .open(&draft)?
-                .write_all(pem.as_bytes())?;
+            let mut options = OpenOptions::new();
+            #[cfg(unix)]
+            std::os::unix::fs::OpenOptionsExt::mode(&mut options, mode);
+            options.write(true).create_new(true).open(&draft)?.write_all(pem.as_bytes())?;
             fs::rename(draft, path)
         };
         write().with_context(|| format!("cannot write {}", path.display()))?;
