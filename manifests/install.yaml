@@ -187,14 +187,17 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          livenessProbe:
-            httpGet: {path: /livez, port: admin}
-            timeoutSeconds: 3
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
+            periodSeconds: 1
+            timeoutSeconds: 1
+            failureThreshold: 2
+          livenessProbe:
+            httpGet: {path: /livez, port: admin}
             periodSeconds: 2
             timeoutSeconds: 2
-            failureThreshold: 2
+            failureThreshold: 4
+            terminationGracePeriodSeconds: 1
           args:
             - serve
             - --listen=[::]:9443

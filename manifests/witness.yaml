@@ -173,6 +173,7 @@ spec:
               - matchExpressions:
                   - {key: type, operator: NotIn, values: [virtual-kubelet]}
                   - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+      terminationGracePeriodSeconds: 10
       enableServiceLinks: false
       securityContext:
         runAsUser: 0

@@ -4,6 +4,7 @@ mod certificates;
 mod doctor;
 mod events;
 mod match_conditions;
+mod proxy;
 mod writes;
 
 use serde_json::{Value, json};

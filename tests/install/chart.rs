@@ -254,3 +254,30 @@ fn wrong_values_are_refused_by_name() {
         );
     }
 }
+
+/// Helm 4 applies on the server, where the guard has come to own `caBundle`.
+#[test]
+fn a_change_from_managed_certificates_to_a_secret_needs_force_conflicts() {
+    let cluster = ControlPlane::start();
+    run(cluster.helm().args(["install", NAME, "manifests/chart", "--create-namespace"]));
+    let mut serve = serve(BINARY);
+    Guard::spawn(
+        serve.env("KUBECONFIG", cluster.kubeconfig("admin", NAME)).arg("--tls-secret=pod-status-guard-ca"),
+        "",
+    )
+    .wait_until_ready();
+    let upgrade =
+        ["upgrade", NAME, "manifests/chart", "--set=tls.source=secret,tls.secretName=mine,tls.caBundle=PEM"];
+    let refused = cluster.helm().args(upgrade).output().unwrap();
+    assert!(
+        !refused.status.success() && String::from_utf8_lossy(&refused.stderr).contains("caBundle"),
+        "{refused:?}"
+    );
+    run(cluster.helm().args(upgrade).arg("--force-conflicts"));
+    for path in [MUTATING, VALIDATING] {
+        assert_eq!(
+            manifests::decode(&cluster.admin.get(path).ok()["webhooks"][0]["clientConfig"]["caBundle"]),
+            "PEM"
+        );
+    }
+}

@@ -2,8 +2,8 @@ use std::{fs::File, process::Command};
 
 use serde_json::json;
 use support::{
-    control_plane::ControlPlane,
-    guard::Guard,
+    control_plane::{ControlPlane, Options},
+    guard::{Guard, sum_of},
     manifests::{self, render},
     pki::write,
     process::{run, tool},
@@ -61,9 +61,7 @@ fn the_api_servers_metrics_in_the_alerts_exist_when_calls_and_conditions_fail() 
     support::eventually("all are there, for the guard's webhooks", || {
         cluster.node.write_status(&pod, &pod["status"], "");
         let metrics = cluster.admin.get("/metrics").ok();
-        used.iter().all(|name| {
-            support::guard::sum_of(metrics.as_str().unwrap(), name, &[".pod-status-guard.io\""]) > 0.0
-        })
+        used.iter().all(|name| sum_of(metrics.as_str().unwrap(), name, &[".pod-status-guard.io\""]) > 0.0)
     });
 }
 
@@ -108,15 +106,13 @@ fn each_part_brings_its_own_alerts() {
 
 #[test]
 fn the_alert_for_oom_kills_fires_once_for_two_replicas_and_sees_a_new_series() {
-    let folder = tempfile::tempdir().unwrap();
     let series = |labels: &str, values: &str| json!({"series": format!(r#"pod_status_guard_container_exits_total{{reason="OOMKilled",{labels}}}"#), "values": values});
     let fires = |namespace: &str| {
         let annotations = &manifests::parse(include_str!("../../manifests/chart/files/alerts.yaml"))[0]["groups"]
             [1]["rules"][3]["annotations"];
         json!({"exp_labels": {"severity": "info", "reason": "OOMKilled", "namespace": namespace}, "exp_annotations": annotations})
     };
-    let test = json!({"rule_files": [support::repository().join("manifests/chart/files/alerts.yaml")], "tests": [{
-        "interval": "1m",
+    test_alerts(json!({
         "input_series": [
             series(r#"instance="1",namespace="a""#, "1+0x30 2+0x30"),
             series(r#"instance="2",namespace="a""#, "1+0x30 2+0x30"),
@@ -127,6 +123,46 @@ fn the_alert_for_oom_kills_fires_once_for_two_replicas_and_sees_a_new_series() {
             {"eval_time": "35m", "alertname": "PodStatusGuardContainerOutOfMemory", "exp_alerts": [fires("a"), fires("new")]},
             {"eval_time": "55m", "alertname": "PodStatusGuardContainerOutOfMemory", "exp_alerts": []},
         ],
-    }]});
-    run(promtool().args(["test", "rules", &write(folder.path(), "test", test.to_string())]));
+    }));
+}
+
+#[test]
+fn the_alert_for_failing_open_fires_on_what_an_api_server_before_1_24_has() {
+    let (cluster, mut guard) =
+        (ControlPlane::with(Options { version: "1.22.4", ..Options::default() }), Guard::start(BINARY, &[]));
+    cluster.register(&manifests::registrations(
+        &render(&["--kube-version=1.22.4"]),
+        &guard.address,
+        &guard.ca,
+    ));
+    let (pod, name) =
+        (cluster.admin.stage(&never()), "apiserver_admission_webhook_admission_duration_seconds_count");
+    guard.process.kill();
+    let calls = || {
+        sum_of(cluster.admin.get("/metrics").ok().as_str().unwrap(), name, &["mutate.pod-status-guard.io"])
+    };
+    let before = calls();
+    cluster.node.write_status(&pod, &never().failed().0["status"], "").ok();
+    assert!(calls() > before);
+
+    let series = format!(r#"{name}{{name="mutate.pod-status-guard.io"}}"#);
+    let annotations = json!({
+        "summary": "Status writes pass unchecked, because the API server cannot call mutate.pod-status-guard.io.",
+        "description": "Run `pod-status-guard doctor` for the cause.",
+    });
+    let fires = json!([{"exp_labels": {"severity": "warning", "name": "mutate.pod-status-guard.io"}, "exp_annotations": annotations}]);
+    test_alerts(json!({
+        "input_series": [{"series": series, "values": "0+5x90"}, {"series": "pod_status_guard_reviews_total", "values": "0+5x40 200+0x50"}],
+        "alert_rule_test": [
+            {"eval_time": "35m", "alertname": "PodStatusGuardFailingOpen", "exp_alerts": []},
+            {"eval_time": "80m", "alertname": "PodStatusGuardFailingOpen", "exp_alerts": fires},
+        ],
+    }));
+}
+
+fn test_alerts(mut test: serde_json::Value) {
+    test["interval"] = "1m".into();
+    let file = json!({"rule_files": [support::repository().join("manifests/chart/files/alerts.yaml")], "tests": [test]});
+    let folder = tempfile::tempdir().unwrap();
+    run(promtool().args(["test", "rules", &write(folder.path(), "test", file.to_string())]));
 }

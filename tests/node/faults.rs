@@ -208,20 +208,10 @@ fn pods_start_finish_and_go_while_every_replica_is_down_or_frozen() {
         finish_fifty(lab, "guard-up", || {});
 
         let tally = under_bad_writes(lab, "all-down", |lab| {
-            let scale = |replicas| {
-                lab.kubectl(&[
-                    "scale",
-                    "--namespace",
-                    NAME,
-                    "deployment/pod-status-guard",
-                    "--replicas",
-                    replicas,
-                ])
-            };
-            scale("0");
+            scale(lab, "0");
             eventually("no replica is left", || lab.processes("serve").is_empty());
             finish_fifty(lab, "guard-down", || {});
-            scale("2");
+            scale(lab, "2");
             wait_for_new_replicas(lab, &[]);
         });
         assert!(tally.got_through > 0 && tally.failed == 0);
@@ -243,4 +233,66 @@ fn pods_start_finish_and_go_while_every_replica_is_down_or_frozen() {
         });
         assert!(tally.got_through > 0 && tally.failed == 0);
     });
+}
+
+#[test]
+fn the_backstop_holds_a_revival_until_a_replica_is_back() {
+    run_in("1.34.3", &["backstop.enabled=true"], |lab| {
+        lab.run(GUARDED, &pod("marked", "Always", &until_stopped(7)));
+        lab.wait_for(GUARDED, "marked", is_in("Running"));
+        scale(lab, "0");
+        eventually("no replica is left", || lab.processes("serve").is_empty());
+        mark_failed(lab, GUARDED, "marked");
+        let denials = || {
+            let metrics = lab.cluster.admin.get("/metrics").ok();
+            sum_of(
+                metrics.as_str().unwrap(),
+                "apiserver_validating_admission_policy_check_total",
+                &["backstop", "deny"],
+            )
+        };
+        eventually("the kubelet has tried twice", || denials() >= 2.0);
+        lab.run(GUARDED, &pod("meanwhile", "Never", "exit 3"));
+        lab.wait_for(GUARDED, "meanwhile", |pod| is_finished(pod) && exit_code(pod) == Some(3));
+        lab.run(GUARDED, &pod("stopped", "Always", &until_stopped(4)));
+        lab.wait_for(GUARDED, "stopped", is_in("Running"));
+        lab.kubectl(&["delete", "pod", "--namespace", GUARDED, "meanwhile", "stopped", "--timeout=120s"]);
+        assert!(corrected_rules(&lab.wait_for(GUARDED, "marked", |_| true)).is_empty());
+
+        scale(lab, "2");
+        let repaired = lab.wait_for(GUARDED, "marked", |pod| !corrected_rules(pod).is_empty());
+        assert!(
+            lab.watch
+                .states(GUARDED, "marked")
+                .iter()
+                .skip_while(|pod| !is_finished(pod))
+                .all(is_in("Failed"))
+        );
+        println!(
+            "result: held through {} denials, and then repaired by {:?}",
+            denials(),
+            corrected_rules(&repaired)
+        );
+        lab.delete_all_pods(GUARDED);
+    });
+}
+
+#[test]
+fn a_frozen_replica_leaves_the_service_and_is_replaced() {
+    run_in("1.34.3", &["mode=repair"], |lab| {
+        let (replicas, frozen) = (lab.processes("serve"), Instant::now());
+        signal(replicas[0], "STOP");
+        eventually("it has left", || lab.guard_endpoints() == 1);
+        let left = frozen.elapsed().as_secs_f32();
+        eventually("it has been killed", || !lab.processes("serve").contains(&replicas[0]));
+        println!(
+            "result: it left the Service after {left:.1} s, and was killed after {} s",
+            frozen.elapsed().as_secs()
+        );
+        lab.wait_for_guard();
+    });
+}
+
+fn scale(lab: &Lab, replicas: &str) {
+    lab.kubectl(&["scale", "--namespace", NAME, "deployment/pod-status-guard", "--replicas", replicas]);
 }

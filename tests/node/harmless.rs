@@ -59,6 +59,12 @@ fn start_workloads(lab: &Lab, namespace: &str) {
     for name in ["debugged", "drained"] {
         lab.run(namespace, &pod(name, "Always", &until_stopped(7)));
     }
+    let policy = json!([{"resourceName": "memory", "restartPolicy": "RestartContainer"}]);
+    let resized = pod("resized", "Always", &until_stopped(7)).set("/spec/containers/0/resizePolicy", policy);
+    lab.run(
+        namespace,
+        &resized.set("/spec/containers/0/resources", json!({"limits": {"cpu": "200m", "memory": "32Mi"}})),
+    );
     let fixed = pod("static", "Always", &until_stopped(0))
         .set("/metadata/namespace", namespace)
         .without("/spec/nodeName");
@@ -69,6 +75,24 @@ fn disturb(lab: &Lab, namespace: &str) {
     let admin = &lab.cluster.admin;
     for name in ["debugged", "drained", "static-n1"] {
         lab.wait_for(namespace, name, is_in("Running"));
+    }
+    // First in place, and then with a restart.
+    for (resource, amount, restarts) in [("cpu", "300m", 0), ("memory", "48Mi", 1)] {
+        lab.wait_for(namespace, "resized", is_in("Running"));
+        let resize = ["limits", "requests"].map(|kind| json!({"op": "replace", "path": format!("/spec/containers/0/resources/{kind}/{resource}"), "value": amount}));
+        admin
+            .try_send(
+                "PATCH",
+                &(path(namespace, "resized") + "/resize"),
+                "application/json-patch+json",
+                &json!(resize),
+            )
+            .unwrap()
+            .ok();
+        lab.wait_for(namespace, "resized", |pod| {
+            let entry = &pod["status"]["containerStatuses"][0];
+            entry["resources"]["limits"][resource] == amount && entry["restartCount"] == restarts
+        });
     }
     let debug = json!({"spec": {"ephemeralContainers": [container("debug", "exit 8")]}});
     admin.send("PATCH", &(path(namespace, "debugged") + "/ephemeralcontainers"), &debug).ok();
@@ -111,6 +135,7 @@ fn scenario(lab: &mut Lab) {
     let mut expected: Vec<_> = pods.iter().map(|(pod, ending)| (name(pod), *ending)).collect();
     expected.extend([
         ("drained", "Failed app=7"),
+        ("resized", "Failed app=7"),
         ("debugged", "Failed app=7 debug=8"),
         ("after-restart", "Succeeded app=0"),
     ]);

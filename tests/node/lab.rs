@@ -205,12 +205,14 @@ impl Lab {
             "deployment/pod-status-guard",
             "--timeout=240s",
         ]);
-        eventually("both replicas are endpoints", || {
-            let endpoints =
-                self.cluster.admin.get("/api/v1/namespaces/pod-status-guard/endpoints/pod-status-guard");
-            items(&endpoints.body["subsets"][0]["addresses"]).len() == 2
-        });
+        eventually("both replicas are endpoints", || self.guard_endpoints() == 2);
         self.cluster.wait_until_calls(true, true);
+    }
+
+    pub fn guard_endpoints(&self) -> usize {
+        let endpoints =
+            self.cluster.admin.get("/api/v1/namespaces/pod-status-guard/endpoints/pod-status-guard");
+        items(&endpoints.body["subsets"][0]["addresses"]).len()
     }
 
     pub fn assert_doctor_passes(&self) {
@@ -239,6 +241,12 @@ impl Lab {
     pub fn processes(&self, command: &str) -> Vec<u32> {
         let start = format!("/pod-status-guard\0{command}");
         process_ids().filter(|id| proc_file(*id, "cmdline").starts_with(&start)).collect()
+    }
+
+    /// The name of the pod that one of those processes is in, unless that has the host's network.
+    pub fn pod_name_of(&self, process: u32) -> String {
+        let environment = proc_file(process, "environ");
+        environment.split('\0').find_map(|variable| variable.strip_prefix("HOSTNAME=")).unwrap().to_owned()
     }
 
     /// The shim of a pod whose container has its UID in its environment.
@@ -277,13 +285,16 @@ fn proc_file(id: u32, name: &str) -> String {
     String::from_utf8_lossy(&fs::read(format!("/proc/{id}/{name}")).unwrap_or_default()).into()
 }
 
-/// Logs each call of the witness's account.
+/// Logs each call of the witness's account, and all that changes a pod in the namespace `audited`.
 fn audit_flags(folder: &Path) -> Vec<String> {
-    let rule = json!({"level": "Metadata", "users": ["system:serviceaccount:pod-status-guard:pod-status-guard-witness"]});
-    let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [rule]});
+    let rules = json!([
+        {"level": "Metadata", "users": ["system:serviceaccount:pod-status-guard:pod-status-guard-witness"]},
+        {"level": "RequestResponse", "namespaces": ["audited"], "verbs": ["create", "update", "patch", "delete"]},
+    ]);
+    let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules});
     vec![
         format!("--audit-policy-file={}", write(folder, "audit-policy.json", policy.to_string())),
-        format!("--audit-log-path={}", folder.join("witness-audit.log").display()),
+        format!("--audit-log-path={}", folder.join("audit.log").display()),
     ]
 }
 

@@ -3,11 +3,13 @@
 //! Each scenario runs in two namespaces of one cluster. The registrations skip the one that has
 //! opted out, so that shows the fault while the other shows the cure.
 
+mod audit;
 mod cures;
 mod faults;
 mod harmless;
 mod interrupted;
 mod lab;
+mod soak;
 mod why;
 mod witness;
 mod workload;

@@ -9,7 +9,6 @@ use support::{
     guard::{json_lines, sum_of},
     manifests::NAME,
     process::{Process, memory_of, run, signal},
-    story::Pod,
     within,
 };
 
@@ -21,25 +20,6 @@ use crate::{
 };
 
 const WITH_RECORDER: [&str; 2] = ["witness.enabled=true", "recorder.enabled=true"];
-
-/// On SIGTERM it exits with a code that follows from its UID. It is ready once it has set that trap.
-fn coded(name: &str, restart_policy: &str) -> Pod {
-    let script =
-        "code=$((0x${UID%%-*} % 100 + 1)); trap 'exit $code' TERM; : >/scratch/ready; sleep 9999 & wait";
-    let uid = json!([{"name": "UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}]);
-    let probe = json!({"exec": {"command": ["cat", "/scratch/ready"]}, "periodSeconds": 1});
-    pod(name, restart_policy, script)
-        .set("/spec/containers/0/env", uid)
-        .set("/spec/containers/0/startupProbe", probe)
-}
-
-fn own_code(uid: &Value) -> i64 {
-    i64::from_str_radix(&uid.as_str().unwrap()[..8], 16).unwrap() % 100 + 1
-}
-
-fn is_ready(pod: &Value) -> bool {
-    pod["status"]["containerStatuses"][0]["ready"] == true
-}
 
 fn metric(lab: &Lab, name: &str, labels: &[&str]) -> f64 {
     let pod =
@@ -122,11 +102,8 @@ fn rollouts_keep_every_exit(containerd: &str) {
         lab.wait_for(BARE, "victim", is_ready);
         signal(lab.shim_of(&victim), "KILL");
         let reported = lab.wait_for(BARE, "victim", is_finished);
-        println!(
-            "result: a dead shim: the kubelet says {}, and the witness took {} exits as made up",
-            exit_code(&reported).unwrap(),
-            metric(lab, "dropped_total", &["not_real"])
-        );
+        eventually("the witness knows it for made up", || metric(lab, "dropped_total", &["not_real"]) == 1.0);
+        println!("result: a dead shim: the kubelet says {}, and the witness says nothing", state(&reported));
     });
 }
 
@@ -239,7 +216,7 @@ fn evicted_pods_show_their_own_code_and_a_missing_command_its_error() {
 }
 
 fn calls(lab: &Lab, verb: &str) -> usize {
-    let audited = json_lines(&std::fs::read_to_string(lab.folder.join("witness-audit.log")).unwrap());
+    let audited = json_lines(&std::fs::read_to_string(lab.folder.join("audit.log")).unwrap());
     audited.iter().filter(|event| event["verb"] == verb).count()
 }
 
@@ -336,7 +313,7 @@ fn a_frozen_witness_costs_containerd_little() {
         eventually("it has connected", || witness.stderr().contains("connected"));
         std::thread::sleep(Duration::from_secs(20));
         let (events, before) = (
-            Process::spawn(lab.ctr_command().args(["events", "topic==/tasks/exit"])),
+            Process::spawn(lab.ctr_command().args(["events", r#"topic=="/tasks/exit""#])),
             memory_of(lab.containerd_id()),
         );
         witness.signal("STOP");

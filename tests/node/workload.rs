@@ -39,6 +39,25 @@ pub fn storage_hog(name: &str, code: u8) -> Pod {
         .set("/spec/containers/0/resources", json!({"limits": {"ephemeral-storage": "2Mi"}}))
 }
 
+/// On SIGTERM it exits with a code that follows from its UID. It is ready once it has set that trap.
+pub fn coded(name: &str, restart_policy: &str) -> Pod {
+    let script =
+        "code=$((0x${UID%%-*} % 100 + 1)); trap 'exit $code' TERM; : >/scratch/ready; sleep 9999 & wait";
+    let uid = json!([{"name": "UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}]);
+    let probe = json!({"exec": {"command": ["cat", "/scratch/ready"]}, "periodSeconds": 1});
+    pod(name, restart_policy, script)
+        .set("/spec/containers/0/env", uid)
+        .set("/spec/containers/0/startupProbe", probe)
+}
+
+pub fn own_code(uid: &Value) -> i64 {
+    i64::from_str_radix(&uid.as_str().unwrap()[..8], 16).unwrap() % 100 + 1
+}
+
+pub fn is_ready(pod: &Value) -> bool {
+    pod["status"]["containerStatuses"][0]["ready"] == true
+}
+
 pub fn path(namespace: &str, name: &str) -> String {
     format!("/api/v1/namespaces/{namespace}/pods/{name}")
 }

@@ -2,9 +2,13 @@ groups:
   - name: pod-status-guard
     rules:
       # A guard that is never reached looks quiet, so these three read the API server's metrics.
-      # The count of calls that failed open exists from 1.24. Before that, they are counted as rejections.
+      # The count of calls that failed open exists from 1.24. Before that, what shows is that the API server
+      # makes calls and no replica gets any.
       - alert: PodStatusGuardFailingOpen
-        expr: sum by (name) (rate(apiserver_admission_webhook_fail_open_count{name=~".*[.]pod-status-guard[.]io"}[10m])) > 0
+        expr: >-
+          sum by (name) (rate(apiserver_admission_webhook_fail_open_count{name=~".*[.]pod-status-guard[.]io"}[10m])) > 0
+          or (sum by (name) (rate(apiserver_admission_webhook_admission_duration_seconds_count{name=~".*[.]pod-status-guard[.]io"}[10m])) > 0
+            unless on () sum(rate(pod_status_guard_reviews_total[10m])) > 0)
         for: 15m
         labels: {severity: warning}
         annotations:

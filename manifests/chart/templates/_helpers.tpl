@@ -75,6 +75,10 @@ securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
+{{- end -}}
+
+{{/* For the recorder and the witness, which no write waits for. */}}
+{{- define "guard.probes" -}}
 livenessProbe:
   httpGet: {path: /livez, port: admin}
   timeoutSeconds: 3

@@ -23,6 +23,7 @@ spec:
       containers:
         - name: recorder
           {{- include "guard.container" . | nindent 10 }}
+          {{- include "guard.probes" . | nindent 10 }}
           args:
             - record
             - --admin-listen=[::]:{{ .Values.ports.admin }}

@@ -42,6 +42,21 @@ spec:
       containers:
         - name: guard
           {{- include "guard.container" . | nindent 10 }}
+          {{- /* Each call to a frozen replica delays a whole node, and a call to a dead one does not. */}}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 1
+            timeoutSeconds: 1
+            failureThreshold: 2
+          {{- /* Its own node may report that readiness only after the statuses that it is delaying. */}}
+          livenessProbe:
+            httpGet: {path: /livez, port: admin}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 4
+            {{- if semverCompare ">=1.22.0-0" .Capabilities.KubeVersion.Version }}
+            terminationGracePeriodSeconds: 1
+            {{- end }}
           args:
             - serve
             - --listen=[::]:{{ .Values.ports.webhook }}

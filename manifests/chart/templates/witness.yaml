@@ -35,6 +35,8 @@ spec:
               - matchExpressions:
                   - {key: type, operator: NotIn, values: [virtual-kubelet]}
                   - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+      {{- /* containerd queues events for a frozen witness until it is killed. */}}
+      terminationGracePeriodSeconds: 10
       enableServiceLinks: false
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets:
@@ -50,6 +52,7 @@ spec:
       containers:
         - name: witness
           {{- include "guard.container" . | nindent 10 }}
+          {{- include "guard.probes" . | nindent 10 }}
           args:
             - witness
             - --admin-listen=[::]:{{ .Values.ports.admin }}
