@@ -1,4 +1,7 @@
-use pod_status_guard::{policy::{Policy, Webhook}, webhook::admission};
+use pod_status_guard::{
+    policy::{Policy, Webhook},
+    webhook::admission,
+};
 use serde_json::Value;
 use support::review::Answer;
 

@@ -4,7 +4,10 @@
 mod common;
 
 use k8s_openapi::api::core::v1::Pod;
-use pod_status_guard::{policy::{Policy, Webhook}, webhook::admission::{self, without_managed_fields}};
+use pod_status_guard::{
+    policy::{Policy, Webhook},
+    webhook::admission::{self, without_managed_fields},
+};
 use serde_json::Value;
 use support::review::Answer;
 

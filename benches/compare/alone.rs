@@ -24,7 +24,7 @@ struct Round {
 fn load(server: &Server, review: &str, client_cores: &str) -> Round {
     let folder = tempfile::tempdir_in("/dev/shm").unwrap();
     let (body, log) = (write(folder.path(), "body", review), write(folder.path(), "log", ""));
-    let cpu_before = server.cpu_seconds();
+    let cpu_before = process::cpu_seconds(server.process.id());
     process::run(
         Command::new("taskset")
             .args([
@@ -37,7 +37,7 @@ fn load(server: &Server, review: &str, client_cores: &str) -> Round {
             ])
             .args(["--duration", &SECONDS.to_string(), "--data", &body, "--log-file", &log, &server.url]),
     );
-    let cpu = server.cpu_seconds() - cpu_before;
+    let cpu = process::cpu_seconds(server.process.id()) - cpu_before;
     let log = std::fs::read_to_string(log).unwrap();
     let latency = |row: &str| match row.split('\t').collect::<Vec<_>>()[..] {
         [_, "200", micros] => micros.parse().unwrap(),
@@ -58,7 +58,7 @@ pub fn run() {
         "\n## Server alone: one core each for server and h2load, {ROUNDS} interleaved rounds of {SECONDS} s\n"
     );
     println!(
-        "| Review | Server | Reviews/s | Times OPA | CPU per review | p50 | p99 | Peak memory |\n|---|---|---|---|---|---|---|---|"
+        "| Review | Server | Reviews/s | Times OPA | The guard's, as a share of it | CPU per review | p50 | p99 | Peak memory |\n|---|---|---|---|---|---|---|---|---|"
     );
     let healthy = samples::healthy();
     for (name, review) in [
@@ -66,23 +66,26 @@ pub fn run() {
         ("Repair", samples::needing_repair()),
         ("Large", samples::with_containers(&healthy, 42)),
     ] {
-        let kinds = [Kind::Floor, Kind::Guard, Kind::Opa];
-        let servers = kinds.map(|kind| Server::start(kind, "0"));
-        let [_, guard, opa] = servers.each_ref().map(|server| server.ask(&review));
+        let mut kinds = vec![Kind::Floor, Kind::Guard, Kind::Opa];
+        kinds.extend(std::env::var_os("BASELINE").map(|_| Kind::Baseline));
+        let servers: Vec<_> = kinds.iter().map(|&kind| Server::start(kind, "0")).collect();
+        let [guard, opa] = [1, 2].map(|index| servers[index].ask(&review));
         assert_eq!([guard.patch().is_some(), !opa.allowed()], [name == "Repair"; 2], "{guard:?} {opa:?}");
 
-        let rounds: Vec<_> =
-            (0..ROUNDS).map(|_| servers.each_ref().map(|server| load(server, &review, "1"))).collect();
+        let round = |_| servers.iter().map(|server| load(server, &review, "1")).collect();
+        let rounds: Vec<Vec<_>> = (0..ROUNDS).map(round).collect();
         for (index, (kind, server)) in kinds.iter().zip(&servers).enumerate() {
             let typical =
                 |figure: fn(&Round) -> f64| median(rounds.iter().map(|round| figure(&round[index])));
-            let ratios: Vec<_> =
-                rounds.iter().map(|round| round[index].per_second / round[2].per_second).collect();
+            let ratios = |one: usize, other: usize| {
+                rounds.iter().map(|round| round[one].per_second / round[other].per_second).collect::<Vec<_>>()
+            };
             println!(
-                "| {name}, {:.1} kB | {kind:?} | {:.0} | {} | {:.1} µs | {:.2} ms | {:.2} ms | {} |",
+                "| {name}, {:.1} kB | {kind:?} | {:.0} | {} | {} | {:.1} µs | {:.2} ms | {:.2} ms | {} |",
                 review.len() as f64 / 1e3,
                 typical(|round| round.per_second),
-                spread(&ratios, 1),
+                spread(&ratios(index, 2), 1),
+                spread(&ratios(1, index), 2),
                 typical(|round| round.cpu_micros),
                 typical(|round| round.p50_micros) / 1e3,
                 typical(|round| round.p99_micros) / 1e3,

@@ -3,6 +3,8 @@
 mod alone;
 mod floor;
 mod footprint;
+mod mock;
+mod scale;
 mod servers;
 mod through_api_server;
 
@@ -13,14 +15,15 @@ fn main() {
     {
         return floor::serve(address, certificate, key);
     }
-    let all: [(&str, fn()); 4] = [
+    let all: [(&str, fn()); 5] = [
         ("alone", alone::run),
         ("api-server", through_api_server::run),
         ("footprint", footprint::run),
+        ("scale", scale::run),
         ("soak", footprint::soak),
     ];
     let is_known = |part: &String| all.iter().any(|(name, _)| name == part);
-    assert!(parts.iter().all(is_known), "the parts are alone, api-server, footprint and soak");
+    assert!(parts.iter().all(is_known), "the parts are alone, api-server, footprint, scale and soak");
     for (name, run) in all {
         if parts.is_empty() || parts.iter().any(|part| part == name) {
             run();

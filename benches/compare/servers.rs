@@ -12,6 +12,8 @@ use support::{
 pub enum Kind {
     Floor,
     Guard,
+    /// Another build of the guard, which `BASELINE` names.
+    Baseline,
     Opa,
 }
 
@@ -40,9 +42,14 @@ impl Server {
             Kind::Floor => {
                 command.arg(std::env::current_exe().unwrap()).args(["floor", &address, &certificate, &key])
             }
-            Kind::Guard => {
-                (command.args([&binary(), "serve", "--listen", &address, "--admin-listen=127.0.0.1:0"]))
-                    .args(["--tls-cert", &certificate, "--tls-key", &key])
+            Kind::Guard | Kind::Baseline => {
+                let binary = if kind == Kind::Guard { binary() } else { std::env::var("BASELINE").unwrap() };
+                (command.args([&binary, "serve", "--listen", &address, "--admin-listen=127.0.0.1:0"])).args([
+                    "--tls-cert",
+                    &certificate,
+                    "--tls-key",
+                    &key,
+                ])
             }
             Kind::Opa => (command.arg(tool("opa", "opa")).args([
                 "run",
@@ -63,12 +70,5 @@ impl Server {
         let response =
             http::agent(&self.ca).post(&self.url).content_type("application/json").send(review).unwrap();
         Answer::parse(http::text(response).1.as_bytes())
-    }
-
-    /// User and system time. The kernel counts it in hundredths of a second.
-    pub fn cpu_seconds(&self) -> f64 {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.process.id())).unwrap();
-        let after_name = stat.rsplit(") ").next().unwrap();
-        after_name.split(' ').skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
     }
 }

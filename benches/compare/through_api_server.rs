@@ -20,8 +20,26 @@ use crate::{
     spread,
 };
 
-const SETUPS: [&str; 4] = ["none", "guard", "policy", "opa"];
-const ROUNDS: usize = 5;
+const SETUPS: [&str; 8] = [
+    "none",
+    "guard",
+    "policy",
+    "opa",
+    "mutating-alone",
+    "with-backstop",
+    "mutating-and-backstop",
+    "one-trivial-condition",
+];
+/// The chart's values for the setups that are an install of it.
+const VALUES: [(&str, &str); 5] = [
+    ("guard", "mode=repair"),
+    ("mutating-alone", "webhooks.validating=false"),
+    ("with-backstop", "backstop.enabled=true"),
+    ("mutating-and-backstop", "webhooks.validating=false,backstop.enabled=true"),
+    // What a registration costs whatever its condition says. It protects only pods that have finished.
+    ("one-trivial-condition", "webhooks.validating=false"),
+];
+const ROUNDS: usize = 3;
 
 /// Seconds for each setup.
 type Times = [f64; SETUPS.len()];
@@ -33,7 +51,8 @@ struct Bench {
 
 pub fn run() {
     let (guard, opa) = (Guard::start(&binary(), &[]), Server::start(Kind::Opa, "0,1"));
-    let mut bench = Bench::start(&guard, &opa);
+    let others = Guard::start(&binary(), &[]);
+    let mut bench = Bench::start(&guard, &others, &opa);
     let calls = || ["mutate", "validate"].map(|route| guard.metric("reviews_total", &[route]));
 
     let before = calls();
@@ -62,15 +81,33 @@ pub fn run() {
 }
 
 impl Bench {
-    fn start(guard: &Guard, opa: &Server) -> Self {
+    /// `guard` gets only the calls of the setup of that name, which are counted.
+    fn start(guard: &Guard, others: &Guard, opa: &Server) -> Self {
         let cluster = ControlPlane::start();
-        for setup in SETUPS {
-            cluster.admin.create_namespace(
-                setup,
-                json!({"pod-status-guard.io/ignore": (setup != "guard").to_string()}),
-            );
+        SETUPS.iter().for_each(|setup| cluster.admin.create_namespace(setup, json!({"setup": setup})));
+        for (setup, values) in VALUES {
+            let objects =
+                manifests::render(&[&format!("--set={values},namespaceSelector.matchLabels.setup={setup}")]);
+            let policies = objects
+                .iter()
+                .filter(|object| object["kind"].as_str().unwrap().contains("AdmissionPolicy"))
+                .cloned();
+            let address = if setup == "guard" { guard } else { others };
+            for object in
+                manifests::registrations(&objects, &address.address, &address.ca).into_iter().chain(policies)
+            {
+                let mut object = Pod(object).set("/metadata/name", setup);
+                if object.0["spec"]["policyName"].is_string() {
+                    object = object.set("/spec/policyName", setup);
+                } else if setup == "one-trivial-condition" {
+                    object = object.set(
+                        "/webhooks/0/matchConditions/0/expression",
+                        "oldObject.status.phase == 'Failed'",
+                    );
+                }
+                cluster.admin.create(&object.0);
+            }
         }
-        cluster.guard_with(guard);
         let only = |namespace| json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}});
         let mut policy = manifests::parse(include_str!("policy.yaml"));
         // On the policy and not its binding, so that other namespaces pay nothing for it.
@@ -106,14 +143,15 @@ impl Bench {
     /// The same write to each setup's pod. `None` if a peer denies it, as they do some healthy ones.
     fn write(&mut self, pods: &[String; SETUPS.len()], status: &Value) -> Option<Times> {
         let patch = json!([{"op": "replace", "path": "/status", "value": status}]);
-        let (mut order, mut times, mut all_stored) = ([0, 1, 2, 3], Times::default(), true);
+        let (mut order, mut times, mut all_stored) =
+            (std::array::from_fn::<_, { SETUPS.len() }, _>(|index| index), Times::default(), true);
         self.random.shuffle(&mut order);
         for index in order {
             let (path, began) = (format!("{}/status", pods[index]), Instant::now());
             let reply =
                 self.cluster.node.try_send("PATCH", &path, "application/json-patch+json", &patch).unwrap();
             times[index] = began.elapsed().as_secs_f64();
-            assert!(reply.is_ok() || index > 1, "{reply:?}");
+            assert!(reply.is_ok() || ["policy", "opa"].contains(&SETUPS[index]), "{reply:?}");
             all_stored &= reply.is_ok();
         }
         all_stored.then_some(times)
