@@ -4,30 +4,30 @@ on:
     tags: ["v*"]
 permissions:
   contents: read
+defaults:
+  run:
+    shell: bash
 jobs:
-  binary:
+  archive:
     strategy:
       matrix:
-        include:
-          - {arch: amd64, runner: ubuntu-24.04}
-          - {arch: arm64, runner: ubuntu-24.04-arm}
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel, windows-2025]
     runs-on: ${{ matrix.runner }}
+    env:
+      AWS_LC_SYS_PREBUILT_NASM: "1"
     steps:
       - uses: actions/checkout@v4
+      - name: Check that the tag is the crate's version
+        run: grep -q "^version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: scripts/build-static
-      - name: Check that the tag, the binary and the chart agree
-        run: |
-          test "$(dist/pod-status-guard --version)" = "pod-status-guard ${GITHUB_REF_NAME#v}"
-          grep -qx "appVersion: ${GITHUB_REF_NAME#v}" manifests/chart/Chart.yaml
-      - run: mv dist/pod-status-guard dist/pod-status-guard-linux-${{ matrix.arch }}
+      - run: scripts/release archive
       - uses: actions/upload-artifact@v4
         with:
-          name: ${{ matrix.arch }}
-          path: dist/pod-status-guard-linux-*
+          name: ${{ matrix.runner }}
+          path: release/*.tar.gz
 
   publish:
-    needs: binary
+    needs: archive
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -40,20 +40,13 @@ jobs:
         with:
           path: release
           merge-multiple: true
-      - name: Push the image for both architectures
+      - name: Make the image, the chart, the SBOM, the krew manifest and the checksums
+        # As root, because the runner lets no user's own buildah make namespaces.
         run: |
-          image=ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}
-          for arch in amd64 arm64; do
-            install -D "release/pod-status-guard-linux-$arch" dist/pod-status-guard
-            buildah build --build-arg BINARY=prebuilt --platform "linux/$arch" --manifest "$image" .
-          done
-          buildah login --username "$GITHUB_ACTOR" --password-stdin ghcr.io <<<"$GH_TOKEN"
-          buildah manifest push --all "$image" "docker://$image"
-      - name: Publish the binaries, the chart and install.yaml, pointing at that image
+          sudo env "PATH=$PATH" scripts/release assemble "ghcr.io/${GITHUB_REPOSITORY,,}" \
+            "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME"
+      - name: Publish them
         run: |
-          repository=ghcr.io/${GITHUB_REPOSITORY,,}
-          sed "s|image: \"pod-status-guard:|image: \"$repository:|" manifests/install.yaml >release/install.yaml
-          sed -i "s|repository: pod-status-guard|repository: $repository|" manifests/chart/values.yaml
-          helm package manifests/chart --destination release
-          (cd release && sha256sum -- * >../SHA256SUMS)
-          gh release create "$GITHUB_REF_NAME" --generate-notes release/* SHA256SUMS
+          skopeo login --username "$GITHUB_ACTOR" --password-stdin ghcr.io <<<"$GH_TOKEN"
+          skopeo copy --all oci-archive:release/image.tar "docker://ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}"
+          gh release create "$GITHUB_REF_NAME" --generate-notes release/*
