@@ -31,6 +31,12 @@ fn metric(lab: &Lab, name: &str, labels: &[&str]) -> f64 {
     sum_of(metrics.body.as_str().unwrap_or_default(), &format!("pod_status_guard_witness_{name}"), labels)
 }
 
+fn states_own_code(pod: &Value) -> bool {
+    pod["status"]["conditions"]
+        .to_string()
+        .contains(&format!(r#"exitCode\":{},"#, own_code(&pod["metadata"]["uid"])))
+}
+
 fn record_of(lab: &Lab, pod: &Value) -> Value {
     let selector = format!("pod-status-guard.io/pod-uid={}", pod["metadata"]["uid"].as_str().unwrap());
     let records = lab
@@ -92,10 +98,16 @@ fn rollouts_on_1_21_lose_exits_without_it() {
     });
 }
 
-fn rollouts_keep_every_exit(containerd: &str) {
-    run_with_containerd(containerd, "1.21.2", &["witness.enabled=true"], |lab| {
+fn rollouts_keep_every_exit(containerd: &str, version: &'static str) {
+    run_with_containerd(containerd, version, &["witness.enabled=true"], |lab| {
         assert_eq!(roll_out_100(lab, &format!("containerd {containerd}")), 100);
         assert!(lab.kubectl(&["get", "nodes", "-o", "wide"]).contains(&format!("containerd://{containerd}")));
+        let stated = lab
+            .watch
+            .deleted(GUARDED)
+            .into_iter()
+            .filter(|pod| pod["status"]["conditions"].to_string().contains("ExitWitnessed"));
+        assert!(stated.inspect(|pod| assert!(states_own_code(pod), "{}", pod["status"])).count() > 0);
 
         // A dead shim's container is killed, and containerd makes up its code.
         let victim = lab.run(BARE, &coded("victim", "Never"));
@@ -109,17 +121,18 @@ fn rollouts_keep_every_exit(containerd: &str) {
 
 #[test]
 fn rollouts_on_1_21_keep_every_exit_with_containerd_1_6() {
-    rollouts_keep_every_exit("1.6");
+    rollouts_keep_every_exit("1.6", "1.21.2");
 }
 
 #[test]
 fn rollouts_on_1_21_keep_every_exit_with_containerd_1_7() {
-    rollouts_keep_every_exit("1.7");
+    rollouts_keep_every_exit("1.7", "1.21.2");
 }
 
+/// Kubelet 1.21 speaks only CRI v1alpha2, which containerd 2 has dropped.
 #[test]
-fn rollouts_on_1_21_keep_every_exit_with_containerd_2() {
-    rollouts_keep_every_exit("2");
+fn rollouts_on_1_34_keep_every_exit_with_containerd_2() {
+    rollouts_keep_every_exit("2", "1.34.3");
 }
 
 #[test]
@@ -258,18 +271,14 @@ fn it_survives_restarts_and_its_faults_harm_no_pod() {
         assert_recorded(lab, &force_delete(lab, "after-api-server", 3, || {}));
 
         // The container exits while neither the kubelet nor the witness can see it.
-        let pod = lab.run(GUARDED, &coded("unseen", "Never"));
+        lab.run(GUARDED, &coded("unseen", "Never"));
         let id =
             lab.wait_for(GUARDED, "unseen", is_ready)["status"]["containerStatuses"][0]["containerID"].take();
         lab.stop_kubelet();
         signal(lab.processes("witness")[0], "KILL");
         lab.ctr(&["tasks", "kill", id.as_str().unwrap().trim_start_matches("containerd://")]);
         let successor = Process::spawn(&mut lab.command(&["witness"]));
-        lab.wait_for(GUARDED, "unseen", |now| {
-            now["status"]["conditions"]
-                .to_string()
-                .contains(&format!(r#"exitCode\":{},"#, own_code(&pod["metadata"]["uid"])))
-        });
+        lab.wait_for(GUARDED, "unseen", states_own_code);
         drop(successor);
         lab.start_kubelet();
         pass_one_pod(lab);
