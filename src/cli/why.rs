@@ -18,7 +18,6 @@ use crate::{
     check::Format,
     ending::Ending,
     service::{ApiServer, cluster},
-    text::one_line,
     why::{self, Findings, Follow, Question, Target},
 };
 
@@ -105,7 +104,7 @@ async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
         }
     });
     let limit = args.timeout.filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX);
-    let (findings, timed_out) = if args.filename.is_empty() {
+    let (mut findings, timed_out) = if args.filename.is_empty() {
         let config = config(args).await?;
         if !args.all_namespaces {
             question.namespace.get_or_insert(config.default_namespace.clone());
@@ -139,11 +138,8 @@ async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
             Err(_) => return Ok(super::fail("timed out while reading", why::TIMED_OUT)),
         }
     };
-    let partial = findings
-        .is_partial()
-        .then(|| "there are too many pods, and some that are gone were left out".to_owned());
-    for caveat in findings.caveats.iter().chain(&partial) {
-        let _ = writeln!(io::stderr(), "warning: {}", one_line(caveat, 1024));
+    if findings.is_partial() {
+        findings.warn("there are too many pods, and some that are gone were left out".to_owned());
     }
     if args.watch {
         return Ok(ExitCode::SUCCESS);
@@ -159,6 +155,8 @@ async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
             &format!("timed out after {}", humantime::format_duration(limit)),
             why::TIMED_OUT,
         ));
+    } else if findings.damaged > 0 {
+        bail!("some of the input could not be read, and may have changed the answer");
     } else if !has_pods {
         bail!(
             "there is no {}{}",

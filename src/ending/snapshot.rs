@@ -262,7 +262,9 @@ impl Snapshot<'_> {
             status.containers(ContainerKind::Regular).iter().any(|entry| entry.state.is_running());
         // Once the kubelet has stopped it, what shows is that the guard had to hold the phase.
         let was_held = spec.corrections.iter().any(|correction| correction.rule == "phase-reverted");
-        let was_stopped = !self.can_end_by_itself() || self.stop_request(spec).is_some();
+        // If it had to hold an exit too, the writer was reviving a pod that had really ended.
+        let had_exited = spec.corrections.iter().any(|correction| correction.rule.starts_with("exit-"));
+        let was_stopped = (!self.can_end_by_itself() && !had_exited) || self.stop_request(spec).is_some();
         status.is_finished() && (still_runs || (was_held && was_stopped))
     }
 

@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// Bytes of records that wait to be written: about 20,000 of the usual size.
-const BACKLOG_CAPACITY: usize = 32 << 20;
+const BACKLOG_CAPACITY: usize = 40 << 20;
 /// How many records beyond the limit may wait to be deleted, before no more are written.
 const MARGIN: usize = 100;
 

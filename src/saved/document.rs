@@ -40,6 +40,7 @@ struct Fields<'a> {
     object: Option<&'a RawValue>,
     stage: Text<'a>,
     /// These four are the clouds'.
+    #[serde(alias = "@message")]
     message: Option<Text<'a>>,
     timestamp: Option<&'a RawValue>,
     properties: Option<Properties<'a>>,

@@ -41,7 +41,7 @@ pub async fn ask_cluster(
                 if let Err(error) = findings.take(resource, presence, json.get(), api.now()) {
                     let name = serde_json::from_str::<Object>(json.get())
                         .map(|object| object.metadata.name.to_string());
-                    findings.add_caveat(format!(
+                    findings.warn(format!(
                         "{resource}/{} cannot be read, and was skipped: {error}",
                         name.unwrap_or_default()
                     ));
@@ -65,7 +65,7 @@ pub async fn ask_cluster(
                     }
                     Some(Follow::UntilWorkEnds) => {}
                     Some(Follow::Forever(announce)) => findings.announce_with(announce),
-                    None => findings.add_caveat(
+                    None => findings.warn(
                         "the watch had a gap, and pods that were deleted in it may have been missed"
                             .to_owned(),
                     ),
@@ -81,9 +81,10 @@ pub async fn ask_cluster(
             (Resource::Pods, Seen::Failed(error)) if starting.is_some() => return Err(explain(&error)),
             (resource, Seen::Failed(error)) if starting.is_some() => match error.code() {
                 None | Some(401 | 502 | 503) => return Err(explain(&error)),
-                Some(403) => findings
-                    .add_caveat(format!("you may not read {resource}, so the answer lacks what they say")),
-                Some(_) => findings.add_caveat(format!("cannot read {resource}: {error}")),
+                Some(403) => {
+                    findings.warn(format!("you may not read {resource}, so the answer lacks what they say"))
+                }
+                Some(_) => findings.warn(format!("cannot read {resource}: {error}")),
             },
             (Resource::Pods, Seen::Failed(error)) if error.lacks_right() && error.says("cannot watch") => {
                 bail!("you may not watch pods: {error}")

@@ -28,7 +28,7 @@ struct Reader<'a> {
     held_bytes: usize,
 }
 
-/// Each input comes with its name. A damaged record is an error, since it may be the one that matters.
+/// Each input comes with its name.
 pub fn read_files(
     inputs: impl IntoIterator<Item = (String, io::Result<impl Read>)>,
     findings: &mut Findings,
@@ -41,7 +41,11 @@ pub fn read_files(
                 is_empty = false;
                 let taken = json.and_then(|json| saved::open(&json, |document| reader.take(document)));
                 let taken = taken.unwrap_or_else(|cause| Err(anyhow!(cause)));
-                taken.map_err(|error| io::Error::other(format!("the record at line {line}: {error}")))
+                if let Err(error) = taken {
+                    reader.findings.damaged += 1;
+                    reader.findings.warn(format!("{name}: skipped the record at line {line}: {error}"));
+                }
+                Ok(())
             })
         });
         read.with_context(|| format!("cannot read {name}"))?;
@@ -58,7 +62,7 @@ impl Reader<'_> {
             Document::Audit(event) => match event.resulting_pod() {
                 Some(json) => self.hold(json, false)?,
                 None if event.writes_status() => {
-                    self.findings.add_caveat(
+                    self.findings.warn(
                         "the audit log has status writes without their response, which are left out"
                             .to_owned(),
                     );

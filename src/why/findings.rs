@@ -3,6 +3,7 @@
 use std::{
     collections::HashSet,
     hash::{BuildHasher, RandomState},
+    io::{Write, stderr},
     sync::Arc,
 };
 
@@ -14,6 +15,7 @@ use crate::{
     ending::{Ending, FairMap, Job, Key, Presence, Tracker, TrackerOptions, Update},
     pod::StoredPod,
     service::Resource,
+    text::one_line,
 };
 
 /// Bytes of endings: about 40,000 pods.
@@ -33,8 +35,10 @@ pub type Announce = Box<dyn FnMut(&Ending) + Send>;
 
 pub struct Findings {
     pub question: Question,
-    /// What could not be read, and so may be missing from the answer.
-    pub caveats: Vec<String>,
+    /// How many records of files could not be read.
+    pub damaged: usize,
+    /// What has been said of things that may be missing from the answer.
+    warnings: Vec<String>,
     /// Whether the cluster has a recorder's records. `None` for files.
     pub has_records: Option<bool>,
     /// `Some` if the question is about a Job and that was seen, with its outcome if it has one.
@@ -56,7 +60,8 @@ impl Findings {
         Self {
             tracker: Tracker::new(TrackerOptions { capacity: CAPACITY, keep_all: true, selector }),
             question,
-            caveats: Vec::new(),
+            damaged: 0,
+            warnings: Vec::new(),
             has_records: None,
             job: None,
             working: HashSet::new(),
@@ -133,9 +138,11 @@ impl Findings {
         }
     }
 
-    pub(super) fn add_caveat(&mut self, caveat: String) {
-        if self.caveats.len() < 20 && !self.caveats.contains(&caveat) {
-            self.caveats.push(caveat);
+    /// At once, since a watch has no end, and each only once.
+    pub fn warn(&mut self, warning: String) {
+        if self.warnings.len() < 20 && !self.warnings.contains(&warning) {
+            let _ = writeln!(stderr(), "warning: {}", one_line(&warning, 1024));
+            self.warnings.push(warning);
         }
     }
 

@@ -91,7 +91,7 @@ impl Observer {
             .ok()
             .filter(|exit| exit.id == exit.container_id && !self.exited.contains(&exit.id))?;
         // A process that really exited had an ID.
-        if exit.pid == 0 {
+        if exit.pid == 0 && matches!(exit.exit_status, 137 | 255) {
             self.exited.insert(exit.id.clone());
             self.running.remove(&exit.id).inspect(|_| found(Found::MadeUp));
             return None;

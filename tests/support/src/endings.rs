@@ -119,6 +119,17 @@ fn of_its_own_doing() -> Vec<Life> {
             ],
             answer("Failed", "Deadline", None, 143),
         ),
+        life(
+            "revived-and-held",
+            [(
+                0,
+                Status(on_failure().failed().app(ran(0, 0, 3)).annotate(
+                    ANNOTATION,
+                    r#"{"v":1,"corrections":[{"rule":"exit-overwritten"},{"rule":"phase-reverted"}]}"#,
+                )),
+            )],
+            answer("Failed", "Error", None, 3),
+        ),
         rerun("rerun-after-failure", ran(0, 1, 3), answer("Failed", "Error", None, 3)),
         rerun(
             "rerun-after-oom-kill",
