@@ -5,16 +5,17 @@ use pod_status_guard::{
     check::{Checker, Format},
     policy::Policy,
     saved,
-    why::{self, Findings, Question, Target},
+    why::{self, Observations, Question, Target},
 };
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
-    let mut findings = Findings::new(Question { target: Target::All, namespace: None, selector: None });
-    if why::read_files([(String::new(), Ok(file))], &mut findings).is_ok() {
+    let mut observations =
+        Observations::new(Question { target: Target::All, namespace: None, selector: None });
+    if why::read_files([(String::new(), Ok(file))], &mut observations).is_ok() {
         let mut text = Vec::new();
-        findings.attempts().for_each(|attempt| why::report(&mut text, &attempt).unwrap());
-        why::table(&mut text, findings.attempts(), true).unwrap();
-        why::exit_code(&findings);
+        observations.attempts().for_each(|attempt| why::report(&mut text, &attempt).unwrap());
+        why::table(&mut text, observations.attempts(), true).unwrap();
+        why::exit_code(&observations);
         // Colours are the only escapes.
         let text = String::from_utf8(text).unwrap().replace("\u{1b}[", "");
         assert!(!text.contains(|each: char| each.is_control() && each != '\n'));

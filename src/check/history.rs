@@ -32,7 +32,7 @@ struct Known {
 }
 
 /// What there is to judge after a step.
-pub enum Outcome {
+pub enum ToJudge {
     Nothing,
     First(String),
     /// The pod before and after.
@@ -45,7 +45,7 @@ impl History {
         *self = Self::default();
     }
 
-    pub fn take(&mut self, step: Step) -> Outcome {
+    pub fn take(&mut self, step: Step) -> ToJudge {
         let (known, logged_at) = (self.pods.remove(&step.pod), step.times.map(|(ended, _)| ended));
         let Change::Whole(json, may_be_gone) = step.change else { return self.take_request(known, step) };
         let mut known = known.filter(|known| uid(&known.json) == uid(&json) || uid(&known.json).is_empty());
@@ -56,18 +56,18 @@ impl History {
             false => step.version.is_some() && step.version < known.version,
         };
         if let Some(mut newer) = known.take_if(is_older) {
-            let outcome = if newer.is_replayed {
+            let to_judge = if newer.is_replayed {
                 if is_deleting(&json) {
                     newer.json = replay(&newer.json, &Change::Deletion).unwrap_or(newer.json);
                 }
-                Outcome::Nothing
+                ToJudge::Nothing
             } else if std::mem::take(&mut newer.is_first) {
-                Outcome::Change(json, newer.json.clone())
+                ToJudge::Change(json, newer.json.clone())
             } else {
-                Outcome::Unjudged(Gap::OutOfOrder)
+                ToJudge::Unjudged(Gap::OutOfOrder)
             };
             self.pods.insert(step.pod, newer);
-            return outcome;
+            return to_judge;
         }
         if may_be_gone && !known.as_ref().is_some_and(|known| known.may_be_gone) {
             self.forget_later(step.pod.clone(), json.len());
@@ -84,19 +84,19 @@ impl History {
                 may_be_gone,
             },
         );
-        known.map_or_else(|| Outcome::First(json.clone()), |known| Outcome::Change(known.json, json.clone()))
+        known.map_or_else(|| ToJudge::First(json.clone()), |known| ToJudge::Change(known.json, json.clone()))
     }
 
     /// After a write that cannot be replayed, nothing is known of the pod until it is seen whole.
-    fn take_request(&mut self, known: Option<Known>, step: Step) -> Outcome {
+    fn take_request(&mut self, known: Option<Known>, step: Step) -> ToJudge {
         // A pod from another kind of file may be later than the log.
         let known = known.filter(|known| known.logged_at.is_some());
         let replayed = known.and_then(|known| Some((replay(&known.json, &step.change)?, known)));
         let Some((json, before)) = replayed else {
             return match step.change {
-                Change::Unknown => Outcome::Unjudged(Gap::NoBody),
-                Change::Patch(_) | Change::Update(_) => Outcome::Unjudged(Gap::NoEarlierPod),
-                Change::Whole(..) | Change::Deletion | Change::Eviction => Outcome::Nothing,
+                Change::Unknown => ToJudge::Unjudged(Gap::NoBody),
+                Change::Patch(_) | Change::Update(_) => ToJudge::Unjudged(Gap::NoEarlierPod),
+                Change::Whole(..) | Change::Deletion | Change::Eviction => ToJudge::Nothing,
             };
         };
         let logged_at = step.times.map(|(ended, _)| ended);
@@ -104,7 +104,7 @@ impl History {
             step.pod,
             Known { json: json.clone(), logged_at, is_replayed: true, is_first: false, ..before },
         );
-        if step.writer.is_some() { Outcome::Change(before.json, json) } else { Outcome::Nothing }
+        if step.writer.is_some() { ToJudge::Change(before.json, json) } else { ToJudge::Nothing }
     }
 
     fn forget_later(&mut self, pod: (String, String), size: usize) {

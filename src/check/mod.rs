@@ -12,7 +12,7 @@ mod step;
 
 use std::io::{self, ErrorKind};
 
-use history::{History, Outcome};
+use history::{History, ToJudge};
 use judge::Judge;
 pub use output::{Format, Output, Place};
 use sorter::Sorter;
@@ -150,10 +150,10 @@ impl Checker {
     fn judge(&mut self, step: Step) -> io::Result<()> {
         let (place, writer) = (step.place.clone(), step.writer.clone());
         let judged = match self.history.take(step) {
-            Outcome::Nothing => Ok(()),
-            Outcome::First(pod) => self.judge.first_sight(&place, &pod),
-            Outcome::Change(before, after) => self.judge.change(&place, &before, &after, writer.as_deref()),
-            Outcome::Unjudged(gap) => {
+            ToJudge::Nothing => Ok(()),
+            ToJudge::First(pod) => self.judge.first_sight(&place, &pod),
+            ToJudge::Change(before, after) => self.judge.change(&place, &before, &after, writer.as_deref()),
+            ToJudge::Unjudged(gap) => {
                 self.output().unjudged(&place, gap);
                 Ok(())
             }

@@ -18,7 +18,7 @@ use crate::{
     check::Format,
     ending::Ending,
     service::{ApiServer, cluster},
-    why::{self, Findings, Follow, Question, Target},
+    why::{self, Follow, Observations, Question, Target},
 };
 
 #[derive(clap::Args)]
@@ -104,13 +104,13 @@ async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
         }
     });
     let limit = args.timeout.filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX);
-    let (mut findings, timed_out) = if args.filename.is_empty() {
+    let (mut observations, timed_out) = if args.filename.is_empty() {
         let config = config(args).await?;
         if !args.all_namespaces {
             question.namespace.get_or_insert(config.default_namespace.clone());
         }
         let server = config.cluster_url.to_string();
-        let (api, mut findings) = (ApiServer::new(cluster::client(config)?), Findings::new(question));
+        let (api, mut observations) = (ApiServer::new(cluster::client(config)?), Observations::new(question));
         let follow = match (args.wait, args.watch) {
             (true, _) => Follow::UntilWorkEnds,
             (_, true) => Follow::Forever(announce),
@@ -118,33 +118,34 @@ async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
         };
         let progress = progress_of_objects();
         let asked =
-            tokio::time::timeout(limit, why::ask_cluster(&api, &mut findings, follow, &progress)).await;
+            tokio::time::timeout(limit, why::ask_cluster(&api, &mut observations, follow, &progress)).await;
         let timed_out = asked.is_err();
         asked.unwrap_or(Ok(())).context(server)?;
-        (findings, timed_out)
+        (observations, timed_out)
     } else {
-        let mut findings = Findings::new(question);
+        let mut observations = Observations::new(question);
         if args.watch {
-            findings.announce_with(announce);
+            observations.announce_with(announce);
         }
         let paths = files_in(&args.filename);
         let read = move || {
             let progress = progress_of_files(&paths);
-            why::read_files(paths.iter().map(|path| open(path, &progress)), &mut findings).map(|()| findings)
+            why::read_files(paths.iter().map(|path| open(path, &progress)), &mut observations)
+                .map(|()| observations)
         };
         match tokio::time::timeout(limit, tokio::task::spawn_blocking(read)).await {
-            Ok(findings) => (findings??, false),
+            Ok(observations) => (observations??, false),
             Err(_) if args.watch => return Ok(ExitCode::SUCCESS),
             Err(_) => return Ok(super::fail("timed out while reading", why::TIMED_OUT)),
         }
     };
-    if findings.is_partial() {
-        findings.warn("there are too many pods, and some that are gone were left out".to_owned());
+    if observations.is_partial() {
+        observations.warn("there are too many pods, and some that are gone were left out".to_owned());
     }
     if args.watch {
         return Ok(ExitCode::SUCCESS);
     }
-    let has_pods = match print(&findings, args) {
+    let has_pods = match print(&observations, args) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             return Err(error).context("cannot write the answer");
         }
@@ -155,13 +156,13 @@ async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
             &format!("timed out after {}", humantime::format_duration(limit)),
             why::TIMED_OUT,
         ));
-    } else if findings.damaged > 0 {
+    } else if observations.damaged > 0 {
         bail!("some of the input could not be read, and may have changed the answer");
     } else if !has_pods {
         bail!(
             "there is no {}{}",
-            findings.question,
-            match findings.has_records {
+            observations.question,
+            match observations.has_records {
                 Some(true) => ", and no record of one",
                 Some(false) =>
                     "; only the recorder can answer for a pod that is gone, and it is not installed",
@@ -169,7 +170,7 @@ async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
             }
         );
     }
-    Ok(ExitCode::from(if args.exit_code { why::exit_code(&findings) } else { 0 }))
+    Ok(ExitCode::from(if args.exit_code { why::exit_code(&observations) } else { 0 }))
 }
 
 async fn config(args: &Args) -> anyhow::Result<Config> {
@@ -185,13 +186,13 @@ async fn config(args: &Args) -> anyhow::Result<Config> {
 }
 
 /// Returns whether there was any pod to tell of.
-fn print(findings: &Findings, args: &Args) -> io::Result<bool> {
+fn print(observations: &Observations, args: &Args) -> io::Result<bool> {
     let mut out = BufWriter::new(anstream::stdout());
-    let mut attempts = findings.attempts();
+    let mut attempts = observations.attempts();
     let Some(latest) = attempts.next_back() else { return Ok(false) };
     let is_alone = attempts.clone().next().is_none();
-    let with_namespace = findings.question.namespace.is_none();
-    match (args.output, &findings.question.target) {
+    let with_namespace = observations.question.namespace.is_none();
+    match (args.output, &observations.question.target) {
         (Format::Json, _) => {
             attempts.chain([latest]).try_for_each(|attempt| print_json(&mut out, &attempt.ending))?
         }
@@ -207,7 +208,7 @@ fn print(findings: &Findings, args: &Args) -> io::Result<bool> {
         }
         (Format::Text, _) => {
             why::table(&mut out, attempts.chain([latest]), with_namespace)?;
-            if findings.has_records == Some(false) {
+            if observations.has_records == Some(false) {
                 writeln!(out, "\nPods that are gone are not shown, because the recorder is not installed.")?;
             }
         }

@@ -30,8 +30,8 @@ impl fmt::Display for Key {
     }
 }
 
-/// Within a namespace, the entry with the lowest rank is the first to go.
-pub type Rank = (i64, i64);
+/// Within a namespace, the entry with the lowest priority is the first to go.
+pub type Priority = (i64, i64);
 
 /// Its owner keeps it within its capacity, by calling [`Self::pop_surplus`].
 pub struct FairMap<V> {
@@ -44,14 +44,14 @@ pub struct FairMap<V> {
 
 struct Entry<V> {
     value: V,
-    rank: Rank,
+    priority: Priority,
     size: usize,
 }
 
 #[derive(Default)]
 struct Namespace {
     size: usize,
-    by_rank: BTreeSet<(Rank, Key)>,
+    by_priority: BTreeSet<(Priority, Key)>,
 }
 
 impl<V> FairMap<V> {
@@ -87,33 +87,33 @@ impl<V> FairMap<V> {
         self.entries.iter().map(|(key, entry)| (key, &entry.value))
     }
 
-    /// The entries of one namespace, lowest rank first.
+    /// The entries of one namespace, lowest priority first.
     pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = (&Key, &V)> {
-        let keys = self.namespaces.get(namespace).into_iter().flat_map(|namespace| &namespace.by_rank);
+        let keys = self.namespaces.get(namespace).into_iter().flat_map(|namespace| &namespace.by_priority);
         keys.filter_map(|(_, key)| Some((key, self.get(key)?)))
     }
 
-    /// The entry with the lowest rank in each namespace.
-    pub fn lowest(&self) -> impl Iterator<Item = &(Rank, Key)> {
-        self.namespaces.values().filter_map(|namespace| namespace.by_rank.first())
+    /// The entry with the lowest priority in each namespace.
+    pub fn lowest(&self) -> impl Iterator<Item = &(Priority, Key)> {
+        self.namespaces.values().filter_map(|namespace| namespace.by_priority.first())
     }
 
-    pub fn insert(&mut self, key: Key, value: V, rank: Rank, size: usize) {
+    pub fn insert(&mut self, key: Key, value: V, priority: Priority, size: usize) {
         self.remove(&key);
         self.size += size;
         self.change_namespace(key.namespace(), |namespace| {
             namespace.size += size;
-            namespace.by_rank.insert((rank, key.clone()));
+            namespace.by_priority.insert((priority, key.clone()));
         });
-        self.entries.insert(key, Entry { value, rank, size });
+        self.entries.insert(key, Entry { value, priority, size });
     }
 
     pub fn remove(&mut self, key: &Key) -> Option<V> {
-        let Entry { value, rank, size } = self.entries.remove(key)?;
+        let Entry { value, priority, size } = self.entries.remove(key)?;
         self.size -= size;
         self.change_namespace(key.namespace(), |namespace| {
             namespace.size -= size;
-            namespace.by_rank.remove(&(rank, key.clone()));
+            namespace.by_priority.remove(&(priority, key.clone()));
         });
         Some(value)
     }
@@ -121,7 +121,7 @@ impl<V> FairMap<V> {
     /// While it is over its capacity, takes an entry from the namespace that holds the most.
     pub fn pop_surplus(&mut self) -> Option<(Key, V)> {
         let (_, largest) = self.by_size.last().filter(|_| self.size > self.capacity)?;
-        let (_, key) = self.namespaces.get(largest)?.by_rank.first()?.clone();
+        let (_, key) = self.namespaces.get(largest)?.by_priority.first()?.clone();
         self.remove(&key).map(|value| (key, value))
     }
 
@@ -135,7 +135,7 @@ impl<V> FairMap<V> {
             self.namespaces.remove_entry(name).unwrap_or_else(|| (name.into(), Namespace::default()));
         self.by_size.remove(&(namespace.size, name.clone()));
         change(&mut namespace);
-        if !namespace.by_rank.is_empty() {
+        if !namespace.by_priority.is_empty() {
             self.by_size.insert((namespace.size, name.clone()));
             self.namespaces.insert(name, namespace);
         }

@@ -185,9 +185,9 @@ impl Tracker {
                 if update.as_ref().is_none_or(|update| !update.is_gone) {
                     let mut clues = self.clues.remove(&key).unwrap_or_default();
                     clue.add_to(&mut clues);
-                    let (size, rank) =
-                        (ENTRY_OVERHEAD + clues.iter().map(Clue::size).sum::<usize>(), self.next_rank(0));
-                    self.clues.insert(key, clues, rank, size);
+                    let (size, priority) =
+                        (ENTRY_OVERHEAD + clues.iter().map(Clue::size).sum::<usize>(), self.next_priority(0));
+                    self.clues.insert(key, clues, priority, size);
                     self.clues.drop_surplus();
                 }
                 update.into_iter().collect()
@@ -246,8 +246,8 @@ impl Tracker {
         let known = self.jobs.remove(&job).unwrap_or_default();
         let facts = facts.or(known.clone());
         let changes_answers = facts.is_past_deadline() && facts != known;
-        let rank = self.next_rank(0);
-        self.jobs.insert(job.clone(), facts, rank, 1);
+        let priority = self.next_priority(0);
+        self.jobs.insert(job.clone(), facts, priority, 1);
         self.jobs.drop_surplus();
         if !changes_answers {
             return Vec::new();
@@ -302,8 +302,8 @@ impl Tracker {
 
     fn keep(&mut self, key: Key, ending: &Ending, json: Arc<[u8]>, life: Life) {
         let owner = owner_key(&key, ending).map_or(0, |owner| self.hasher.hash_one(owner));
-        let (size, rank) = (json.len() + ENTRY_OVERHEAD, self.next_rank(life as i64));
-        self.endings.insert(key, Kept { json, life, owner }, rank, size);
+        let (size, priority) = (json.len() + ENTRY_OVERHEAD, self.next_priority(life as i64));
+        self.endings.insert(key, Kept { json, life, owner }, priority, size);
         self.endings.drop_surplus();
     }
 
@@ -312,7 +312,7 @@ impl Tracker {
         serde_json::from_slice(&self.endings.get(key)?.json).ok().map(Ending)
     }
 
-    fn next_rank(&mut self, class: i64) -> (i64, i64) {
+    fn next_priority(&mut self, class: i64) -> (i64, i64) {
         self.sequence += 1;
         (class, self.sequence)
     }

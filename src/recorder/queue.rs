@@ -65,13 +65,13 @@ impl<T: Call> Queue<T> {
         if self.running.len() >= CALLS_AT_ONCE {
             return None;
         }
-        let ready = self.waiting.lowest().filter_map(|(rank, key)| {
+        let ready = self.waiting.lowest().filter_map(|(priority, key)| {
             let running = self.running_in(key.namespace());
-            let may_start = match self.failing.get(key.namespace()).filter(|_| rank.0 == RETRY) {
+            let may_start = match self.failing.get(key.namespace()).filter(|_| priority.0 == RETRY) {
                 Some((due, _)) => running == 0 && now >= *due,
                 None => running < CALLS_FOR_ONE_NAMESPACE,
             };
-            may_start.then_some((running, rank, key))
+            may_start.then_some((running, priority, key))
         });
         let key = ready.min()?.2.clone();
         let call = self.waiting.remove(&key)?;

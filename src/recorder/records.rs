@@ -63,7 +63,7 @@ pub struct Records {
     api: ApiServer,
     retention: i64,
     max_records: usize,
-    /// Ranked by creation.
+    /// The oldest have the lowest priority.
     stored: FairMap<Stored>,
     list: u32,
     /// If the store was full at start-up: when each namespace's oldest record was created.
@@ -113,9 +113,9 @@ impl Records {
             self.stored.remove(&key);
         } else if self.deletes.get_mut(&key).is_none() {
             let created = metadata.creation_timestamp.time().map_or(0, Timestamp::as_second);
-            let rank = (created, metadata.resource_version.parse().unwrap_or(0));
+            let priority = (created, metadata.resource_version.parse().unwrap_or(0));
             let digest = ending.map(|ending| self.hasher.hash_one(ending.json()));
-            self.stored.insert(key, Stored { digest, list: self.list }, rank, 1);
+            self.stored.insert(key, Stored { digest, list: self.list }, priority, 1);
             if let Some((surplus, _)) = self.stored.pop_surplus() {
                 self.deletes.push(surplus, Delete);
             }

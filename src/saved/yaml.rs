@@ -1,6 +1,6 @@
 //! Cuts YAML at `---`, and at the items of a list.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::record::{RECORD_LIMIT, Record, Splitter};
 
@@ -45,6 +45,12 @@ impl Splitter for YamlSplitter {
         match parse(&std::mem::take(&mut self.text)) {
             Ok(Value::Null) => {}
             Ok(Value::Array(items)) => done.extend(items.into_iter().map(as_json)),
+            // A list that was not cut up, such as one on a single line.
+            Ok(Value::Object(mut list)) if list.get("items").is_some_and(Value::is_array) => {
+                let items = list["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
+                done.push(as_json(json!({"kind": "List"})));
+                done.extend(items.into_iter().map(|item| Record { listed: true, ..as_json(item) }));
+            }
             Ok(value) => done.push(as_json(value)),
             Err(cause) => done.push(record(Err(cause))),
         }

@@ -4,7 +4,7 @@ use anyhow::{anyhow, bail};
 use hyper::Method;
 use indicatif::ProgressBar;
 
-use super::findings::{Announce, Findings};
+use super::observations::{Announce, Observations};
 use crate::{
     pod::Object,
     service::{
@@ -21,14 +21,14 @@ pub enum Follow {
     Forever(Announce),
 }
 
-/// Cancel safe: `findings` holds what has been learned so far. `progress` counts the first lists.
+/// Cancel safe: `observations` holds what has been learned so far. `progress` counts the first lists.
 pub async fn ask_cluster(
     api: &ApiServer,
-    findings: &mut Findings,
+    observations: &mut Observations,
     follow: Follow,
     progress: &ProgressBar,
 ) -> anyhow::Result<()> {
-    let mut watches = Watches::start(api, findings.question.queries(), !matches!(follow, Follow::No));
+    let mut watches = Watches::start(api, observations.question.queries(), !matches!(follow, Follow::No));
     let waits = matches!(follow, Follow::UntilWorkEnds);
     // Until the first list of pods has ended.
     let mut starting = Some(follow);
@@ -38,10 +38,10 @@ pub async fn ask_cluster(
         match (query.resource, seen) {
             (resource, Seen::Object(presence, json)) => {
                 progress.inc(1);
-                if let Err(error) = findings.take(resource, presence, json.get(), api.now()) {
+                if let Err(error) = observations.take(resource, presence, json.get(), api.now()) {
                     let name = serde_json::from_str::<Object>(json.get())
                         .map(|object| object.metadata.name.to_string());
-                    findings.warn(format!(
+                    observations.warn(format!(
                         "{resource}/{} cannot be read, and was skipped: {error}",
                         name.unwrap_or_default()
                     ));
@@ -49,42 +49,41 @@ pub async fn ask_cluster(
             }
             (Resource::Pods, Seen::ListBegan) => {
                 is_listing = true;
-                findings.begin_list_of_pods();
+                observations.begin_list_of_pods();
             }
             (Resource::Pods, Seen::ListEnded) => {
                 is_listing = false;
                 progress.finish_and_clear();
-                findings.end_list_of_pods(api.now());
+                observations.end_list_of_pods(api.now());
                 match starting.take() {
                     Some(Follow::No) => return Ok(()),
                     // A named pod will not appear later, but a workload's or a selector's may.
                     Some(Follow::UntilWorkEnds)
-                        if !findings.has_subject() && findings.question.is_about_one_thing() =>
+                        if !observations.has_subject() && observations.question.is_about_one_thing() =>
                     {
                         return Ok(());
                     }
                     Some(Follow::UntilWorkEnds) => {}
-                    Some(Follow::Forever(announce)) => findings.announce_with(announce),
-                    None => findings.warn(
+                    Some(Follow::Forever(announce)) => observations.announce_with(announce),
+                    None => observations.warn(
                         "the watch had a gap, and pods that were deleted in it may have been missed"
                             .to_owned(),
                     ),
                 }
             }
-            (Resource::PodExits, Seen::ListEnded) => findings.has_records = Some(true),
+            (Resource::PodExits, Seen::ListEnded) => observations.has_records = Some(true),
             (Resource::PodExits, Seen::Failed(error))
                 if starting.is_some() && is_not_served(api, &error).await =>
             {
-                findings.has_records = Some(false)
+                observations.has_records = Some(false)
             }
             (_, Seen::Failed(error)) if error.code() == Some(429) => {}
             (Resource::Pods, Seen::Failed(error)) if starting.is_some() => return Err(explain(&error)),
             (resource, Seen::Failed(error)) if starting.is_some() => match error.code() {
                 None | Some(401 | 502 | 503) => return Err(explain(&error)),
-                Some(403) => {
-                    findings.warn(format!("you may not read {resource}, so the answer lacks what they say"))
-                }
-                Some(_) => findings.warn(format!("cannot read {resource}: {error}")),
+                Some(403) => observations
+                    .warn(format!("you may not read {resource}, so the answer lacks what they say")),
+                Some(_) => observations.warn(format!("cannot read {resource}: {error}")),
             },
             (Resource::Pods, Seen::Failed(error)) if error.lacks_right() && error.says("cannot watch") => {
                 bail!("you may not watch pods: {error}")
@@ -92,7 +91,7 @@ pub async fn ask_cluster(
             // Once it is under way, a watch outlasts an API server's restart.
             (_, Seen::Failed(_) | Seen::Watching | Seen::ListBegan | Seen::ListEnded) => {}
         }
-        if waits && !is_listing && findings.work_has_ended() {
+        if waits && !is_listing && observations.work_has_ended() {
             return Ok(());
         }
     }

@@ -1,6 +1,6 @@
 //! `--exit-code`. These codes are public interface.
 
-use super::{Findings, Target};
+use super::{Observations, Target};
 use crate::api::{Outcome, PodExitSpec};
 
 /// The work did not succeed, and has no code of its own that says so.
@@ -12,11 +12,11 @@ pub const TIMED_OUT: u8 = 124;
 pub const CANNOT_ANSWER: u8 = 125;
 
 /// The code of the work: of a Job as a whole, of a selector's last failure, or of the latest pod.
-pub fn exit_code(findings: &Findings) -> u8 {
-    let mut latest_first = findings.attempts().rev();
-    let deciding = match (findings.job.flatten(), &findings.question.target) {
+pub fn exit_code(observations: &Observations) -> u8 {
+    let mut latest_first = observations.attempts().rev();
+    let deciding = match (observations.job.flatten(), &observations.question.target) {
         (Some(Outcome::Succeeded), _) => return 0,
-        (None, Target::All | Target::Workload { kind: "Job", .. }) if !findings.work_has_ended() => {
+        (None, Target::All | Target::Workload { kind: "Job", .. }) if !observations.work_has_ended() => {
             return NOT_ENDED;
         }
         (Some(_), _) | (None, Target::All) => {
@@ -27,7 +27,7 @@ pub fn exit_code(findings: &Findings) -> u8 {
     match deciding {
         Some(attempt) if attempt.ending.work_has_ended() => code_of(attempt.ending.spec()),
         Some(_) => NOT_ENDED,
-        None if findings.job.is_some() => CODE_UNKNOWN,
+        None if observations.job.is_some() => CODE_UNKNOWN,
         None => 0,
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, anyhow, ensure};
 use jiff::Timestamp;
 
-use super::Findings;
+use super::Observations;
 use crate::{
     ending::Presence,
     pod::StoredPod,
@@ -21,7 +21,7 @@ use crate::{
 const HELD_CAPACITY: usize = 32 << 20;
 
 struct Reader<'a> {
-    findings: &'a mut Findings,
+    observations: &'a mut Observations,
     /// By version, since a log may have the newest first, and then by their place in the input.
     held: BTreeMap<(u64, u64), (String, Presence)>,
     count: u64,
@@ -31,9 +31,9 @@ struct Reader<'a> {
 /// Each input comes with its name.
 pub fn read_files(
     inputs: impl IntoIterator<Item = (String, io::Result<impl Read>)>,
-    findings: &mut Findings,
+    observations: &mut Observations,
 ) -> anyhow::Result<()> {
-    let mut reader = Reader { findings, held: BTreeMap::new(), count: 0, held_bytes: 0 };
+    let mut reader = Reader { observations, held: BTreeMap::new(), count: 0, held_bytes: 0 };
     for (name, input) in inputs {
         let mut is_empty = true;
         let read = input.and_then(|input| {
@@ -42,8 +42,8 @@ pub fn read_files(
                 let taken = json.and_then(|json| saved::open(&json, |document| reader.take(document)));
                 let taken = taken.unwrap_or_else(|cause| Err(anyhow!(cause)));
                 if let Err(error) = taken {
-                    reader.findings.damaged += 1;
-                    reader.findings.warn(format!("{name}: skipped the record at line {line}: {error}"));
+                    reader.observations.damaged += 1;
+                    reader.observations.warn(format!("{name}: skipped the record at line {line}: {error}"));
                 }
                 Ok(())
             })
@@ -62,7 +62,7 @@ impl Reader<'_> {
             Document::Audit(event) => match event.resulting_pod() {
                 Some(json) => self.hold(json, false)?,
                 None if event.writes_status() => {
-                    self.findings.warn(
+                    self.observations.warn(
                         "the audit log has status writes without their response, which are left out"
                             .to_owned(),
                     );
@@ -71,8 +71,8 @@ impl Reader<'_> {
             },
             Document::Review(json) => match Review::decode(json.as_bytes())?.subject {
                 Subject::StatusWrite(write) => {
-                    self.findings.take_pod(&write.stored, Presence::Changed, now);
-                    self.findings.take_pod(
+                    self.observations.take_pod(&write.stored, Presence::Changed, now);
+                    self.observations.take_pod(
                         &StoredPod { status: write.incoming.status, ..write.stored },
                         Presence::Changed,
                         now,
@@ -82,9 +82,9 @@ impl Reader<'_> {
                 Subject::Other => {}
             },
             Document::Other { kind, json } => match &*kind {
-                "Event" => self.findings.take(Resource::Events, Presence::Listed, json, now)?,
-                "Job" => self.findings.take(Resource::Jobs, Presence::Listed, json, now)?,
-                "PodExit" => self.findings.take(Resource::PodExits, Presence::Listed, json, now)?,
+                "Event" => self.observations.take(Resource::Events, Presence::Listed, json, now)?,
+                "Job" => self.observations.take(Resource::Jobs, Presence::Listed, json, now)?,
+                "PodExit" => self.observations.take(Resource::PodExits, Presence::Listed, json, now)?,
                 // `kubectl get all` lists much else.
                 _ => {}
             },
@@ -95,7 +95,7 @@ impl Reader<'_> {
 
     fn hold(&mut self, json: &str, deleted: bool) -> serde_json::Result<()> {
         let StoredPod { metadata, .. } = serde_json::from_str(json)?;
-        if !self.findings.question.may_cover(&metadata) {
+        if !self.observations.question.may_cover(&metadata) {
             return Ok(());
         }
         let presence = if deleted || metadata.is_gone() { Presence::Removed } else { Presence::Changed };
@@ -105,7 +105,7 @@ impl Reader<'_> {
             (metadata.resource_version.parse().unwrap_or(0), self.count),
             (json.to_owned(), presence),
         );
-        self.release(if self.findings.is_announcing() { 0 } else { HELD_CAPACITY })
+        self.release(if self.observations.is_announcing() { 0 } else { HELD_CAPACITY })
     }
 
     /// Folds the oldest pods, until no more than this many bytes are held.
@@ -114,7 +114,7 @@ impl Reader<'_> {
             && let Some((_, (json, presence))) = self.held.pop_first()
         {
             self.held_bytes -= json.len();
-            self.findings.take(Resource::Pods, presence, &json, Timestamp::now())?;
+            self.observations.take(Resource::Pods, presence, &json, Timestamp::now())?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@
 mod cluster;
 mod exit_code;
 mod files;
-mod findings;
+mod observations;
 mod report;
 mod sentence;
 mod table;
@@ -13,7 +13,7 @@ mod target;
 pub use cluster::{Follow, ask_cluster};
 pub use exit_code::{CANNOT_ANSWER, TIMED_OUT, exit_code};
 pub use files::read_files;
-pub use findings::{Attempt, Findings};
+pub use observations::{Attempt, Observations};
 pub use report::report;
 pub use table::{line, table};
 pub use target::{Question, Target};

@@ -194,7 +194,13 @@ fn a_pod_list_shows_the_finished_pods_that_lack_an_exit_code() {
         ("dropped", never().failed()),
     ];
     let list = json!({"apiVersion": "v1", "items": pods.map(|(name, pod)| pod.set("/metadata/name", name).0), "kind": "List", "metadata": {}});
-    for text in [pretty([list.clone()]), lines([list.clone()]), yaml(&list)] {
+    for text in [
+        pretty([list.clone()]),
+        lines([list.clone()]),
+        yaml(&list),
+        yaml(&list).replace('\n', "\r"),
+        format!("kind: List\nitems: {}", list["items"]),
+    ] {
         let report = check(&[text.as_bytes()]);
         assert_eq!(
             (report.code, report.column("finding", "pod")),

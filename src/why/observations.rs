@@ -33,7 +33,7 @@ pub struct Attempt {
 /// Is called with each pod whose work ends, and again if the answer changes.
 pub type Announce = Box<dyn FnMut(&Ending) + Send>;
 
-pub struct Findings {
+pub struct Observations {
     pub question: Question,
     /// How many records of files could not be read.
     pub damaged: usize,
@@ -54,7 +54,7 @@ pub struct Findings {
     hasher: RandomState,
 }
 
-impl Findings {
+impl Observations {
     pub fn new(question: Question) -> Self {
         let selector = question.selector.clone().unwrap_or_default();
         Self {
