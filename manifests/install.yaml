@@ -266,9 +266,18 @@ webhooks:
     matchConditions:
       - name: may-break-a-rule
         expression: |-
-          has(oldObject.metadata.deletionTimestamp)
-          || has(oldObject.status.phase) && oldObject.status.phase in ['Succeeded', 'Failed']
-          || has(object.status.phase) && object.status.phase in ['Succeeded', 'Failed']
+          has(oldObject.status.phase) && oldObject.status.phase in ['Succeeded', 'Failed']
+          || (has(oldObject.metadata.deletionTimestamp) || has(object.status.phase) && object.status.phase in ['Succeeded', 'Failed'])
+            && !([oldObject.status, object.status].all(s, !has(s.conditions)
+                || s.conditions.all(c, !(c.type in ['DisruptionTarget', 'pod-status-guard.io/ExitWitnessed'])))
+              && !has(oldObject.status.ephemeralContainerStatuses) && !has(object.status.ephemeralContainerStatuses)
+              && has(oldObject.status.containerStatuses) && has(object.status.containerStatuses)
+              && oldObject.status.containerStatuses == object.status.containerStatuses
+              && has(oldObject.status.initContainerStatuses) == has(object.status.initContainerStatuses)
+              && (!has(object.status.initContainerStatuses) || oldObject.status.initContainerStatuses == object.status.initContainerStatuses)
+              && (!(has(object.status.phase) && object.status.phase in ['Succeeded', 'Failed'])
+                || (object.status.containerStatuses + (has(object.status.initContainerStatuses) ? object.status.initContainerStatuses : [])).all(s,
+                  has(s.state.terminated) && !has(s.state.terminated.message) && !(has(s.containerID) && s.containerID.startsWith('aci://')))))
           || has(oldObject.metadata.annotations) && 'pod-status-guard.io/corrections' in oldObject.metadata.annotations
             && !(has(object.metadata.annotations) && 'pod-status-guard.io/corrections' in object.metadata.annotations
               && object.metadata.annotations['pod-status-guard.io/corrections'] == oldObject.metadata.annotations['pod-status-guard.io/corrections'])

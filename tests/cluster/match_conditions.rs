@@ -1,13 +1,15 @@
 //! The API server's own evaluation of the shipped `matchConditions`. The canary label makes the
 //! guard say which writes reached it.
 
+use serde_json::json;
 use support::{
     ANNOTATION,
     api::{Reply, path_of},
     cases,
     control_plane::{CANARY, ControlPlane},
+    generate::status_write,
     guard::{Guard, sum_of},
-    review::corrected_rules,
+    review::{corrected_rules, review},
     story::*,
     traces,
 };
@@ -51,7 +53,7 @@ fn recorded_writes_with_findings_get_through_and_routine_ones_do_not() {
         let reply = send(&cluster, &stored, &sent);
         assert!(reply.is_ok(), "{trace}: {reply:?}");
         let is_ending = is_finished(&stored) || is_finished(&sent) || is_deleting(&stored);
-        assert!(reply.reached("mutate") || (trace.is_healthy() && !is_ending), "{trace} was skipped");
+        assert!(reply.reached("mutate") || trace.is_healthy(), "{trace} was skipped");
         assert_eq!(reply.reached("validate"), is_finished(&stored) && !is_deleting(&stored), "{trace}");
         (reply.reached("mutate") && trace.is_healthy() && !is_ending).then(|| trace.to_string())
     };
@@ -99,6 +101,36 @@ fn every_story_with_a_finding_gets_through_and_restarts_do_not() {
         corrected_rules(&cluster.node.write_status(&stale.0, &ready.0["status"], "").ok()),
         ["exit-dropped"]
     );
+    assert_no_errors(&cluster);
+}
+
+#[test]
+fn an_ending_pods_write_is_skipped_only_if_the_guard_has_nothing_to_say() {
+    let ((cluster, guard), mut random, mut skipped) = (start(), fastrand::Rng::with_seed(13), 0);
+    for _ in 0..600 {
+        let request = status_write(&Vec::from_iter((0..400).map(|_| random.u8(..))))["request"].take();
+        let (mut stored, mut sent) =
+            (Pod(request["oldObject"].clone()).phase("Running"), Pod(request["object"].clone()));
+        // Random lists would nearly always differ, and a write that changes one is never skipped.
+        for list in ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"] {
+            let entries = stored.0["status"][list]
+                .as_array()
+                .filter(|_| random.u8(..4) > 0 || list == "containerStatuses");
+            let entries = json!(entries.map(|entries| &entries[..entries.len().min(1)]));
+            stored = stored.set(&format!("/status/{list}"), entries.clone());
+            sent = sent.set(&format!("/status/{list}"), entries);
+        }
+        let reply = send(&cluster, &stored, &sent);
+        if reply.is_ok() && !reply.reached("mutate") {
+            assert_eq!(
+                guard.ask("mutate", review(&stored, &sent)).all_rules(),
+                [""; 0],
+                "{stored:?} {sent:?}"
+            );
+            skipped += usize::from(is_deleting(&stored) || is_finished(&sent));
+        }
+    }
+    assert!(skipped >= 10, "{skipped}");
     assert_no_errors(&cluster);
 }
 

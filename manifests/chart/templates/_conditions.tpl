@@ -16,9 +16,9 @@ has({{ . }}.status.phase) && {{ . }}.status.phase in ['Succeeded', 'Failed']
 {{/* The pod is ending, the annotation changes, or an exit changes that no restart can explain. */}}
 {{- define "guard.mayBreakARule" -}}
 {{- $key := "'pod-status-guard.io/corrections'" -}}
-has(oldObject.metadata.deletionTimestamp)
-|| {{ include "guard.finished" "oldObject" }}
-|| {{ include "guard.finished" "object" }}
+{{ include "guard.finished" "oldObject" }}
+|| (has(oldObject.metadata.deletionTimestamp) || {{ include "guard.finished" "object" }})
+  && !({{ include "guard.hasNothingAtStake" . | indent 4 | trim }})
 || has(oldObject.metadata.annotations) && {{ $key }} in oldObject.metadata.annotations
   && !(has(object.metadata.annotations) && {{ $key }} in object.metadata.annotations
     && object.metadata.annotations[{{ $key }}] == oldObject.metadata.annotations[{{ $key }}])
@@ -26,6 +26,23 @@ has(oldObject.metadata.deletionTimestamp)
 || {{ include "guard.finalExitChanges" (list "initContainerStatuses" "initContainers") }}
 || {{ include "guard.finalExitChanges" (list "ephemeralContainerStatuses" "") }}
 || {{ include "guard.initRunsAgain" . }}
+{{- end -}}
+
+{{/*
+For a pod that is deleting or finishing. Every rule about it needs a container's entry to change, one
+of these two conditions, or a finish with an exit that is missing, has a message or is made up.
+*/}}
+{{- define "guard.hasNothingAtStake" -}}
+[oldObject.status, object.status].all(s, !has(s.conditions)
+  || s.conditions.all(c, !(c.type in ['DisruptionTarget', 'pod-status-guard.io/ExitWitnessed'])))
+&& !has(oldObject.status.ephemeralContainerStatuses) && !has(object.status.ephemeralContainerStatuses)
+&& has(oldObject.status.containerStatuses) && has(object.status.containerStatuses)
+&& oldObject.status.containerStatuses == object.status.containerStatuses
+&& has(oldObject.status.initContainerStatuses) == has(object.status.initContainerStatuses)
+&& (!has(object.status.initContainerStatuses) || oldObject.status.initContainerStatuses == object.status.initContainerStatuses)
+&& (!({{ include "guard.finished" "object" }})
+  || (object.status.containerStatuses + (has(object.status.initContainerStatuses) ? object.status.initContainerStatuses : [])).all(s,
+    has(s.state.terminated) && !has(s.state.terminated.message) && !(has(s.containerID) && s.containerID.startsWith('aci://'))))
 {{- end -}}
 
 {{/* An init container that had exited is running with the same ID. Long lists have matched already. */}}

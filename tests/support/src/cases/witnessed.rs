@@ -69,7 +69,7 @@ pub fn witnessed() -> Vec<Case> {
             never().annotate("pod-status-guard.io/ExitWitnessed", &of(1, evidence(1, 3))),
         )
         .finds(["exit-unknown"]),
-        ignored("evidence for another container ID", of(1, with(evidence(2, 3), "last", true))),
+        ignored("evidence for another container ID", of(1, evidence(2, 3))),
         ignored("evidence of an unknown version", of(2, evidence(1, 3))),
         ignored("damaged evidence", of(1, evidence(1, 3))[..40].to_owned()),
         ignored("evidence with no code", of(1, evidence(1, 3)).replace("exitCode", "code")),
