@@ -151,7 +151,7 @@ fn each_cell_of_the_readme_table_holds() {
             };
             assert_eq!(cell, cells[column], "{}, column {column}", case.name);
             let row = format!("| {} | {} |", case.name, cells.join(" | "));
-            assert!(include_str!("../../README.md").contains(&row), "the README lacks {row}");
+            assert!(include_str!("../../docs/rules.md").contains(&row), "rules.md lacks {row}");
         }
     }
 }

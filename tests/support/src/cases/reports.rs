@@ -1,4 +1,4 @@
-//! The reported faults: the rows of the README's table.
+//! The reported faults: the rows of the table in `docs/rules.md`.
 
 use super::{Case, case};
 use crate::story::*;
