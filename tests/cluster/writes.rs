@@ -131,7 +131,7 @@ fn every_story_ends_as_told_and_a_resend_changes_nothing() {
 }
 
 #[test]
-fn each_cell_of_the_readme_table_holds() {
+fn each_cell_of_the_documented_table_holds() {
     let cluster = ControlPlane::start();
     for (column, mode) in ["repair", "reject", "repair"].into_iter().enumerate() {
         let guard = in_mode(&cluster, mode);
