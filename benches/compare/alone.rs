@@ -53,6 +53,33 @@ fn load(server: &Server, review: &str, client_cores: &str) -> Round {
     }
 }
 
+fn reviews() -> [(&'static str, String); 3] {
+    let large = samples::with_containers(&samples::healthy(), 42);
+    [("Healthy", samples::healthy()), ("Repair", samples::needing_repair()), ("Large", large)]
+}
+
+/// Two builds differ by less than one round does from the next, so they share a core at the same time.
+pub fn against_baseline() {
+    println!(
+        "\n## Against BASELINE\n\n| Review | CPU per review, as a share of the baseline's | Peak memory | The baseline's |\n|---|---|---|---|"
+    );
+    for (name, review) in reviews() {
+        let servers = [Kind::Guard, Kind::Baseline].map(|kind| Server::start(kind, "0"));
+        let round = |_| {
+            let [guard, baseline] = std::thread::scope(|scope| {
+                servers
+                    .each_ref()
+                    .map(|server| scope.spawn(|| load(server, &review, "1")))
+                    .map(|run| run.join().unwrap())
+            });
+            guard.cpu_micros / baseline.cpu_micros
+        };
+        let shares: Vec<_> = (0..ROUNDS).map(round).collect();
+        let [guard, baseline] = servers.each_ref().map(|server| megabytes(server.process.peak_memory()));
+        println!("| {name} | {} | {guard} | {baseline} |", spread(&shares, 2));
+    }
+}
+
 pub fn run() {
     println!(
         "\n## Server alone: one core each for server and h2load, {ROUNDS} interleaved rounds of {SECONDS} s\n"
@@ -60,14 +87,8 @@ pub fn run() {
     println!(
         "| Review | Server | Reviews/s | Times OPA | The guard's, as a share of it | CPU per review | p50 | p99 | Peak memory |\n|---|---|---|---|---|---|---|---|---|"
     );
-    let healthy = samples::healthy();
-    for (name, review) in [
-        ("Healthy", healthy.clone()),
-        ("Repair", samples::needing_repair()),
-        ("Large", samples::with_containers(&healthy, 42)),
-    ] {
-        let mut kinds = vec![Kind::Floor, Kind::Guard, Kind::Opa];
-        kinds.extend(std::env::var_os("BASELINE").map(|_| Kind::Baseline));
+    for (name, review) in reviews() {
+        let kinds = [Kind::Floor, Kind::Guard, Kind::Opa];
         let servers: Vec<_> = kinds.iter().map(|&kind| Server::start(kind, "0")).collect();
         let [guard, opa] = [1, 2].map(|index| servers[index].ask(&review));
         assert_eq!([guard.patch().is_some(), !opa.allowed()], [name == "Repair"; 2], "{guard:?} {opa:?}");

@@ -15,6 +15,9 @@ fn main() {
     {
         return floor::serve(address, certificate, key);
     }
+    if parts == ["baseline"] {
+        return alone::against_baseline();
+    }
     let all: [(&str, fn()); 5] = [
         ("alone", alone::run),
         ("api-server", through_api_server::run),

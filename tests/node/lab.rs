@@ -57,7 +57,12 @@ fn run_isolated() {
     let start = std::time::Instant::now();
     let mut command = Command::new("setpriv");
     command.args(["--pdeathsig", "TERM"]).arg(repository().join("tests/node/isolate.sh"));
-    let output = run(command.arg(std::env::current_exe().unwrap()).args(["--exact", &name, "--nocapture"]));
+    let output = run(command.arg(std::env::current_exe().unwrap()).args([
+        "--exact",
+        &name,
+        "--nocapture",
+        "--include-ignored",
+    ]));
     assert!(output.contains("1 passed"), "{output}");
     let results: String = output
         .lines()
