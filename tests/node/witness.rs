@@ -108,15 +108,43 @@ fn rollouts_keep_every_exit(containerd: &str, version: &'static str) {
             .into_iter()
             .filter(|pod| pod["status"]["conditions"].to_string().contains("ExitWitnessed"));
         assert!(stated.inspect(|pod| assert!(states_own_code(pod), "{}", pod["status"])).count() > 0);
+    });
+}
 
-        // A dead shim's container is killed, and containerd makes up its code.
+/// containerd then kills the container. It can make up 255, or give the 137 of that kill.
+fn a_dead_shim_gives_no_made_up_code(containerd: &str) {
+    run_with_containerd(containerd, "1.34.3", &["witness.enabled=true"], |lab| {
         let victim = lab.run(BARE, &coded("victim", "Never"));
         lab.wait_for(BARE, "victim", is_ready);
+        // So that the exit is the witness's to state.
+        lab.stop_kubelet();
         signal(lab.shim_of(&victim), "KILL");
-        let reported = lab.wait_for(BARE, "victim", is_finished);
-        eventually("the witness knows it for made up", || metric(lab, "dropped_total", &["not_real"]) == 1.0);
-        println!("result: a dead shim: the kubelet says {}, and the witness says nothing", state(&reported));
+        let stated = || lab.cluster.admin.get(&path(BARE, "victim")).ok()["status"]["conditions"].to_string();
+        eventually("it has decided", || {
+            metric(lab, "dropped_total", &["not_real"]) > 0.0 || stated().contains("exitCode")
+        });
+        let (stated, dropped) = (stated(), metric(lab, "dropped_total", &["not_real"]));
+        assert!(stated.contains(r#"exitCode\":137,"#) || !stated.contains("exitCode"), "{stated}");
+        println!(
+            "result: containerd {containerd}: taken as made up: {dropped}; stated as 137: {}",
+            stated.contains("exitCode")
+        );
     });
+}
+
+#[test]
+fn a_dead_shim_of_containerd_1_6() {
+    a_dead_shim_gives_no_made_up_code("1.6");
+}
+
+#[test]
+fn a_dead_shim_of_containerd_1_7() {
+    a_dead_shim_gives_no_made_up_code("1.7");
+}
+
+#[test]
+fn a_dead_shim_of_containerd_2() {
+    a_dead_shim_gives_no_made_up_code("2");
 }
 
 #[test]
