@@ -126,7 +126,8 @@ spec:
         it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
       expression: |-
         !(!variables.isWitnessed && variables.changes.exists(c, c.was.rank == 2 && c.is.rank == 2 && c.sameRun && !c.older
-          && c.is.exit.exitCode == c.was.exit.exitCode && c.is.exit.?reason == c.was.exit.?reason
+          && c.is.exit.exitCode == c.was.exit.exitCode
+          && (c.was.exit.?reason.orValue('') != 'OOMKilled' || c.is.exit.?reason.orValue('') == 'OOMKilled')
           && has(c.was.exit.message) && !c.was.exit.message.contains('Error on reading termination ')
           && (!has(c.is.exit.message) || c.is.exit.message.matches('(^|: )Error on reading termination (message|log)')
             && !c.is.exit.message.contains(c.was.exit.message))))
