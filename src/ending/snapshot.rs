@@ -116,7 +116,7 @@ impl Snapshot<'_> {
         let restarts = pod_spec.restarts();
         for kind in ContainerKind::ALL {
             let entries: HashMap<_, _> =
-                status.containers(kind).iter().rev().map(|entry| (&*entry.name, entry)).collect();
+                status.containers(kind).iter().rev().map(|entry| (&*entry.name, &entry.view)).collect();
             for container in pod_spec.containers(kind) {
                 let entry = entries.get(&*container.name).copied();
                 let mut read = read_container(kind, container, entry, restarts, status.is_finished());

@@ -1,11 +1,13 @@
 //! Read-only views of the parts of a pod that matter, borrowed from its JSON.
 
 mod decode;
+mod located;
 mod metadata;
 mod spec;
 mod status;
 
 pub use decode::{List, Text};
+pub use located::Located;
 pub use metadata::{Annotations, Metadata};
 pub use spec::{Container, ContainerKind, RestartPolicy, Restarts, Spec};
 pub use status::{
@@ -36,7 +38,7 @@ pub struct StoredPod<'a> {
 #[derive(Debug, Deserialize)]
 pub struct IncomingPod<'a> {
     #[serde(borrow, default)]
-    pub metadata: Metadata<'a>,
+    pub metadata: Located<'a, Metadata<'a>>,
     #[serde(borrow, default)]
-    pub status: Status<'a>,
+    pub status: Located<'a, Status<'a>>,
 }

@@ -3,11 +3,11 @@
 use std::{fmt, sync::OnceLock};
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
 use super::{
-    ContainerKind, List, Text,
+    ContainerKind, List, Located, Text,
     decode::{null_as_default, time},
 };
 use crate::api::{
@@ -27,13 +27,13 @@ pub struct Status<'a> {
     pub message: Text<'a>,
     pub start_time: Text<'a>,
     #[serde(borrow)]
-    pub conditions: List<Condition<'a>>,
+    pub conditions: List<Located<'a, Condition<'a>>>,
     #[serde(borrow)]
-    init_container_statuses: List<ContainerStatus<'a>>,
+    init_container_statuses: List<Located<'a, ContainerStatus<'a>>>,
     #[serde(borrow)]
-    container_statuses: List<ContainerStatus<'a>>,
+    container_statuses: List<Located<'a, ContainerStatus<'a>>>,
     #[serde(borrow)]
-    ephemeral_container_statuses: List<ContainerStatus<'a>>,
+    ephemeral_container_statuses: List<Located<'a, ContainerStatus<'a>>>,
     #[serde(skip)]
     witnessed: OnceLock<Vec<WitnessedExit>>,
 }
@@ -43,7 +43,7 @@ impl<'a> Status<'a> {
         self.phase.is_some_and(Phase::is_finished)
     }
 
-    pub fn containers(&self, kind: ContainerKind) -> &[ContainerStatus<'a>] {
+    pub fn containers(&self, kind: ContainerKind) -> &[Located<'a, ContainerStatus<'a>>] {
         match kind {
             ContainerKind::Init => &self.init_container_statuses,
             ContainerKind::Regular => &self.container_statuses,
@@ -52,7 +52,10 @@ impl<'a> Status<'a> {
     }
 
     pub fn condition(&self, kind: ConditionType) -> Option<&Condition<'a>> {
-        self.conditions.iter().find(|condition| condition.kind == kind.name())
+        self.conditions
+            .iter()
+            .map(|condition| &condition.view)
+            .find(|condition| condition.kind == kind.name())
     }
 
     /// The real exits in the witness's condition, decoded when first asked for.
@@ -73,7 +76,7 @@ impl<'a> Status<'a> {
 }
 
 /// `Unknown` also stands for a phase that this release does not know.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Display, EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
 pub enum Phase {
     Pending,
     Running,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Finding, NewExit, Position, Repair, Rule, Write};
-use crate::pod::{Container, ContainerKind, ContainerStatus, Exit, State};
+use crate::pod::{Container, ContainerKind, ContainerStatus, Exit, Located, State};
 
 /// A container of the spec, with its entry in the stored status and in the incoming one.
 pub struct ContainerWrite<'w, 'a> {
@@ -32,7 +32,7 @@ pub fn for_each<'a>(pod: &Write<'a>, mut visit: impl FnMut(&ContainerWrite<'_, '
     }
 }
 
-fn by_name<'a>(statuses: &'a [ContainerStatus<'a>]) -> BTreeMap<&'a str, Entry<'a>> {
+fn by_name<'a>(statuses: &'a [Located<ContainerStatus<'a>>]) -> BTreeMap<&'a str, Entry<'a>> {
     let mut entries = BTreeMap::new();
     for (index, status) in statuses.iter().enumerate() {
         entries.entry(&*status.name).or_insert(Entry { index, status });

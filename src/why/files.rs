@@ -73,7 +73,7 @@ impl Reader<'_> {
                 Subject::StatusWrite(write) => {
                     self.observations.take_pod(&write.stored, Presence::Changed, now);
                     self.observations.take_pod(
-                        &StoredPod { status: write.incoming.status, ..write.stored },
+                        &StoredPod { status: write.incoming.status.view, ..write.stored },
                         Presence::Changed,
                         now,
                     );

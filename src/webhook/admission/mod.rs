@@ -2,7 +2,6 @@
 
 mod annotation;
 mod managed_fields;
-mod object;
 mod patch;
 mod response;
 mod review;

@@ -11,45 +11,44 @@ use serde_json::{Result, json, value::RawValue};
 
 use super::{
     StatusWrite,
-    verbatim::{self, Field, Pods},
+    verbatim::{self, Field, Run},
 };
 use crate::{
     api::{INFERRED_MESSAGE, NEVER_REPORTED_MESSAGE, corrections},
-    pod::{ConditionType, ContainerKind, Status},
+    pod::{ConditionType, ContainerKind, ContainerStatus, Located},
     rules::{Finding, NewExit, Position, Repair},
 };
 
 /// The patch that makes these repairs, and sets the annotation if there is a new value for it.
 pub fn build(write: &StatusWrite, repaired: &[&Finding], annotation: Option<&str>) -> Result<Vec<u8>> {
-    let [stored_json, incoming_json] = write.places();
-    let pods = Pods::decode(stored_json, incoming_json)?;
+    let (stored, incoming) = (&write.stored.status, &write.incoming.status);
     let repairs = || repaired.iter().flat_map(|finding| &finding.repairs).copied();
     let mut patch = Patch(Vec::with_capacity(1024));
 
-    if incoming_json.status.is_none() && !repaired.is_empty() {
+    if incoming.is_blank() && !repaired.is_empty() {
         patch.add("/status", json!({}))?;
     }
     if repairs().any(|repair| matches!(repair, Repair::StoredPhase)) {
-        patch.restore("/status", "phase", pods.stored.phase, pods.incoming.phase)?;
+        patch.add("/status/phase", stored.phase)?;
     }
     if repairs().any(|repair| matches!(repair, Repair::StoredReasonAndMessage)) {
-        patch.restore("/status", "reason", pods.stored.reason, pods.incoming.reason)?;
-        patch.restore("/status", "message", pods.stored.message, pods.incoming.message)?;
+        patch.restore_text("/status/reason", &stored.reason, &incoming.reason)?;
+        patch.restore_text("/status/message", &stored.message, &incoming.message)?;
     }
-    restore_conditions(&mut patch, write, &pods, repairs())?;
+    restore_conditions(&mut patch, write, repairs())?;
     // Edits go by the incoming index, so they come before any entry is inserted.
     for repair in repairs() {
-        edit_entry(&mut patch, &pods, repair)?;
+        edit_entry(&mut patch, write, repair)?;
     }
     for kind in ContainerKind::ALL {
         let dropped = repairs().filter_map(|repair| match repair {
             Repair::StoredEntry(of, index) if of == kind => Some(index),
             _ => None,
         });
-        restore_entries(&mut patch, write, &pods, kind, dropped.collect())?;
+        restore_entries(&mut patch, write, kind, dropped.collect())?;
     }
     if let Some(value) = annotation {
-        if incoming_json.metadata.is_none() {
+        if write.incoming.metadata.is_blank() {
             patch.add("/metadata", json!({}))?;
         }
         if write.incoming.metadata.annotations.exist {
@@ -67,7 +66,6 @@ pub fn build(write: &StatusWrite, repaired: &[&Finding], annotation: Option<&str
 fn restore_conditions<'a>(
     patch: &mut Patch,
     write: &StatusWrite,
-    pods: &Pods,
     repairs: impl Iterator<Item = Repair<'a>>,
 ) -> Result<()> {
     let (mut restore_erased, mut restored) = (false, Vec::<ConditionType>::new());
@@ -82,43 +80,42 @@ fn restore_conditions<'a>(
         return Ok(());
     }
     let is_restored = |name: &str| restored.iter().any(|kind| kind.name() == name);
-    let stored = conditions(&write.stored.status, &pods.stored);
-    let incoming = conditions(&write.incoming.status, &pods.incoming);
+    let (stored, incoming) = (&write.stored.status.conditions, &write.incoming.status.conditions);
 
-    for (index, &(name, _)) in incoming.iter().enumerate().rev().filter(|(_, (name, _))| is_restored(name)) {
+    for (index, sent) in incoming.iter().enumerate().rev().filter(|(_, sent)| is_restored(&sent.kind)) {
         let path = format!("/status/conditions/{index}");
-        match stored.iter().find(|(stored_name, _)| *stored_name == name) {
-            Some((_, condition)) => patch.replace(&path, condition)?,
+        match stored.iter().find(|condition| condition.kind == sent.kind) {
+            Some(condition) => patch.replace(&path, write.reread::<&RawValue, _>(condition)?)?,
             None => patch.remove(&path)?,
         }
     }
-    let mut present: BTreeSet<_> = incoming.iter().map(|&(name, _)| name).collect();
-    let erased: Vec<_> = (stored.iter())
-        .filter(|(name, _)| (restore_erased || is_restored(name)) && present.insert(name))
-        .map(|&(_, condition)| condition)
-        .collect();
+    let mut present: BTreeSet<_> = incoming.iter().map(|condition| &*condition.kind).collect();
+    let erased = (stored.iter())
+        .filter(|condition| {
+            (restore_erased || is_restored(&condition.kind)) && present.insert(&condition.kind)
+        })
+        .map(|condition| write.reread(condition))
+        .collect::<Result<Vec<&RawValue>>>()?;
     if incoming.is_empty() && !erased.is_empty() {
         return patch.add("/status/conditions", erased);
     }
     erased.into_iter().try_for_each(|condition| patch.add("/status/conditions/-", condition))
 }
 
-fn conditions<'a>(view: &'a Status, json: &verbatim::Status<'a>) -> Vec<(&'a str, &'a RawValue)> {
-    view.conditions.iter().map(|condition| &*condition.kind).zip(json.conditions.iter().copied()).collect()
-}
-
-fn edit_entry(patch: &mut Patch, pods: &Pods, repair: Repair) -> Result<()> {
+fn edit_entry(patch: &mut Patch, write: &StatusWrite, repair: Repair) -> Result<()> {
+    let stored_run = |kind, index| write.entry::<Run>(&write.stored.status, kind, index);
+    let sent_run = |kind, index| write.entry::<Run>(&write.incoming.status, kind, index);
     let path = |kind: ContainerKind, index| format!("/status/{}/{index}", kind.status_field());
     match repair {
         Repair::StoredRun(Position { kind, stored, incoming }) => {
             let path = path(kind, incoming);
-            let (stored, sent) = (pods.stored.run(kind, stored)?, pods.incoming.run(kind, incoming)?);
+            let (stored, sent) = (stored_run(kind, stored)?, sent_run(kind, incoming)?);
             (stored.fields().into_iter().zip(sent.fields()))
                 .try_for_each(|((name, stored), (_, sent))| patch.restore(&path, name, stored, sent))
         }
         Repair::StoredMessage(Position { kind, stored, incoming }) => {
             let path = path(kind, incoming) + "/state/terminated";
-            let (stored, sent) = (pods.stored.run(kind, stored)?, pods.incoming.run(kind, incoming)?);
+            let (stored, sent) = (stored_run(kind, stored)?, sent_run(kind, incoming)?);
             patch.restore(&path, "message", stored.exit_message()?, sent.exit_message()?)
         }
         Repair::Message(kind, index, message) => {
@@ -126,7 +123,6 @@ fn edit_entry(patch: &mut Patch, pods: &Pods, repair: Repair) -> Result<()> {
         }
         Repair::State(kind, index, exit) => {
             let path = path(kind, index) + "/state";
-            let sent = pods.incoming.run(kind, index)?;
             let made = |reason, message, started_at| MadeExit {
                 exit_code: exit.code(),
                 reason,
@@ -136,9 +132,8 @@ fn edit_entry(patch: &mut Patch, pods: &Pods, repair: Repair) -> Result<()> {
                 container_id: "",
             };
             match exit {
-                NewExit::Later(_) => {
-                    patch.add(&path, State { terminated: verbatim::exit_in(sent.last_state)? })
-                }
+                NewExit::Later(_) => patch
+                    .add(&path, State { terminated: verbatim::exit_in(sent_run(kind, index)?.last_state)? }),
                 NewExit::Witnessed(exit) => {
                     let (finished_at, container_id) = (exit.finished_at, &*exit.container_id);
                     let terminated = MadeExit {
@@ -186,7 +181,6 @@ struct MadeExit<'a> {
 fn restore_entries(
     patch: &mut Patch,
     write: &StatusWrite,
-    pods: &Pods,
     kind: ContainerKind,
     mut dropped: Vec<usize>,
 ) -> Result<()> {
@@ -200,14 +194,15 @@ fn restore_entries(
         ContainerKind::Regular | ContainerKind::Ephemeral => BTreeMap::new(),
     };
     let (stored, incoming) = (write.stored.status.containers(kind), write.incoming.status.containers(kind));
-    let order = |entries: &'_ [crate::pod::ContainerStatus<'_>], index: usize| {
+    let order = |entries: &[Located<ContainerStatus>], index: usize| {
         entries.get(index).map(|entry| (place_in_spec.get(&*entry.name).copied(), entry.name.to_string()))
     };
     dropped.sort_by_cached_key(|&index| order(stored, index));
 
     let path = format!("/status/{}", kind.status_field());
+    let stored_entry = |index| write.entry::<&RawValue>(&write.stored.status, kind, index);
     if incoming.is_empty() {
-        let entries = dropped.iter().map(|&index| pods.stored.entry(kind, index));
+        let entries = dropped.into_iter().map(stored_entry);
         return patch.add(&path, entries.collect::<Result<Vec<_>>>()?);
     }
     let mut passed = 0;
@@ -216,7 +211,7 @@ fn restore_entries(
         while passed < incoming.len() && order(incoming, passed) < place {
             passed += 1;
         }
-        patch.add(&format!("{path}/{}", passed + inserted), pods.stored.entry(kind, index)?)?;
+        patch.add(&format!("{path}/{}", passed + inserted), stored_entry(index)?)?;
     }
     Ok(())
 }
@@ -245,6 +240,15 @@ impl Patch {
         match stored {
             Some(value) => self.add(&path, value),
             None => self.remove(&path),
+        }
+    }
+
+    /// The same for a string, which Go leaves out when it is empty.
+    fn restore_text(&mut self, path: &str, stored: &str, sent: &str) -> Result<()> {
+        match stored {
+            _ if stored == sent => Ok(()),
+            "" => self.remove(path),
+            _ => self.add(path, stored),
         }
     }
 

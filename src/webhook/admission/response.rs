@@ -1,9 +1,10 @@
 //! Writes the answer to an AdmissionReview.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, io};
 
 use base64::{display::Base64Display, prelude::BASE64_STANDARD};
 use serde::{Serialize, Serializer};
+use serde_json::ser::Formatter;
 
 use super::{Decision, Review, StatusWrite, Subject};
 use crate::{
@@ -34,7 +35,7 @@ struct Response<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     patch_type: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<Base64<'a>>,
+    patch: Option<Bytes<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -49,12 +50,20 @@ struct Denial {
     message: String,
 }
 
-/// Encoded straight into the answer, since a patch can have megabytes.
-struct Base64<'a>(&'a [u8]);
+struct Bytes<'a>(&'a [u8]);
 
-impl Serialize for Base64<'_> {
+impl Serialize for Bytes<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&Base64Display::new(self.0, &BASE64_STANDARD))
+        serializer.serialize_bytes(self.0)
+    }
+}
+
+/// As Go writes them. They go straight into the answer, since a patch can have megabytes.
+struct BytesAsBase64;
+
+impl Formatter for BytesAsBase64 {
+    fn write_byte_array<W: io::Write + ?Sized>(&mut self, json: &mut W, bytes: &[u8]) -> io::Result<()> {
+        write!(json, "\"{}\"", Base64Display::new(bytes, &BASE64_STANDARD))
     }
 }
 
@@ -73,7 +82,7 @@ pub fn encode(review: &Review, decision: &Decision, policy: &Policy, webhook: We
         allowed: status.is_none(),
         status,
         patch_type: decision.patch.as_ref().map(|_| "JSONPatch"),
-        patch: decision.patch.as_deref().map(Base64),
+        patch: decision.patch.as_deref().map(Bytes),
         warnings,
         audit_annotations: audit_annotations(&decision.verdicts),
     };
@@ -81,7 +90,7 @@ pub fn encode(review: &Review, decision: &Decision, policy: &Policy, webhook: We
     let mut answer = Vec::with_capacity(texts + decision.patch.as_ref().map_or(0, Vec::len) * 4 / 3);
     let envelope = Envelope { api_version: &review.api_version, kind: "AdmissionReview", response };
     // Strings and booleans always serialize.
-    let _ = serde_json::to_writer(&mut answer, &envelope);
+    let _ = envelope.serialize(&mut serde_json::Serializer::with_formatter(&mut answer, BytesAsBase64));
     answer
 }
 

@@ -2,9 +2,8 @@
 
 use serde::Deserialize;
 
-use super::object::{Keys, Object, Places};
 use crate::{
-    pod::{IncomingPod, StoredPod, Text},
+    pod::{IncomingPod, Located, StoredPod, Text},
     text::one_line,
 };
 
@@ -36,15 +35,8 @@ pub struct StatusWrite<'a> {
     pub incoming: IncomingPod<'a>,
     pub writer: Text<'a>,
     pub dry_run: bool,
-    json: &'a str,
-    keys: [Keys<'a>; 2],
-}
-
-impl<'a> StatusWrite<'a> {
-    /// The JSON of the stored and the incoming pod, for a patch, which copies values as they are.
-    pub(super) fn places(&self) -> [Places<'a>; 2] {
-        self.keys.map(|keys| keys.places_in(self.json))
-    }
+    /// What the pods were decoded from, for a patch, which copies values as they are.
+    pub(super) json: &'a str,
 }
 
 #[derive(Deserialize)]
@@ -119,15 +111,14 @@ impl<'a> Review<'a> {
     /// The usual case, in one pass.
     fn decode_pods(body: &'a [u8]) -> Result<Self, String> {
         let json = str::from_utf8(body).map_err(|error| error.to_string())?;
-        let envelope: Envelope<Request<Object<StoredPod>, Object<IncomingPod>>> =
+        let envelope: Envelope<Request<StoredPod, Located<IncomingPod>>> =
             serde_json::from_str(json).map_err(|error| one_line(error, 160))?;
         let (api_version, request) = envelope.open().map_err(|NotAReview(cause)| cause)?;
         let subject = if request.is_status_write() {
             Subject::StatusWrite(StatusWrite {
                 json,
-                keys: [request.old_object.keys, request.object.keys],
-                stored: request.old_object.value,
-                incoming: request.object.value,
+                stored: request.old_object,
+                incoming: request.object.view,
                 writer: request.user_info.map(|user| user.username).unwrap_or_default(),
                 dry_run: request.dry_run.unwrap_or(false),
             })

@@ -1,45 +1,41 @@
-//! A second reading of the statuses, for the few reviews that need a patch. It keeps each value as the
-//! JSON that was sent, so that fields this version does not know survive a repair.
+//! A second reading of the entries that a patch touches. It keeps each value as the JSON that was
+//! sent, so that fields this version does not know survive a repair.
 
 use serde::{Deserialize, de::Error};
-use serde_json::{Result, value::RawValue};
+use serde_json::{Deserializer, Result, value::RawValue};
 
-use super::object::{Object, Places};
-use crate::pod::{ContainerKind, List};
+use super::StatusWrite;
+use crate::pod::{ContainerKind, Located, Status};
 
 /// `None` where the field is absent or null.
 pub type Field<'a> = Option<&'a RawValue>;
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Status<'a> {
-    #[serde(borrow)]
-    pub phase: Field<'a>,
-    pub reason: Field<'a>,
-    pub message: Field<'a>,
-    pub conditions: List<&'a RawValue>,
-    init_container_statuses: List<&'a RawValue>,
-    container_statuses: List<&'a RawValue>,
-    ephemeral_container_statuses: List<&'a RawValue>,
-}
-
-impl<'a> Status<'a> {
-    pub fn entry(&self, kind: ContainerKind, index: usize) -> Result<&'a RawValue> {
-        let entries = match kind {
-            ContainerKind::Init => &self.init_container_statuses,
-            ContainerKind::Regular => &self.container_statuses,
-            ContainerKind::Ephemeral => &self.ephemeral_container_statuses,
-        };
-        entries.get(index).copied().ok_or_else(|| Error::custom("a container status is missing"))
+impl<'a> StatusWrite<'a> {
+    /// The JSON of one of this write's objects, whole or as the fields of `T`.
+    pub(super) fn reread<T: Deserialize<'a>, View>(&self, object: &Located<View>) -> Result<T> {
+        let json =
+            object.start_in(self.json).ok_or_else(|| Error::custom("an object is not in the review"))?;
+        T::deserialize(&mut Deserializer::from_str(json))
     }
 
-    pub fn run(&self, kind: ContainerKind, index: usize) -> Result<Run<'a>> {
-        object(Some(self.entry(kind, index)?))
+    /// The same for a container's entry in the stored or the incoming status.
+    pub(super) fn entry<T: Deserialize<'a>>(
+        &self,
+        status: &Status,
+        kind: ContainerKind,
+        index: usize,
+    ) -> Result<T> {
+        self.reread(
+            status
+                .containers(kind)
+                .get(index)
+                .ok_or_else(|| Error::custom("a container status is missing"))?,
+        )
     }
 }
 
 /// The fields of a container status that belong to one run of the container.
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Run<'a> {
     #[serde(borrow)]
@@ -88,29 +84,9 @@ pub fn exit_in(state: Field) -> Result<Field> {
     Ok(object::<State>(state)?.terminated)
 }
 
-pub struct Pods<'a> {
-    pub stored: Status<'a>,
-    pub incoming: Status<'a>,
-}
-
-impl<'a> Pods<'a> {
-    pub fn decode(stored: Places<'a>, incoming: Places<'a>) -> Result<Self> {
-        if incoming.metadata.is_some_and(|json| !json.starts_with('{')) {
-            return Err(Error::custom("metadata is not an object"));
-        }
-        let status = |places: Places<'a>| match places.status {
-            Some(json) => {
-                Object::deserialize(&mut serde_json::Deserializer::from_str(json)).map(|status| status.value)
-            }
-            None => Ok(Status::default()),
-        };
-        Ok(Self { stored: status(stored)?, incoming: status(incoming)? })
-    }
-}
-
 fn object<'a, T: Deserialize<'a> + Default>(field: Field<'a>) -> Result<T> {
     field.map_or_else(
         || Ok(T::default()),
-        |json| serde_json::from_str(json.get()).map(|Object { value, .. }| value),
+        |json| serde_json::from_str(json.get()).map(|object: Located<T>| object.view),
     )
 }
