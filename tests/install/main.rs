@@ -4,6 +4,7 @@ mod backstop;
 mod chart;
 mod monitoring;
 mod packages;
+mod progress;
 mod promises;
 mod recorder;
 mod recorder_causes;
