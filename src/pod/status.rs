@@ -315,6 +315,10 @@ pub fn real_exits_in(message: &str) -> Vec<WitnessedExit> {
 /// An exit's message without the kubelet's complaint that it could not read the log. Since 1.17
 /// that follows the runtime's own message, and before that it replaced it.
 pub fn own_part(message: &str) -> &str {
+    // Most exits have no message, and a search is costly to set up.
+    if message.is_empty() {
+        return message;
+    }
     let is_complaint = |rest: &str| rest.starts_with("message") || rest.starts_with("log");
     let mut complaints = message.match_indices("Error on reading termination ");
     let own = complaints.find_map(|(start, words)| {
