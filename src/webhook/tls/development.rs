@@ -57,6 +57,7 @@ impl Folder {
     }
 }
 
+#[cfg_attr(not(unix), expect(unused_variables, reason = "only Unix has modes"))]
 fn save(pair: &PemPair, certificate: &Path, key: &Path) -> anyhow::Result<()> {
     for (path, pem, mode) in [(key, &pair.key, 0o600), (certificate, &pair.certificate, 0o644)] {
         let write = || {
