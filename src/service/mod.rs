@@ -14,6 +14,7 @@ mod shutdown;
 pub mod watch;
 
 pub use api_server::{ApiServer, Resource};
+pub use list::read_page;
 pub use listener::{Handshake, Listener, Server};
 pub use logging::{LogFormat, start_logging};
 pub use rate_limit::{RateLimit, Repeats};
