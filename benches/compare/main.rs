@@ -4,6 +4,7 @@ mod alone;
 mod floor;
 mod footprint;
 mod mock;
+mod pprof;
 mod scale;
 mod servers;
 mod through_api_server;

@@ -16,6 +16,7 @@ use support::{
 
 use crate::{
     median,
+    pprof::Stacks,
     servers::{Kind, Server, binary},
     spread,
 };
@@ -40,6 +41,15 @@ const VALUES: [(&str, &str); 5] = [
     ("one-trivial-condition", "webhooks.validating=false"),
 ];
 const ROUNDS: usize = 3;
+const PROFILE_SECONDS: u64 = 25;
+const MATCH_CONDITIONS: &str = "matchconditions.(*matcher).Match";
+/// Where the time for a registration goes, by the functions that a sample is inside.
+const PROFILED: [(&str, &[&str]); 4] = [
+    ("Both webhooks' registrations", &["admission/plugin/webhook/generic.(*Webhook).Dispatch"]),
+    ("matchConditions", &[MATCH_CONDITIONS]),
+    ("Of those, turning both pods into maps", &[MATCH_CONDITIONS, "ToUnstructured"]),
+    ("Of those, evaluating the expressions", &[MATCH_CONDITIONS, "cel.(*prog).ContextEval"]),
+];
 
 /// Seconds for each setup.
 type Times = [f64; SETUPS.len()];
@@ -78,6 +88,17 @@ pub fn run() {
         "Of {} lifecycle writes a round, {mutate:.0}% reach /mutate and {validate:.0}% /validate.",
         writes / ROUNDS
     );
+
+    let stacks = bench.profile_routine_writes();
+    let all = stacks.count(&[]);
+    println!(
+        "\n| Routine writes with the guard as shipped | Share of the API server's {all} CPU samples |\n|---|---|"
+    );
+    for (name, functions) in PROFILED {
+        let count = stacks.count(functions);
+        assert!(count > 0, "this API server has no {functions:?}");
+        println!("| {name} | {:.1}% |", 100.0 * count as f64 / all as f64);
+    }
 }
 
 impl Bench {
@@ -157,21 +178,27 @@ impl Bench {
         all_stored.then_some(times)
     }
 
-    /// The median of 400 readiness changes of a running pod whose init container has finished.
+    /// The median of 400 readiness changes.
     fn routine_writes(&mut self) -> Times {
-        let recorded = traces::of("1.34.3/init-success-always.jsonl")
-            .into_iter()
-            .map(|trace| trace.request()["object"].take());
-        let running = recorded.into_iter().find(|pod| pod["status"]["phase"] == "Running").unwrap();
+        let (running, statuses) = readiness_changes();
         let pods = self.stage(&running);
-        let flip = |count: usize| {
-            let is_ready = count % 2 == 1;
-            let pod = Pod(running.clone()).set("/status/containerStatuses/0/ready", is_ready);
-            self.write(&pods, &pod.condition("Ready", if is_ready { "True" } else { "False" }).0["status"])
-                .unwrap()
-        };
-        let all: Vec<_> = (0..400).map(flip).collect();
+        let all: Vec<_> =
+            statuses.iter().cycle().take(400).map(|status| self.write(&pods, status).unwrap()).collect();
         std::array::from_fn(|index| median(all.iter().map(|times| times[index])))
+    }
+
+    /// The same changes, to one pod under the guard as shipped.
+    fn profile_routine_writes(&self) -> Stacks {
+        let (running, statuses) = readiness_changes();
+        let pod = self.cluster.admin.stage(&Pod(running).set("/metadata/namespace", "guard"));
+        std::thread::scope(|scope| {
+            let admin = &self.cluster.admin;
+            let profile = scope.spawn(|| Stacks::record(admin, PROFILE_SECONDS));
+            for status in statuses.iter().cycle().take_while(|_| !profile.is_finished()) {
+                self.cluster.node.write_status(&pod, status, "").ok();
+            }
+            profile.join().unwrap()
+        })
     }
 
     /// The total time of the status writes of every pod from kubelet 1.34.3 that has no finding.
@@ -195,4 +222,16 @@ impl Bench {
         }
         total
     }
+}
+
+/// A running pod whose init container has finished, and its status when not ready and when ready.
+fn readiness_changes() -> (Value, [Value; 2]) {
+    let traces = traces::of("1.34.3/init-success-always.jsonl");
+    let mut recorded = traces.iter().map(|trace| trace.request()["object"].take());
+    let running = recorded.find(|pod| pod["status"]["phase"] == "Running").unwrap();
+    let statuses = [(false, "False"), (true, "True")].map(|(ready, condition)| {
+        let pod = Pod(running.clone()).set("/status/containerStatuses/0/ready", ready);
+        pod.condition("Ready", condition).0["status"].take()
+    });
+    (running, statuses)
 }
