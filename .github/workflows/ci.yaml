@@ -12,7 +12,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [.ci/run, scripts/test image]
+        command: [.ci/run, scripts/test image, scripts/test package]
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
