@@ -2,8 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+
 use super::{Finding, NewExit, Position, Repair, Rule, Write};
-use crate::pod::{Container, ContainerKind, ContainerStatus, Exit, Located, State};
+use crate::{
+    api::evidence::WitnessedExit,
+    pod::{Container, ContainerKind, ContainerStatus, Exit, Located, State},
+};
 
 /// A container of the spec, with its entry in the stored status and in the incoming one.
 pub struct ContainerWrite<'w, 'a> {
@@ -81,8 +86,23 @@ impl<'a> ContainerWrite<'_, 'a> {
 
     pub fn is_older_run(&self) -> bool {
         self.both().is_some_and(|(stored, incoming)| {
-            started_before(incoming, stored) && incoming.restart_count < stored.restart_count
+            incoming.restart_count < stored.restart_count
+                && is_before(self.start_of(incoming), stored.state.started_at())
         })
+    }
+
+    /// A run that has ended without saying when it started gets its start from the witness.
+    fn start_of(&self, run: &ContainerStatus) -> Option<Timestamp> {
+        run.state.started_at().or_else(|| {
+            let applies = !run.state.is_running() && self.pod.enforced.contains(Rule::ExitWitnessed);
+            self.evidence().filter(|exit| applies && exit.container_id == run.run_id())?.started_at
+        })
+    }
+
+    /// The witness's own write brings its evidence, and can be completed at once.
+    pub fn evidence(&self) -> Option<&'a WitnessedExit> {
+        let mut exits = self.pod.incoming.witnessed().iter().chain(self.pod.stored.witnessed());
+        exits.find(|exit| exit.container == self.name())
     }
 
     /// Some providers keep one ID across restarts and some send none, so any one sign is enough.
@@ -90,7 +110,7 @@ impl<'a> ContainerWrite<'_, 'a> {
         let is_newer = |(stored, incoming): (&ContainerStatus, &ContainerStatus)| {
             let both_have_ids = !stored.container_id.is_empty() && !incoming.container_id.is_empty();
             (both_have_ids && stored.container_id != incoming.container_id)
-                || started_before(stored, incoming)
+                || is_before(stored.state.started_at(), incoming.state.started_at())
                 || incoming.restart_count > stored.restart_count
         };
         !self.is_older_run() && self.both().is_some_and(is_newer)
@@ -128,6 +148,6 @@ impl<'a> ContainerWrite<'_, 'a> {
     }
 }
 
-fn started_before(first: &ContainerStatus, second: &ContainerStatus) -> bool {
-    first.state.started_at().zip(second.state.started_at()).is_some_and(|(first, second)| first < second)
+fn is_before(first: Option<Timestamp>, second: Option<Timestamp>) -> bool {
+    first.zip(second).is_some_and(|(first, second)| first < second)
 }

@@ -17,9 +17,7 @@ pub fn completion<'a>(
     {
         return None;
     }
-    // The witness's own write brings its evidence, and can be completed at once.
-    let mut evidence = pod.incoming.witnessed().iter().chain(pod.stored.witnessed());
-    let exit = evidence.find(|exit| exit.container == container.name())?;
+    let exit = container.evidence()?;
     if let Some(sent) = container.incoming_state().exit().filter(|sent| sent.is_real()) {
         return start_error(container, sent, exit);
     }

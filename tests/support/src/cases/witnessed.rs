@@ -56,6 +56,13 @@ pub fn witnessed() -> Vec<Case> {
             always().deleting().app(running()).witnessed(evidence(1, 3)),
         )
         .written(|pod| pod.app(running().run(2))),
+        case(
+            "an older run's witnessed exit does not replace a newer run's",
+            on_failure().deleting().app(exit(1).run(2)).witnessed(evidence(1, 3)),
+        )
+        .written(|pod| pod.app(running().in_state_of(placeholder())))
+        .finds(["exit-replaced"])
+        .undone(),
         case("evidence changes no live pod", always().app(running()).witnessed(evidence(1, 3)))
             .written(|pod| pod.app(waiting("CrashLoopBackOff"))),
         case(
