@@ -94,9 +94,25 @@ impl<'a> ContainerWrite<'_, 'a> {
     /// A run that has ended without saying when it started gets its start from the witness.
     fn start_of(&self, run: &ContainerStatus) -> Option<Timestamp> {
         run.state.started_at().or_else(|| {
-            let applies = !run.state.is_running() && self.pod.enforced.contains(Rule::ExitWitnessed);
-            self.evidence().filter(|exit| applies && exit.container_id == run.run_id())?.started_at
+            self.enforced_evidence_for(run.run_id()).filter(|_| !run.state.is_running())?.started_at
         })
+    }
+
+    /// The write has no real code for the stored run, which the witness has seen. Its runtime gives
+    /// each run an ID, so that outweighs the count and the start that come with a placeholder.
+    fn stands_in_for_witnessed_run(&self) -> bool {
+        self.both().is_some_and(|(stored, incoming)| {
+            let is_same_run =
+                |exit: &WitnessedExit| exit.last || ["", stored.run_id()].contains(&incoming.run_id());
+            !incoming.state.is_running()
+                && !incoming.state.exit().is_some_and(Exit::is_real)
+                && self.enforced_evidence_for(stored.run_id()).is_some_and(is_same_run)
+        })
+    }
+
+    pub fn enforced_evidence_for(&self, run_id: &str) -> Option<&'a WitnessedExit> {
+        let applies = self.pod.ending() && self.pod.enforced.contains(Rule::ExitWitnessed);
+        self.evidence().filter(|exit| applies && !run_id.is_empty() && exit.container_id == run_id)
     }
 
     /// The witness's own write brings its evidence, and can be completed at once.
@@ -113,7 +129,7 @@ impl<'a> ContainerWrite<'_, 'a> {
                 || is_before(stored.state.started_at(), incoming.state.started_at())
                 || incoming.restart_count > stored.restart_count
         };
-        !self.is_older_run() && self.both().is_some_and(is_newer)
+        self.both().is_some_and(is_newer) && !self.is_older_run() && !self.stands_in_for_witnessed_run()
     }
 
     /// A real exit in the incoming `lastState` that is more recent than anything stored.
@@ -131,7 +147,9 @@ impl<'a> ContainerWrite<'_, 'a> {
     pub fn gains_an_exit(&self, repaired: Option<&Finding>) -> bool {
         let resulting = match repaired.map(|finding| finding.repairs.as_slice()) {
             None => self.incoming_state().exit().map(Exit::certainty),
-            Some([.., Repair::State(_, _, exit)]) => Some(exit.certainty()),
+            Some([.., Repair::State(_, _, exit)] | [Repair::State(_, _, exit), Repair::Message(..)]) => {
+                Some(exit.certainty())
+            }
             Some(_) => return false,
         };
         resulting > self.stored_state().exit().map(Exit::certainty)

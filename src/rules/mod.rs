@@ -62,6 +62,8 @@ fn repair<'a>(container: &ContainerWrite<'_, 'a>) -> Option<Finding<'a>> {
     let witnessed = witnessed::completion(container, violation.as_ref());
     match witnessed {
         Some(finding) if container.pod.enforced.contains(finding.rule) => Some(finding),
-        _ => violation.or_else(|| completions::completion(container)).or(witnessed),
+        _ => (violation.or_else(|| completions::completion(container)))
+            .map(|finding| witnessed::with_start_error(container, finding))
+            .or(witnessed),
     }
 }

@@ -10,11 +10,15 @@ pub fn completion<'a>(
     container: &ContainerWrite<'_, 'a>,
     violation: Option<&Finding<'a>>,
 ) -> Option<Finding<'a>> {
-    let pod = container.pod;
-    let stored_is_real = container.stored_state().exit().is_some_and(Exit::is_real);
-    // The true exit is better than a stored one that is not real, and no better than one that is.
-    if !pod.ending() || (stored_is_real && violation.is_some_and(|finding| finding.rule != Rule::MessageLost))
-    {
+    // The true exit is better than one that is not real, and no better than one that is.
+    let keeps_a_real_exit = container.stored_state().exit().is_some_and(Exit::is_real)
+        && violation.is_some_and(|finding| {
+            !matches!(
+                finding.repairs[..],
+                [Repair::StoredMessage(_) | Repair::State(_, _, NewExit::Inferred { .. })]
+            )
+        });
+    if !container.pod.ending() || keeps_a_real_exit {
         return None;
     }
     let exit = container.evidence()?;
@@ -78,14 +82,37 @@ fn start_error<'a>(
     let entry = container.incoming?;
     let stored_message =
         container.stored_state().exit().filter(|stored| stored.is_real()).map_or("", Exit::own_message);
-    let applies = (entry.status.run_id(), sent.code) == (&exit.container_id, exit.exit_code)
-        && sent.has_log_read_error()
-        && sent.own_message().is_empty()
-        && !own_part(&exit.message).is_empty()
+    let applies = entry.status.run_id() == exit.container_id
+        && lacks_message_of(sent, exit)
         && (stored_message.is_empty() || stored_message == exit.message);
     applies.then(|| {
         let repairs = vec![Repair::Message(container.kind, entry.index, &exit.message)];
         Finding::restoring(Rule::ExitWitnessed, container.stored_state(), "the log-read error", repairs)
             .keeping("the runtime's error")
     })
+}
+
+/// A repair that brings in such an exit brings the runtime's error with it.
+pub fn with_start_error<'a>(container: &ContainerWrite<'_, 'a>, mut finding: Finding<'a>) -> Finding<'a> {
+    let repair = || {
+        let incoming = container.incoming?;
+        let (entry, kept) = match finding.repairs[..] {
+            [Repair::StoredRun(_)] => (container.stored?.status, container.stored_state().exit()?),
+            [Repair::State(_, _, NewExit::Later(later))] => (incoming.status, later),
+            _ => return None,
+        };
+        let run_id = if kept.container_id.is_empty() { &entry.container_id } else { &kept.container_id };
+        let exit = container.enforced_evidence_for(run_id).filter(|exit| lacks_message_of(kept, exit))?;
+        Some(Repair::Message(container.kind, incoming.index, &exit.message))
+    };
+    finding.repairs.extend(repair());
+    finding
+}
+
+fn lacks_message_of(reported: &Exit, witnessed: &WitnessedExit) -> bool {
+    reported.is_real()
+        && reported.code == witnessed.exit_code
+        && reported.has_log_read_error()
+        && reported.own_message().is_empty()
+        && !own_part(&witnessed.message).is_empty()
 }

@@ -63,6 +63,45 @@ pub fn witnessed() -> Vec<Case> {
         .written(|pod| pod.app(running().in_state_of(placeholder())))
         .finds(["exit-replaced"])
         .undone(),
+        case(
+            "a placeholder's raised count makes no new run of one that was witnessed",
+            on_failure().deleting().app(exit(1)).witnessed(evidence(1, 3)),
+        )
+        .written(|pod| pod.app(lost()))
+        .finds(["exit-replaced"])
+        .undone(),
+        case(
+            "a retry's witnessed exit is better than an inferred one",
+            on_failure().app(exit(1)).witnessed(evidence(2, 0)),
+        )
+        .written(|pod| pod.succeeded().app(waiting("Terminated").run(2)))
+        .finds(["exit-witnessed"])
+        .repaired(|pod| pod.app(waiting("Terminated").run(2).in_state_of(recovered(2, 0)))),
+        case(
+            "a start failure that is put back gets the runtime's error at once",
+            never().failed().app(no_start(LOG_READ_ERROR)).witnessed(with(
+                evidence(1, 128),
+                "message",
+                "no such file",
+            )),
+        )
+        .written(|pod| pod.app(waiting("ContainerCreating")))
+        .finds(["exit-overwritten"])
+        .repaired(|pod| pod.app(no_start("no such file"))),
+        case(
+            "a raised count makes no successful retry of a run that was witnessed",
+            on_failure().app(exit(1)).witnessed(evidence(1, 3)),
+        )
+        .written(|pod| pod.succeeded().app(waiting("Terminated").set("/restartCount", 1)))
+        .finds(["exit-overwritten"])
+        .repaired(|pod| pod.app(exit(1))),
+        case(
+            "no placeholder follows the run that the witness calls the last",
+            always().deleting().app(recovered(1, 3)).witnessed(with(evidence(1, 3), "last", true)),
+        )
+        .written(|pod| pod.app(placeholder().run(2)))
+        .finds(["exit-replaced"])
+        .undone(),
         case("evidence changes no live pod", always().app(running()).witnessed(evidence(1, 3)))
             .written(|pod| pod.app(waiting("CrashLoopBackOff"))),
         case(
