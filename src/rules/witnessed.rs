@@ -80,8 +80,9 @@ fn start_error<'a>(
     exit: &'a WitnessedExit,
 ) -> Option<Finding<'a>> {
     let entry = container.incoming?;
-    let stored_message =
-        container.stored_state().exit().filter(|stored| stored.is_real()).map_or("", Exit::own_message);
+    let of_this_run =
+        container.stored_state().exit().filter(|stored| stored.is_real() && !container.is_new_run());
+    let stored_message = of_this_run.map_or("", Exit::own_message);
     let applies = entry.status.run_id() == exit.container_id
         && lacks_message_of(sent, exit)
         && (stored_message.is_empty() || stored_message == exit.message);

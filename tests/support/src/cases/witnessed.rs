@@ -102,6 +102,17 @@ pub fn witnessed() -> Vec<Case> {
         .written(|pod| pod.app(placeholder().run(2)))
         .finds(["exit-replaced"])
         .undone(),
+        case(
+            "an earlier run's message does not keep the runtime's error from a start failure",
+            on_failure().deleting().app(exit(1).message("bye")).witnessed(with(
+                evidence(2, 128),
+                "message",
+                "no such file",
+            )),
+        )
+        .written(|pod| pod.app(no_start(LOG_READ_ERROR).run(2)))
+        .finds(["exit-witnessed"])
+        .repaired(|pod| pod.app(no_start("no such file").run(2))),
         case("evidence changes no live pod", always().app(running()).witnessed(evidence(1, 3)))
             .written(|pod| pod.app(waiting("CrashLoopBackOff"))),
         case(
