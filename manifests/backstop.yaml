@@ -66,6 +66,7 @@ spec:
           size(lists[0]) > 32 || size(lists[1]) > 32 || lists[0] == lists[1] ? [] : dyn(oldObject.spec).?ephemeralContainers.orValue([]).map(c,
             lists.map(list, list.filter(e, e.name == c.name))).filter(both, size(both[0]) > 0 && has(both[0][0].state.terminated))
             .map(both, size(both[1]) > 0 ? [both[0][0], both[1][0]] : [both[0][0]]))[0]
+    # As Run::in_state and Run::compare in src/pod/run.rs.
     - name: runs
       expression: |-
         variables.entries.map(entries, entries.map(e, {
@@ -78,8 +79,11 @@ spec:
                 || exit.?message.orValue('').startsWith('Unable to get init container status from container runtime')) ? 1 : 2))[0] : -1),
           'running': dyn(has(e.state.running)),
           'exit': dyn(e.state.?terminated.orValue(dyn({}))),
-          'id': dyn(e.?containerID.orValue('')),
-          'count': dyn(e.restartCount),
+          'name': dyn(e.name),
+          'id': dyn(e.state.?terminated.?containerID.orValue(e.?containerID.orValue(''))),
+          'count': dyn(e.restartCount > 0 && has(e.state.terminated) && e.state.terminated.exitCode == 137
+            && e.state.terminated.?reason.orValue('') in ['ContainerStatusUnknown', 'RestartingAllContainers']
+            && e.state.terminated.?startedAt.orValue(null) == null ? e.restartCount - 1 : e.restartCount),
           'start': dyn([e.state.?terminated.or(e.state.?running).?startedAt.orValue(dyn(''))].map(time, time == null ? dyn('') : time)[0])
         }))
     - name: changes
@@ -90,7 +94,9 @@ spec:
             'is': dyn(r[1]),
             'older': dyn(older),
             'sameRun': dyn(older || !(r[0].id != '' && r[1].id != '' && r[0].id != r[1].id
-              || r[0].start != '' && r[0].start < r[1].start || r[1].count > r[0].count))
+              || r[0].start != '' && r[0].start < r[1].start
+              || r[1].count > r[0].count && !(r[1].running && r[0].exit.exitCode == 0 && r[0].id != '' && r[0].id == r[1].id
+                && dyn(oldObject.spec).?initContainers.orValue([]).exists(c, c.name == r[0].name && !has(c.restartPolicy)))))
           })[0])
   validations:
     - reason: Forbidden

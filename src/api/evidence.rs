@@ -6,8 +6,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-/// The type of the condition.
-pub const CONDITION: &str = "pod-status-guard.io/ExitWitnessed";
 /// The reason of the condition, and of the Event.
 pub const REASON: &str = "ExitWitnessed";
 /// Bytes of a start failure's message.

@@ -7,8 +7,8 @@ use super::{
     replay::mark_deleting,
 };
 use crate::{
-    api::{Certainty, Correction, corrections::Parsed},
-    pod::{ContainerKind, State, Status, StoredPod},
+    api::{Correction, corrections::Parsed},
+    pod::{ContainerKind, Rank, State, Status, StoredPod},
     policy::{Action, Policy, Webhook},
     rules::Rule,
     text::one_line,
@@ -121,7 +121,7 @@ impl Judge {
         if !pod.status.is_finished() || !self.policy.reported.contains(Rule::ExitUnknown) {
             return Ok(());
         }
-        let has_code = |state: &State| state.exit().is_some_and(|exit| exit.certainty() > Certainty::Unknown);
+        let has_code = |state: &State| state.exit().is_some_and(|exit| exit.rank() > Rank::Placeholder);
         // After an init container fails the others never start, so they have no code to miss.
         let mut init_states = pod.status.containers(ContainerKind::Init).iter().map(|entry| &entry.state);
         let init_failed =

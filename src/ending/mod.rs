@@ -27,7 +27,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 pub use marks::{deciding_mark, event_reasons};
 pub use snapshot::Snapshot;
 pub use terminations::Termination;
-pub use tracker::{Presence, Tracker, TrackerOptions, Update};
+pub use tracker::{Tracker, TrackerOptions, Update, WatchEventType};
 
 use crate::{
     api::{

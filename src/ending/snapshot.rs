@@ -340,7 +340,11 @@ fn read_container(
     };
     match earlier.filter(|(exit, _)| waits_between_runs || was_final(exit)).or(current) {
         Some((exit, run)) => {
-            read.exit = exit.certainty();
+            read.exit = match exit.rank() {
+                crate::pod::Rank::Reported => Certainty::Real,
+                crate::pod::Rank::Inferred => Certainty::Inferred,
+                _ => Certainty::Unknown,
+            };
             read.exit_code = (read.exit != Certainty::Unknown).then_some(exit.code);
             (read.reason, read.message) = (run.reason, stored_text(&exit.message, MESSAGE_LIMIT));
             (read.restart_count, read.container_id) = (run.restart_count, run.container_id);

@@ -37,12 +37,13 @@ pub struct TrackerOptions {
 
 /// How a state of a pod came to be seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Presence {
+pub enum WatchEventType {
     /// In a list, so that earlier states may have been missed.
     Listed,
-    Changed,
-    /// As the pod left the watch.
-    Removed,
+    /// Or added.
+    Modified,
+    /// It has left the watch, and this is its last state.
+    Deleted,
 }
 
 /// What an observation made of one pod.
@@ -120,11 +121,16 @@ impl Tracker {
     }
 
     /// `None` for a healthy live pod that has nothing new to count.
-    pub fn observe_pod(&mut self, pod: &StoredPod, presence: Presence, now: Timestamp) -> Option<Update> {
+    pub fn observe_pod(
+        &mut self,
+        pod: &StoredPod,
+        event_type: WatchEventType,
+        now: Timestamp,
+    ) -> Option<Update> {
         let key = Key::new(&pod.metadata.namespace, &record_name(&pod.metadata.name, &pod.metadata.uid));
         let id = self.hasher.hash_one(&key);
         let existing = self.existing.remove(&id).unwrap_or_default();
-        let is_gone = presence == Presence::Removed;
+        let is_gone = event_type == WatchEventType::Deleted;
         // A pod that stops matching a selector leaves the watch as if it had been deleted.
         let is_last = is_gone && (self.options.selector.is_empty() || pod.metadata.is_deleting());
         let clues = self.clues.get(&key).map_or(&[][..], Vec::as_slice);
@@ -145,14 +151,14 @@ impl Tracker {
         }
         let was_forgotten = before.is_none() && existing.had_ending;
         // What the first list shows may have been counted before this process started.
-        let can_count = !was_forgotten && (self.has_listed || presence != Presence::Listed);
+        let can_count = !was_forgotten && (self.has_listed || event_type != WatchEventType::Listed);
         let terminations = can_count.then(|| {
             let before = before.as_ref().map(Ending::spec);
             terminations::between(
                 before,
                 ending.spec(),
                 existing.init_exits.into(),
-                presence == Presence::Listed,
+                event_type == WatchEventType::Listed,
             )
         });
         if is_gone {

@@ -6,15 +6,25 @@ use jiff::{Timestamp, civil::DateTime};
 use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
 
 /// A string that borrows from the JSON unless it has escapes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct Text<'a>(Cow<'a, str>);
 
 impl Text<'_> {
-    /// The time that this text is, in whole seconds. Runtimes report 1970 for one that never was.
+    /// The time that this text is, in whole seconds.
     pub fn time(&self) -> Option<Timestamp> {
-        let second = parse_time(self).ok()?.as_second();
-        Timestamp::from_second(second).ok().filter(|_| second > 0)
+        whole_seconds(parse_time(self).ok()?)
     }
+
+    /// The same text, with no copy even if it had escapes.
+    pub fn borrowed(&self) -> Text<'_> {
+        Text(Cow::Borrowed(self))
+    }
+}
+
+/// A time as the API server stores it. `None` for 1970, which runtimes report for one that never was.
+pub fn whole_seconds(time: Timestamp) -> Option<Timestamp> {
+    let second = time.as_second();
+    Timestamp::from_second(second).ok().filter(|_| second > 0)
 }
 
 /// The API server takes any time up to the end of the year 9999, and jiff stops a day short of that.
@@ -34,6 +44,12 @@ pub fn time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timesta
 impl<'a> From<&'a str> for Text<'a> {
     fn from(text: &'a str) -> Self {
         Self(Cow::Borrowed(text))
+    }
+}
+
+impl From<String> for Text<'_> {
+    fn from(text: String) -> Self {
+        Self(Cow::Owned(text))
     }
 }
 

@@ -1,18 +1,20 @@
 //! Read-only views of the parts of a pod that matter, borrowed from its JSON.
 
 mod decode;
+mod exit;
 mod located;
 mod metadata;
+mod run;
 mod spec;
 mod status;
 
-pub use decode::{List, Text};
+pub use decode::{List, Text, whole_seconds};
+pub use exit::{Exit, Rank, own_part, real_exits_in};
 pub use located::Located;
 pub use metadata::{Annotations, Metadata};
+pub use run::{OOM_KILLED, Run, RunOrder};
 pub use spec::{Container, ContainerKind, RestartPolicy, Restarts, Spec};
-pub use status::{
-    Condition, ConditionType, ContainerStatus, Exit, Phase, State, Status, is_real, own_part, real_exits_in,
-};
+pub use status::{Condition, ConditionType, ContainerStatus, Phase, State, Status};
 
 use serde::Deserialize;
 

@@ -7,16 +7,11 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
 use super::{
-    ContainerKind, List, Located, Text,
+    ContainerKind, Exit, List, Located, Text,
     decode::{null_as_default, time},
+    real_exits_in,
 };
-use crate::api::{
-    Certainty, INFERRED_MESSAGE,
-    evidence::{self, Evidence, WitnessedExit},
-};
-
-/// How the message starts when kubelet 1.36 has lost an init container's exit, and takes it for 0.
-const INFERRED_BY_KUBELET: &str = "Unable to get init container status from container runtime";
+use crate::api::evidence::WitnessedExit;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -64,10 +59,8 @@ impl<'a> Status<'a> {
     }
 
     pub fn evidence_message(&self) -> Option<&str> {
-        let mut conditions = self.conditions.iter();
-        conditions
-            .find(|condition| condition.kind == evidence::CONDITION && condition.status == "True")
-            .map(|condition| &*condition.message)
+        let condition = self.condition(ConditionType::ExitWitnessed)?;
+        (condition.status == "True").then_some(&*condition.message)
     }
 
     pub fn holds(&self, kind: ConditionType) -> bool {
@@ -76,12 +69,13 @@ impl<'a> Status<'a> {
 }
 
 /// `Unknown` also stands for a phase that this release does not know.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Default, Display, EnumString)]
 pub enum Phase {
     Pending,
     Running,
     Succeeded,
     Failed,
+    #[default]
     #[serde(other)]
     Unknown,
 }
@@ -111,6 +105,8 @@ pub enum ConditionType {
     Ready,
     ContainersReady,
     DisruptionTarget,
+    #[strum(serialize = "pod-status-guard.io/ExitWitnessed")]
+    ExitWitnessed,
 }
 
 impl ConditionType {
@@ -136,12 +132,6 @@ pub struct ContainerStatus<'a> {
 }
 
 impl ContainerStatus<'_> {
-    /// The ID of the run that `state` is about, or nothing. A kubelet's placeholder has none.
-    pub fn run_id(&self) -> &str {
-        let of_exit = self.state.exit().map(|exit| &*exit.container_id).filter(|id| !id.is_empty());
-        of_exit.unwrap_or(&self.container_id)
-    }
-
     /// Azure's Container Instances provider reports 0 for any container that has ended, so only the
     /// pod's success makes that true.
     pub fn has_made_up_success(&self, phase: Option<Phase>) -> bool {
@@ -232,101 +222,4 @@ pub struct Waiting<'a> {
 pub struct Running {
     #[serde(default, deserialize_with = "time")]
     started_at: Option<Timestamp>,
-}
-
-/// `state.terminated`.
-#[derive(Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Exit<'a> {
-    /// Required, so that a missing code is never read as success.
-    #[serde(rename = "exitCode")]
-    pub code: i32,
-    #[serde(borrow, default)]
-    pub reason: Text<'a>,
-    #[serde(borrow, default)]
-    pub message: Text<'a>,
-    #[serde(default, deserialize_with = "time")]
-    pub started_at: Option<Timestamp>,
-    #[serde(default, deserialize_with = "time")]
-    pub finished_at: Option<Timestamp>,
-    #[serde(borrow, default, rename = "containerID")]
-    pub container_id: Text<'a>,
-}
-
-impl Exit<'_> {
-    pub fn certainty(&self) -> Certainty {
-        certainty(&self.reason, self.code, &self.message, &self.container_id)
-    }
-
-    pub fn is_real(&self) -> bool {
-        self.certainty() == Certainty::Real
-    }
-
-    pub fn has_log_read_error(&self) -> bool {
-        own_part(&self.message).len() < self.message.len()
-    }
-
-    pub fn own_message(&self) -> &str {
-        own_part(&self.message)
-    }
-}
-
-impl fmt::Display for Exit<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.certainty() {
-            Certainty::Unknown => write!(f, "exit unknown: {} ({})", self.reason, self.code),
-            Certainty::Inferred => f.write_str("exit 0: Completed (inferred)"),
-            Certainty::Real if self.reason.is_empty() => write!(f, "exit {}", self.code),
-            Certainty::Real => write!(f, "exit {}: {}", self.code, self.reason),
-        }
-    }
-}
-
-/// Kubelets, runtimes and providers fill in a code where they have none. Such a placeholder is unknown.
-fn certainty(reason: &str, code: i32, message: &str, container_id: &str) -> Certainty {
-    match (reason, code) {
-        ("ContainerStatusUnknown" | "RestartingAllContainers", 137)
-        | ("Unknown", 255)
-        | ("NotFound", -137 | 0)
-        | ("Terminated", 0) => Certainty::Unknown,
-        // CRI-O's. Under the runtimes that run on Windows, a process can really exit with -1.
-        ("Error", -1)
-            if !container_id.starts_with("containerd://") && !container_id.starts_with("docker://") =>
-        {
-            Certainty::Unknown
-        }
-        ("Completed", 0) if message == INFERRED_MESSAGE || message.starts_with(INFERRED_BY_KUBELET) => {
-            Certainty::Inferred
-        }
-        _ => Certainty::Real,
-    }
-}
-
-/// Whether the runtime knew this exit. Where it does not, it has placeholders too.
-pub fn is_real(exit: &WitnessedExit) -> bool {
-    certainty(&exit.reason, exit.exit_code, &exit.message, &exit.container_id) == Certainty::Real
-}
-
-/// The real exits in a message of the witness, or none if it cannot be used.
-pub fn real_exits_in(message: &str) -> Vec<WitnessedExit> {
-    Evidence::parse(message).into_iter().flat_map(|evidence| evidence.exits).filter(is_real).collect()
-}
-
-/// An exit's message without the kubelet's complaint that it could not read the log. Since 1.17
-/// that follows the runtime's own message, and before that it replaced it.
-pub fn own_part(message: &str) -> &str {
-    // Most exits have no message, and a search is costly to set up.
-    if message.is_empty() {
-        return message;
-    }
-    let is_complaint = |rest: &str| rest.starts_with("message") || rest.starts_with("log");
-    let mut complaints = message.match_indices("Error on reading termination ");
-    let own = complaints.find_map(|(start, words)| {
-        let before = &message[..start];
-        before
-            .strip_suffix(": ")
-            .or(before.is_empty().then_some(""))
-            .filter(|_| is_complaint(&message[start + words.len()..]))
-    });
-    own.unwrap_or(message)
 }

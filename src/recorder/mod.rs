@@ -27,7 +27,7 @@ pub use settings::Settings;
 
 use crate::{
     api::{Cause, PodExit},
-    ending::{Ending, Event, Job, Presence, Tracker, TrackerOptions, Update},
+    ending::{Ending, Event, Job, Tracker, TrackerOptions, Update, WatchEventType},
     pod::{Metadata, Object, StoredPod},
     service::{
         ApiServer, Resource,
@@ -106,9 +106,9 @@ impl Recorder {
 
     fn take(&mut self, query: &Query, seen: Seen) {
         match (query.resource, seen) {
-            (resource, Seen::Object(presence, json)) => {
-                if let Err(error) = self.take_object(resource, presence, json.get()) {
-                    self.skip(resource, presence, json.get(), &error);
+            (resource, Seen::Object(event_type, json)) => {
+                if let Err(error) = self.take_object(resource, event_type, json.get()) {
+                    self.skip(resource, event_type, json.get(), &error);
                 }
             }
             (Resource::Pods, Seen::ListBegan) if self.has_caught_up => self.tracker.begin_list(),
@@ -125,12 +125,17 @@ impl Recorder {
         }
     }
 
-    fn take_object(&mut self, resource: Resource, presence: Presence, json: &str) -> serde_json::Result<()> {
+    fn take_object(
+        &mut self,
+        resource: Resource,
+        event_type: WatchEventType,
+        json: &str,
+    ) -> serde_json::Result<()> {
         let updates = match resource {
-            Resource::Pods => return serde_json::from_str(json).map(|pod| self.take_pod(&pod, presence)),
-            Resource::PodExits => return self.take_record(json, presence),
+            Resource::Pods => return serde_json::from_str(json).map(|pod| self.take_pod(&pod, event_type)),
+            Resource::PodExits => return self.take_record(json, event_type),
             // An Event that expires says nothing new.
-            Resource::Events if presence == Presence::Removed => return Ok(()),
+            Resource::Events if event_type == WatchEventType::Deleted => return Ok(()),
             Resource::Events => {
                 let event: Event = serde_json::from_str(json)?;
                 self.covers(&event.metadata).then(|| self.tracker.observe_event(&event))
@@ -144,11 +149,11 @@ impl Recorder {
         Ok(())
     }
 
-    fn take_pod(&mut self, pod: &StoredPod, presence: Presence) {
+    fn take_pod(&mut self, pod: &StoredPod, event_type: WatchEventType) {
         if !self.covers(&pod.metadata) || pod.metadata.is_canary() {
             return;
         }
-        let Some(mut update) = self.tracker.observe_pod(pod, presence, self.api.now()) else { return };
+        let Some(mut update) = self.tracker.observe_pod(pod, event_type, self.api.now()) else { return };
         if update.is_news && pod.status.is_finished() {
             // The API server's note of the last status write does not depend on a node's clock.
             let ended = update.ending.spec().ended_at.as_ref().map(|time| time.0);
@@ -163,13 +168,13 @@ impl Recorder {
         self.publish(update);
     }
 
-    fn take_record(&mut self, json: &str, presence: Presence) -> serde_json::Result<()> {
+    fn take_record(&mut self, json: &str, event_type: WatchEventType) -> serde_json::Result<()> {
         let (Object { metadata }, record) =
             (serde_json::from_str(json)?, serde_json::from_str::<PodExit>(json)?);
         if self.covers(&metadata) {
             let ending = Ending::from(record);
-            self.records.observe(&metadata, Some(&ending), presence);
-            if !self.has_caught_up && presence == Presence::Listed {
+            self.records.observe(&metadata, Some(&ending), event_type);
+            if !self.has_caught_up && event_type == WatchEventType::Listed {
                 self.tracker.restore(ending);
             }
         }
@@ -177,13 +182,19 @@ impl Recorder {
     }
 
     /// Passes over an object that cannot be read. A record of that kind still expires.
-    fn skip(&mut self, resource: Resource, presence: Presence, json: &str, error: &serde_json::Error) {
+    fn skip(
+        &mut self,
+        resource: Resource,
+        event_type: WatchEventType,
+        json: &str,
+        error: &serde_json::Error,
+    ) {
         let metadata = serde_json::from_str::<Object>(json).map(|object| object.metadata).unwrap_or_default();
         if self.covers(&metadata) || metadata.name.is_empty() {
             self.health.skipped(resource, &metadata, error);
         }
         if self.covers(&metadata) && resource == Resource::PodExits {
-            self.records.observe(&metadata, None, presence);
+            self.records.observe(&metadata, None, event_type);
         }
     }
 

@@ -21,7 +21,7 @@ use super::{
     store,
 };
 use crate::{
-    ending::{Ending, FairMap, Key, Presence, Update},
+    ending::{Ending, FairMap, Key, Update, WatchEventType},
     pod::Metadata,
     service::{ApiServer, cluster::Error},
 };
@@ -106,10 +106,10 @@ impl Records {
     }
 
     /// Takes a change from the watch of records. `ending` is `None` if the record cannot be read.
-    pub fn observe(&mut self, metadata: &Metadata, ending: Option<&Ending>, presence: Presence) {
+    pub fn observe(&mut self, metadata: &Metadata, ending: Option<&Ending>, event_type: WatchEventType) {
         let key = Key::new(&metadata.namespace, &metadata.name);
         // One that waits for a finalizer has been deleted already.
-        if presence == Presence::Removed || metadata.is_deleting() {
+        if event_type == WatchEventType::Deleted || metadata.is_deleting() {
             self.stored.remove(&key);
         } else if self.deletes.get_mut(&key).is_none() {
             let created = metadata.creation_timestamp.time().map_or(0, Timestamp::as_second);

@@ -2,12 +2,13 @@
 //! no state.
 
 use super::{Finding, NewExit, Rule, containers::ContainerWrite};
-use crate::pod::{ContainerKind, Phase, RestartPolicy, State};
+use crate::pod::{ContainerKind, Exit, Phase, RestartPolicy, State};
 
 type Completion<'a> = Option<(Rule, NewExit<'a>)>;
 
 pub fn completion<'a>(container: &ContainerWrite<'_, 'a>) -> Option<Finding<'a>> {
     if !container.pod.ending()
+        || container.incoming.is_none()
         || container.stored_state().exit().is_some()
         || !container.incoming_state().is_waiting_or_empty()
     {
@@ -17,28 +18,29 @@ pub fn completion<'a>(container: &ContainerWrite<'_, 'a>) -> Option<Finding<'a>>
         exit_recovered(container).or_else(|| exit_inferred(container)).or_else(|| exit_closed(container))?;
     // With the guard down, the API server would refuse the kubelet's next `waiting` over an exit
     // that cannot restart, and the deletion would never end.
-    if container.pod.deleting && !container.may_restart(exit.code()) {
+    if container.pod.deleting && !container.may_restart(exit.exit().code) {
         return None;
     }
-    container.ending_with(rule, exit)
+    Some(container.ending_with(rule, exit))
 }
 
 /// `exit-recovered`: it was running, and its exit is in the incoming `lastState`.
 fn exit_recovered<'a>(container: &ContainerWrite<'_, 'a>) -> Completion<'a> {
     let exit = container.later_exit().filter(|_| container.stored_state().is_running())?;
-    Some((Rule::ExitRecovered, NewExit::Later(exit)))
+    Some((Rule::ExitRecovered, NewExit::FromLastState(exit)))
 }
 
 /// `exit-inferred`: the pod succeeded, so a regular container that ran exited with 0.
 fn exit_inferred<'a>(container: &ContainerWrite<'_, 'a>) -> Completion<'a> {
-    let (stored, sent) = (container.stored_state(), container.incoming_state());
+    let stored = container.stored_state();
+    let sent = container.incoming_state();
     let has_run =
         stored.is_running() || matches!(sent, State::Waiting(waiting) if waiting.reason == "Terminated");
     let applies = has_run
         && container.kind == ContainerKind::Regular
         && container.pod.resulting_phase() == Some(Phase::Succeeded)
         && (container.pod.finishing || sent != stored);
-    applies.then(|| (Rule::ExitInferred, NewExit::Inferred { started_at: start_of_run(container) }))
+    applies.then(|| (Rule::ExitInferred, NewExit::Written(Exit::inferred(start_of_run(container)))))
 }
 
 /// `exit-closed`: it was running in a pod that is being deleted. Job failure policies act on
@@ -47,7 +49,7 @@ fn exit_closed<'a>(container: &ContainerWrite<'_, 'a>) -> Completion<'a> {
     let applies = container.stored_state().is_running()
         && container.pod.deleting
         && container.pod.spec.restart_policy() != RestartPolicy::Never;
-    applies.then(|| (Rule::ExitClosed, NewExit::Unknown { started_at: start_of_run(container) }))
+    applies.then(|| (Rule::ExitClosed, NewExit::Written(Exit::never_reported(start_of_run(container)))))
 }
 
 /// Kept in the new exit, so that an earlier run's exit cannot pass for a later one afterwards.

@@ -2,13 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
-
-use super::{Finding, NewExit, Position, Repair, Rule, Write};
-use crate::{
-    api::evidence::WitnessedExit,
-    pod::{Container, ContainerKind, ContainerStatus, Exit, Located, State},
-};
+use super::{EntryRepair, Finding, NewExit, Rule, Write, evidence::Evidence};
+use crate::pod::{Container, ContainerKind, ContainerStatus, Exit, Located, Run, RunOrder, State};
 
 /// A container of the spec, with its entry in the stored status and in the incoming one.
 pub struct ContainerWrite<'w, 'a> {
@@ -17,6 +12,7 @@ pub struct ContainerWrite<'w, 'a> {
     spec: &'a Container<'a>,
     pub stored: Option<Entry<'a>>,
     pub incoming: Option<Entry<'a>>,
+    pub evidence: Option<Evidence<'a>>,
 }
 
 #[derive(Clone, Copy)]
@@ -31,8 +27,10 @@ pub fn for_each<'a>(pod: &Write<'a>, mut visit: impl FnMut(&ContainerWrite<'_, '
         let mut stored = by_name(pod.stored.containers(kind));
         let mut incoming = by_name(pod.incoming.containers(kind));
         for spec in pod.spec.containers(kind) {
-            let (stored, incoming) = (stored.remove(&*spec.name), incoming.remove(&*spec.name));
-            visit(&ContainerWrite { pod, kind, spec, stored, incoming });
+            let stored = stored.remove(&*spec.name);
+            let incoming = incoming.remove(&*spec.name);
+            let evidence = Evidence::about(&spec.name, pod, stored.map(|entry| entry.status));
+            visit(&ContainerWrite { pod, kind, spec, stored, incoming, evidence });
         }
     }
 }
@@ -58,10 +56,6 @@ impl<'a> ContainerWrite<'_, 'a> {
         self.incoming.map_or(&State::Empty, |entry| &entry.status.state)
     }
 
-    pub fn position(&self) -> Option<Position> {
-        Some(Position { kind: self.kind, stored: self.stored?.index, incoming: self.incoming?.index })
-    }
-
     pub fn may_restart(&self, code: i32) -> bool {
         self.pod.restarts.allow(self.kind, self.spec, code)
     }
@@ -72,100 +66,86 @@ impl<'a> ContainerWrite<'_, 'a> {
     }
 
     /// CRI-O can forget that an init container has finished, and show that very run as running.
+    /// From 1.36 the kubelet raises the restart count when it sees that, so the count says nothing.
     pub fn is_finished_init_run(&self) -> bool {
-        self.kind == ContainerKind::Init
+        let is_running_again = self.kind == ContainerKind::Init
             && self.spec.restart_policy.is_none()
-            && self.both().is_some_and(|(stored, incoming)| {
-                stored.state.exit().is_some_and(|exit| exit.is_real() && exit.code == 0)
-                    && incoming.state.is_running()
-                    && !stored.container_id.is_empty()
-                    && stored.container_id == incoming.container_id
-                    && !self.is_new_run()
-            })
+            && self.incoming_state().is_running()
+            && self.stored_state().exit().is_some_and(|exit| exit.is_real() && exit.code == 0);
+        let Some((stored, incoming)) = self.both().filter(|_| is_running_again) else { return false };
+        let stored = Run::in_state(stored);
+        let incoming = Run::in_state(incoming).without_restart_count();
+        stored.has_id()
+            && stored.container_id == incoming.container_id
+            && incoming.compare(&stored) != RunOrder::Later
     }
 
-    pub fn is_older_run(&self) -> bool {
-        self.both().is_some_and(|(stored, incoming)| {
-            incoming.restart_count < stored.restart_count
-                && is_before(self.start_of(incoming), stored.state.started_at())
-        })
+    /// Which run the incoming entry is about, beside the stored one.
+    pub fn order(&self) -> RunOrder {
+        let Some((stored, incoming)) = self.both() else { return RunOrder::Same };
+        match self.evidence.as_ref().filter(|_| self.pod.enforced.contains(Rule::ExitWitnessed)) {
+            Some(evidence) => evidence.order(incoming, stored),
+            None => Run::in_state(incoming).compare(&Run::in_state(stored)),
+        }
     }
 
-    /// A run that has ended without saying when it started gets its start from the witness.
-    fn start_of(&self, run: &ContainerStatus) -> Option<Timestamp> {
-        run.state.started_at().or_else(|| {
-            self.enforced_evidence_for(run.run_id()).filter(|_| !run.state.is_running())?.started_at
-        })
-    }
-
-    /// The write has no real code for the stored run, which the witness has seen. Its runtime gives
-    /// each run an ID, so that outweighs the count and the start that come with a placeholder.
-    fn stands_in_for_witnessed_run(&self) -> bool {
-        self.both().is_some_and(|(stored, incoming)| {
-            let is_same_run =
-                |exit: &WitnessedExit| exit.last || ["", stored.run_id()].contains(&incoming.run_id());
-            !incoming.state.is_running()
-                && !incoming.state.exit().is_some_and(Exit::is_real)
-                && self.enforced_evidence_for(stored.run_id()).is_some_and(is_same_run)
-        })
-    }
-
-    pub fn enforced_evidence_for(&self, run_id: &str) -> Option<&'a WitnessedExit> {
-        let applies = self.pod.ending() && self.pod.enforced.contains(Rule::ExitWitnessed);
-        self.evidence().filter(|exit| applies && !run_id.is_empty() && exit.container_id == run_id)
-    }
-
-    /// The witness's own write brings its evidence, and can be completed at once.
-    pub fn evidence(&self) -> Option<&'a WitnessedExit> {
-        let mut exits = self.pod.incoming.witnessed().iter().chain(self.pod.stored.witnessed());
-        exits.find(|exit| exit.container == self.name())
-    }
-
-    /// Some providers keep one ID across restarts and some send none, so any one sign is enough.
     pub fn is_new_run(&self) -> bool {
-        let is_newer = |(stored, incoming): (&ContainerStatus, &ContainerStatus)| {
-            let both_have_ids = !stored.container_id.is_empty() && !incoming.container_id.is_empty();
-            (both_have_ids && stored.container_id != incoming.container_id)
-                || is_before(stored.state.started_at(), incoming.state.started_at())
-                || incoming.restart_count > stored.restart_count
-        };
-        self.both().is_some_and(is_newer) && !self.is_older_run() && !self.stands_in_for_witnessed_run()
+        self.order() == RunOrder::Later
     }
 
     /// A real exit in the incoming `lastState` that is more recent than anything stored.
     pub fn later_exit(&self) -> Option<&'a Exit<'a>> {
         let (stored, incoming) = self.both()?;
-        let exit = incoming.last_state.exit()?;
-        let is_later = match (stored.state.exit(), stored.state.started_at()) {
-            (Some(known), None) => !known.is_real(),
-            (Some(known), started) if known.is_real() => exit.started_at > started,
-            (_, started) => started.is_some() && exit.started_at >= started,
+        let exit = incoming.last_state.exit().filter(|exit| exit.is_real())?;
+        let known = Run::in_state(stored);
+        let is_later = match Run::of_exit(exit).compare(&known) {
+            RunOrder::Later => true,
+            RunOrder::Earlier => false,
+            RunOrder::Same if known.rank.is_real() => false,
+            // That nothing tells two runs apart does not make them one, unless an exit is at stake anyway.
+            RunOrder::Same if known.started_at.is_none() => known.has_exited(),
+            RunOrder::Same => exit.started_at.is_some(),
         };
-        (is_later && exit.is_real() && incoming.last_state != stored.last_state).then_some(exit)
+        (is_later && incoming.last_state != stored.last_state).then_some(exit)
     }
 
-    pub fn gains_an_exit(&self, repaired: Option<&Finding>) -> bool {
-        let resulting = match repaired.map(|finding| finding.repairs.as_slice()) {
-            None => self.incoming_state().exit().map(Exit::certainty),
-            Some([.., Repair::State(_, _, exit)] | [Repair::State(_, _, exit), Repair::Message(..)]) => {
-                Some(exit.certainty())
-            }
-            Some(_) => return false,
-        };
-        resulting > self.stored_state().exit().map(Exit::certainty)
+    /// The exit that is stored once this repair, if any, has been made.
+    pub fn resulting_exit<'r>(&'r self, repair: Option<&'r EntryRepair<'a>>) -> Option<&'r Exit<'a>> {
+        match repair {
+            Some(EntryRepair { exit: Some(new), .. }) => Some(new.exit()),
+            Some(EntryRepair { restored_from: Some(_), .. }) => self.stored_state().exit(),
+            _ => self.incoming_state().exit(),
+        }
+    }
+
+    pub fn gains_an_exit(&self, repaired: Option<&Finding<'a>>) -> bool {
+        let resulting = self.resulting_exit(repaired.and_then(|finding| finding.entry.as_ref()));
+        resulting.map(Exit::rank) > self.stored_state().exit().map(Exit::rank)
+    }
+
+    /// A repair that changes nothing yet.
+    pub fn incoming_entry(&self) -> EntryRepair<'a> {
+        let incoming = self.incoming.map(|entry| entry.index);
+        EntryRepair { kind: self.kind, incoming, restored_from: None, exit: None, message: None }
+    }
+
+    /// A repair that brings back the stored run.
+    pub fn restored_entry(&self) -> EntryRepair<'a> {
+        EntryRepair { restored_from: self.stored.map(|entry| entry.index), ..self.incoming_entry() }
+    }
+
+    pub fn finding(&self, rule: Rule, repair: EntryRepair<'a>) -> Finding<'a> {
+        let finding = Finding::restoring(rule, self.stored_state(), self.incoming_state(), Vec::new());
+        Finding { entry: Some(repair), ..finding }
     }
 
     /// A finding that puts `exit` in place of the incoming state.
-    pub fn ending_with(&self, rule: Rule, exit: NewExit<'a>) -> Option<Finding<'a>> {
-        let repairs = vec![Repair::State(self.kind, self.incoming?.index, exit)];
-        Some(Finding::restoring(rule, self.stored_state(), self.incoming_state(), repairs).keeping(exit))
+    pub fn ending_with(&self, rule: Rule, exit: NewExit<'a>) -> Finding<'a> {
+        let kept = exit.exit().clone();
+        self.finding(rule, EntryRepair { exit: Some(exit), ..self.incoming_entry() }).keeping(kept)
     }
 
     fn both(&self) -> Option<(&'a ContainerStatus<'a>, &'a ContainerStatus<'a>)> {
         Some((self.stored?.status, self.incoming?.status))
     }
-}
-
-fn is_before(first: Option<Timestamp>, second: Option<Timestamp>) -> bool {
-    first.zip(second).is_some_and(|(first, second)| first < second)
 }

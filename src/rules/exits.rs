@@ -1,10 +1,7 @@
 //! Violations that take something from a container's final exit.
 
-use super::{Finding, NewExit, Repair, Rule, containers::ContainerWrite};
-use crate::{
-    api::Certainty,
-    pod::{ContainerKind, Exit, Phase, State},
-};
+use super::{EntryRepair, Finding, NewExit, Repair, Rule, containers::ContainerWrite};
+use crate::pod::{ContainerKind, Exit, OOM_KILLED, Phase, Rank, RunOrder, State};
 
 pub fn violation<'a>(container: &ContainerWrite<'_, 'a>) -> Option<Finding<'a>> {
     if container.is_finished_init_run() {
@@ -22,11 +19,12 @@ fn exit_dropped<'a>(container: &ContainerWrite<'_, 'a>, stored: &Exit) -> Option
     if container.incoming.is_some() {
         return None;
     }
-    let mut repairs = vec![Repair::StoredEntry(container.kind, container.stored?.index)];
+    let mut repairs = Vec::new();
     if container.pod.finished {
         repairs.extend([Repair::StoredReasonAndMessage, Repair::ErasedConditions]);
     }
-    Some(Finding::restoring(Rule::ExitDropped, stored, "no entry", repairs))
+    let entry = Some(container.restored_entry());
+    Some(Finding { entry, ..Finding::restoring(Rule::ExitDropped, stored, "no entry", repairs) })
 }
 
 /// `exit-overwritten`: the exit becomes `waiting` or no state, or a real exit becomes `running` of
@@ -35,7 +33,7 @@ fn exit_overwritten<'a>(container: &ContainerWrite<'_, 'a>, stored: &Exit) -> Op
     let rule = Rule::ExitOverwritten;
     match container.incoming_state() {
         State::Waiting(_) | State::Empty => match better_exit(container, stored) {
-            Some(exit) => container.ending_with(rule, exit),
+            Some(exit) => Some(container.ending_with(rule, exit)),
             None => stored_run(rule, container),
         },
         State::Running(_) if stored.is_real() && !container.is_new_run() => stored_run(rule, container),
@@ -49,7 +47,7 @@ fn better_exit<'a>(container: &ContainerWrite<'_, 'a>, stored: &Exit) -> Option<
     if let Some(later) = container.later_exit()
         && (may_restart || (pod.ending() && !stored.is_real()))
     {
-        return Some(NewExit::Later(later));
+        return Some(NewExit::FromLastState(later));
     }
     let succeeded_on_retry = pod.finishing
         && !pod.deleting
@@ -59,7 +57,7 @@ fn better_exit<'a>(container: &ContainerWrite<'_, 'a>, stored: &Exit) -> Option<
         && stored.code != 0
         && may_restart;
     (succeeded_on_retry && pod.enforced.contains(Rule::ExitInferred))
-        .then_some(NewExit::Inferred { started_at: None })
+        .then(|| NewExit::Written(Exit::inferred(None)))
 }
 
 /// `exit-replaced`: another exit takes its place and says less, or says otherwise.
@@ -68,13 +66,14 @@ fn exit_replaced<'a>(container: &ContainerWrite<'_, 'a>, stored: &Exit) -> Optio
     if sent.is_real() && container.stored?.status.has_made_up_success(container.pod.stored.phase) {
         return None;
     }
+    let order = container.order();
     let contradicts = sent.code != stored.code
-        || (stored.reason == "OOMKilled" && sent.reason != stored.reason)
-        || container.is_older_run();
-    let worse_for_the_same_run = !container.is_new_run()
-        && (sent.certainty() < stored.certainty() || (stored.is_real() && contradicts));
+        || (stored.reason == OOM_KILLED && sent.reason != stored.reason)
+        || order == RunOrder::Earlier;
+    let worse_for_the_same_run =
+        order != RunOrder::Later && (sent.rank() < stored.rank() || (stored.is_real() && contradicts));
     let placeholder_over_real = stored.is_real()
-        && sent.certainty() == Certainty::Unknown
+        && sent.rank() == Rank::Placeholder
         && (container.pod.finished || !container.may_restart(stored.code));
     if worse_for_the_same_run || placeholder_over_real {
         return stored_run(Rule::ExitReplaced, container);
@@ -83,20 +82,18 @@ fn exit_replaced<'a>(container: &ContainerWrite<'_, 'a>, stored: &Exit) -> Optio
 }
 
 /// `message-lost`: a real exit's message becomes empty, or gives way to the log-read error.
-fn message_lost<'a>(container: &ContainerWrite<'_, 'a>, stored: &Exit) -> Option<Finding<'a>> {
+fn message_lost<'a>(container: &ContainerWrite<'_, 'a>, stored: &'a Exit) -> Option<Finding<'a>> {
     let sent = container.incoming_state().exit()?;
-    let same_exit = stored.is_real() && !container.is_new_run() && sent.code == stored.code;
-    let position = container.position()?;
     let is_lost = (sent.message.is_empty() || sent.has_log_read_error())
         && !sent.own_message().contains(stored.own_message());
-    (same_exit && is_lost).then(|| {
+    let is_same_exit = || stored.is_real() && sent.code == stored.code && !container.is_new_run();
+    (is_lost && is_same_exit()).then(|| {
         let sent = if sent.has_log_read_error() { "the log-read error" } else { "no message" };
-        let repairs = vec![Repair::StoredMessage(position)];
-        Finding::restoring(Rule::MessageLost, "the exit's message", sent, repairs)
+        let entry = Some(EntryRepair { message: Some(&stored.message), ..container.incoming_entry() });
+        Finding { entry, ..Finding::restoring(Rule::MessageLost, "the exit's message", sent, Vec::new()) }
     })
 }
 
 fn stored_run<'a>(rule: Rule, container: &ContainerWrite<'_, 'a>) -> Option<Finding<'a>> {
-    let repairs = vec![Repair::StoredRun(container.position()?)];
-    Some(Finding::restoring(rule, container.stored_state(), container.incoming_state(), repairs))
+    Some(container.finding(rule, container.restored_entry()))
 }

@@ -2,11 +2,8 @@
 
 use std::fmt::Display;
 
-use jiff::Timestamp;
-
 use super::Rule;
 use crate::{
-    api::{Certainty, evidence::WitnessedExit},
     pod::{ConditionType, ContainerKind, Exit},
     text::one_line,
 };
@@ -23,8 +20,10 @@ pub struct Finding<'a> {
     pub stored: String,
     pub sent: String,
     pub kept: String,
-    /// Empty for a note.
-    pub repairs: Vec<Repair<'a>>,
+    /// What changes in the pod's own fields and conditions.
+    pub repairs: Vec<Repair>,
+    /// What changes in the container's entry.
+    pub entry: Option<EntryRepair<'a>>,
 }
 
 impl<'a> Finding<'a> {
@@ -33,11 +32,11 @@ impl<'a> Finding<'a> {
         rule: Rule,
         stored: impl Display,
         sent: impl Display,
-        repairs: Vec<Repair<'a>>,
+        repairs: Vec<Repair>,
     ) -> Self {
         let stored = one_line(stored, VALUE_LIMIT);
         let sent = one_line(sent, VALUE_LIMIT);
-        Self { rule, container: None, kept: stored.clone(), stored, sent, repairs }
+        Self { rule, container: None, kept: stored.clone(), stored, sent, repairs, entry: None }
     }
 
     pub(super) fn note(rule: Rule, stored: impl Display, sent: impl Display) -> Self {
@@ -50,71 +49,43 @@ impl<'a> Finding<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Repair<'a> {
+pub enum Repair {
     StoredPhase,
     StoredReasonAndMessage,
     /// The stored condition, or its absence.
     StoredCondition(ConditionType),
     /// Every stored condition whose type the write lacks.
     ErasedConditions,
-    /// The whole stored entry at this index, which the write lacks.
-    StoredEntry(ContainerKind, usize),
-    /// `state`, `lastState`, `containerID`, `restartCount`, `ready`, `started`, `image`, `imageID`.
-    StoredRun(Position),
-    StoredMessage(Position),
-    /// Sets the message of the incoming exit at this index.
-    Message(ContainerKind, usize, &'a str),
-    /// Replaces the state of the incoming entry at this index, and nothing else.
-    State(ContainerKind, usize, NewExit<'a>),
 }
 
-/// Where one container's entry is in the stored list and in the incoming list.
-#[derive(Clone, Copy, Debug)]
-pub struct Position {
+/// Changes to one container's entry, which are made in the order of these fields.
+#[derive(Clone, Debug)]
+pub struct EntryRepair<'a> {
     pub kind: ContainerKind,
-    pub stored: usize,
-    pub incoming: usize,
+    /// Its place in the incoming list. `None` if the write lacks it, and it comes back whole.
+    pub incoming: Option<usize>,
+    /// Its place in the stored list, if the stored run comes back: `state`, `lastState`,
+    /// `containerID`, `restartCount`, `ready`, `started`, `image` and `imageID`.
+    pub restored_from: Option<usize>,
+    /// The new `state`.
+    pub exit: Option<NewExit<'a>>,
+    /// The new message of the exit.
+    pub message: Option<&'a str>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum NewExit<'a> {
-    /// The exit in the incoming `lastState`.
-    Later(&'a Exit<'a>),
-    Witnessed(&'a WitnessedExit),
-    Inferred {
-        started_at: Option<Timestamp>,
-    },
-    Unknown {
-        started_at: Option<Timestamp>,
-    },
+    /// The exit in the incoming `lastState`, which is copied with any fields that are unknown here.
+    FromLastState(&'a Exit<'a>),
+    /// One that the guard writes: the witness's, an inferred one or a placeholder.
+    Written(Exit<'a>),
 }
 
-impl NewExit<'_> {
-    pub fn code(self) -> i32 {
+impl<'a> NewExit<'a> {
+    pub fn exit(&self) -> &Exit<'a> {
         match self {
-            Self::Later(exit) => exit.code,
-            Self::Witnessed(exit) => exit.exit_code,
-            Self::Inferred { .. } => 0,
-            Self::Unknown { .. } => 137,
-        }
-    }
-
-    pub fn certainty(self) -> Certainty {
-        match self {
-            Self::Later(_) | Self::Witnessed(_) => Certainty::Real,
-            Self::Inferred { .. } => Certainty::Inferred,
-            Self::Unknown { .. } => Certainty::Unknown,
-        }
-    }
-}
-
-impl Display for NewExit<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self {
-            Self::Later(exit) => exit.fmt(f),
-            Self::Witnessed(exit) => write!(f, "exit {}: {} (witnessed)", exit.exit_code, exit.reason),
-            Self::Inferred { .. } => f.write_str("exit 0: Completed (inferred)"),
-            Self::Unknown { .. } => f.write_str("exit unknown: ContainerStatusUnknown (137)"),
+            Self::FromLastState(exit) => exit,
+            Self::Written(exit) => exit,
         }
     }
 }

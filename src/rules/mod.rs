@@ -5,6 +5,7 @@
 
 mod completions;
 mod containers;
+mod evidence;
 mod exits;
 mod finding;
 mod notes;
@@ -13,7 +14,7 @@ mod rule;
 mod witnessed;
 mod write;
 
-pub use finding::{Finding, NewExit, Position, Repair};
+pub use finding::{EntryRepair, Finding, NewExit, Repair};
 pub use rule::{Class, Rule, RuleSet};
 
 use crate::pod::{Status, StoredPod};
@@ -56,14 +57,9 @@ pub fn judge<'a>(pod: &'a StoredPod, incoming: &'a Status, enforced: RuleSet) ->
     Judgement { findings, safe_to_deny: write.finished && !write.deleting, gains_an_exit }
 }
 
-/// The one violation or completion of a container.
+/// The one violation or completion of a container. It keeps the best account of the latest run,
+/// of those in the stored entry, the incoming one, `lastState` and the witness's evidence.
 fn repair<'a>(container: &ContainerWrite<'_, 'a>) -> Option<Finding<'a>> {
-    let violation = exits::violation(container);
-    let witnessed = witnessed::completion(container, violation.as_ref());
-    match witnessed {
-        Some(finding) if container.pod.enforced.contains(finding.rule) => Some(finding),
-        _ => (violation.or_else(|| completions::completion(container)))
-            .map(|finding| witnessed::with_start_error(container, finding))
-            .or(witnessed),
-    }
+    let from_statuses = exits::violation(container).or_else(|| completions::completion(container));
+    witnessed::improve(container, from_statuses)
 }

@@ -1,14 +1,12 @@
 //! Notes: losses that no repair can honestly undo.
 
 use super::{Finding, Rule, containers::ContainerWrite};
-use crate::{
-    api::Certainty,
-    pod::{ContainerKind, Phase, State},
-};
+use crate::pod::{ContainerKind, Exit, Phase, Rank, State};
 
 /// `repaired` is the violation or completion that the same container has.
 pub fn note<'a>(container: &ContainerWrite<'_, 'a>, repaired: Option<&Finding>) -> Option<Finding<'a>> {
-    let (stored, sent) = (container.stored_state(), container.incoming_state());
+    let stored = container.stored_state();
+    let sent = container.incoming_state();
     if exit_unknown(container, repaired) {
         let sent = container.incoming.map_or("no entry".to_owned(), |_| sent.to_string());
         Some(Finding::note(Rule::ExitUnknown, stored, sent))
@@ -28,7 +26,7 @@ fn exit_unknown(container: &ContainerWrite, repaired: Option<&Finding>) -> bool 
     let sent = container.incoming_state();
     let pod = container.pod;
     let no_code =
-        sent.is_waiting_or_empty() || sent.exit().is_some_and(|exit| exit.certainty() == Certainty::Unknown);
+        sent.is_waiting_or_empty() || sent.exit().is_some_and(|exit| exit.rank() == Rank::Placeholder);
     let code_supplied = repaired.is_some_and(|finding| {
         matches!(finding.rule, Rule::ExitWitnessed | Rule::ExitRecovered | Rule::ExitInferred)
             && pod.enforced.contains(finding.rule)
@@ -54,9 +52,5 @@ fn container_reran(container: &ContainerWrite) -> bool {
 
 /// `message-masked`: the pod finishes with the log-read error in place of an exit's message.
 fn message_masked(container: &ContainerWrite) -> bool {
-    container.pod.finishing
-        && container
-            .incoming_state()
-            .exit()
-            .is_some_and(|exit| exit.has_log_read_error() && exit.own_message().is_empty())
+    container.pod.finishing && container.incoming_state().exit().is_some_and(Exit::has_only_log_read_error)
 }

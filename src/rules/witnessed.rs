@@ -1,119 +1,129 @@
 //! `exit-witnessed`: the witness has stated the true exit of a run whose exit the kubelet lost.
+//!
+//! A rollout deletes a pod, and its container exits with 3. The kubelet writes `waiting`, which the
+//! other rules can only close as unknown. The witness's account of that run ranks higher, so it is
+//! kept instead. When the kubelet resends its `waiting`, the stored 3 is the best account, and the
+//! result is the same.
 
-use super::{Finding, NewExit, Repair, Rule, containers::ContainerWrite};
-use crate::{
-    api::evidence::WitnessedExit,
-    pod::{ContainerStatus, Exit, State, own_part},
-};
+use super::{EntryRepair, Finding, NewExit, Repair, Rule, containers::ContainerWrite, evidence::Evidence};
+use crate::pod::{ConditionType, ContainerStatus, Exit, Run, RunOrder, own_part};
 
-pub fn completion<'a>(
-    container: &ContainerWrite<'_, 'a>,
-    violation: Option<&Finding<'a>>,
-) -> Option<Finding<'a>> {
-    // The true exit is better than one that is not real, and no better than one that is.
-    let keeps_a_real_exit = container.stored_state().exit().is_some_and(Exit::is_real)
-        && violation.is_some_and(|finding| {
-            !matches!(
-                finding.repairs[..],
-                [Repair::StoredMessage(_) | Repair::State(_, _, NewExit::Inferred { .. })]
-            )
-        });
-    if !container.pod.ending() || keeps_a_real_exit {
-        return None;
+/// `found` is what the two statuses alone give. The evidence may replace it, or add to it.
+pub fn improve<'a>(container: &ContainerWrite<'_, 'a>, found: Option<Finding<'a>>) -> Option<Finding<'a>> {
+    let Some(evidence) = &container.evidence else { return found };
+    if found.is_some() && !container.pod.enforced.contains(Rule::ExitWitnessed) {
+        return found;
     }
-    let exit = container.evidence()?;
-    if let Some(sent) = container.incoming_state().exit().filter(|sent| sent.is_real()) {
-        return start_error(container, sent, exit);
+    let found = with_lost_exit(container, evidence, found);
+    let mut found = with_start_error(container, evidence, found)?;
+    // A resend must meet the same evidence.
+    if container.pod.incoming.condition(ConditionType::ExitWitnessed).is_none() {
+        found.repairs.push(Repair::StoredCondition(ConditionType::ExitWitnessed));
     }
-    lost_exit(container, container.incoming?.status, exit).or_else(|| {
-        // The write is about another run, and is being undone. The run that comes back may be this one.
-        let restoring = violation?.repairs.iter().find(|repair| matches!(repair, Repair::StoredRun(_)))?;
-        let mut finding = lost_exit(container, container.stored?.status, exit)?;
-        finding.repairs.insert(0, *restoring);
-        Some(finding)
-    })
+    Some(found)
 }
 
-fn lost_exit<'a>(
+/// Puts the witnessed exit in the incoming entry, or else in the stored one that comes back.
+fn with_lost_exit<'a>(
     container: &ContainerWrite<'_, 'a>,
-    sent: &ContainerStatus,
-    exit: &'a WitnessedExit,
+    evidence: &Evidence<'a>,
+    found: Option<Finding<'a>>,
 ) -> Option<Finding<'a>> {
+    let repair = found.as_ref().and_then(|found| found.entry.as_ref());
+    let is_recovered = repair.is_some_and(|repair| matches!(repair.exit, Some(NewExit::FromLastState(_))));
+    let fits = |entry: &ContainerStatus| {
+        evidence.is_missing_from(entry)
+            && !last_state_is_better(entry, evidence, is_recovered)
+            && !could_strand(container, entry, evidence)
+    };
+    let is_restored = repair.is_some_and(|repair| repair.restored_from.is_some());
+    // An entry that names the witnessed run, and is stored anyway, is better with its true exit.
+    let takes_incoming = |entry: &ContainerStatus| {
+        is_better_than_stored(container, evidence) || (!is_restored && Run::in_state(entry).has_id())
+    };
+    let incoming = container.incoming.filter(|entry| fits(entry.status) && takes_incoming(entry.status));
+    let restored = container.stored.filter(|entry| is_restored && fits(entry.status));
+    let (entry, lacking) = match (incoming, restored) {
+        (Some(incoming), _) => (container.incoming_entry(), incoming.status),
+        (None, Some(restored)) => (container.restored_entry(), restored.status),
+        (None, None) => return found,
+    };
+    let exit =
+        Exit { started_at: evidence.run.started_at.or(lacking.state.started_at()), ..evidence.exit.into() };
+    let kept = format!("{exit} (witnessed)");
+    let entry = EntryRepair { exit: Some(NewExit::Written(exit)), ..entry };
+    let finding = match found {
+        Some(dropped) if dropped.rule == Rule::ExitDropped => Finding { entry: Some(entry), ..dropped },
+        _ => container.finding(Rule::ExitWitnessed, entry),
+    };
+    Some(finding.keeping(kept))
+}
+
+/// A stored real exit gives way only to a retry's, and only until the pod has finished.
+fn is_better_than_stored(container: &ContainerWrite, evidence: &Evidence) -> bool {
     let stored = container.stored_state();
-    let stored_id = container.stored.map_or("", |entry| entry.status.run_id());
-    // By ID, and never by the restart count, which a placeholder raises although nothing ran again.
-    let is_this_run = match (sent.run_id(), stored_id) {
-        ("", "") => exit.last && starts_like(stored, exit),
-        ("", id) | (id, _) => id == exit.container_id,
-    };
-    let contradicts = |known: &Exit| known.is_real() && known.code != exit.exit_code;
-    // The kubelet's own account of this run, or of a later one, wins.
-    let kubelet_knows = sent.last_state.exit().is_some_and(|own| {
-        own.is_real()
-            && (own.started_at > exit.started_at || (own.started_at == exit.started_at && contradicts(own)))
-    });
-    let applies = is_this_run
-        && starts_like(&sent.state, exit)
-        && !sent.state.is_running()
-        && !stored.exit().is_some_and(|known| contradicts(known) && stored_id == exit.container_id)
-        && !kubelet_knows;
-    // With the guard down, the API server would refuse the kubelet's next `waiting` over an exit that
-    // cannot restart. A placeholder that cannot restart either has closed that way already.
-    let could_strand = container.pod.deleting
-        && !container.may_restart(exit.exit_code)
-        && sent.state.exit().is_none_or(|placeholder| container.may_restart(placeholder.code));
-    container.ending_with(Rule::ExitWitnessed, NewExit::Witnessed(exit)).filter(|_| applies && !could_strand)
+    let started_before = evidence.run.started_at.is_some() && evidence.run.started_at < stored.started_at();
+    match (container.order(), stored.exit().filter(|exit| exit.is_real())) {
+        (RunOrder::Earlier, _) => false,
+        _ if started_before => false,
+        (_, None) => true,
+        (RunOrder::Same, Some(_)) => false,
+        (RunOrder::Later, Some(exit)) => !container.pod.finished && container.may_restart(exit.code),
+    }
 }
 
-/// The state gives no start, or that of the witnessed run.
-fn starts_like(state: &State, exit: &WitnessedExit) -> bool {
-    state
-        .started_at()
-        .zip(exit.started_at)
-        .is_none_or(|(start, witnessed)| start.as_second() == witnessed.as_second())
+/// The kubelet's own account wins if it is of a later run. If it is of this one, it wins where
+/// it disagrees, and where it is becoming the state anyway.
+fn last_state_is_better(entry: &ContainerStatus, evidence: &Evidence, is_recovered: bool) -> bool {
+    let Some(exit) = entry.last_state.exit().filter(|exit| exit.is_real()) else { return false };
+    match Run::of_exit(exit).compare(&evidence.run) {
+        RunOrder::Later => true,
+        RunOrder::Same => is_recovered || exit.code != evidence.exit.exit_code,
+        RunOrder::Earlier => false,
+    }
 }
 
-/// The kubelet reports a start failure, with only its complaint about the log as the message.
-fn start_error<'a>(
+/// With the guard down, the API server would refuse the kubelet's next `waiting` over an exit that
+/// cannot restart. A placeholder that cannot restart either has closed that way already.
+fn could_strand(container: &ContainerWrite, entry: &ContainerStatus, evidence: &Evidence) -> bool {
+    container.pod.deleting
+        && !container.may_restart(evidence.exit.exit_code)
+        && entry.state.exit().is_none_or(|placeholder| container.may_restart(placeholder.code))
+}
+
+/// Gives the runtime's error to a start failure that has only the log-read error as its message,
+/// wherever that exit comes from.
+fn with_start_error<'a>(
     container: &ContainerWrite<'_, 'a>,
-    sent: &Exit,
-    exit: &'a WitnessedExit,
+    evidence: &Evidence<'a>,
+    found: Option<Finding<'a>>,
 ) -> Option<Finding<'a>> {
-    let entry = container.incoming?;
-    let of_this_run =
-        container.stored_state().exit().filter(|stored| stored.is_real() && !container.is_new_run());
-    let stored_message = of_this_run.map_or("", Exit::own_message);
-    let applies = entry.status.run_id() == exit.container_id
-        && lacks_message_of(sent, exit)
-        && (stored_message.is_empty() || stored_message == exit.message);
-    applies.then(|| {
-        let repairs = vec![Repair::Message(container.kind, entry.index, &exit.message)];
-        Finding::restoring(Rule::ExitWitnessed, container.stored_state(), "the log-read error", repairs)
+    let repair = found.as_ref().and_then(|found| found.entry.as_ref());
+    let error = evidence.exit.message.as_str();
+    let keeps_another_message = repair.and_then(|repair| repair.message).is_some_and(|kept| kept != error);
+    if own_part(error).is_empty() || keeps_another_message || !is_masked(container, repair, evidence) {
+        return found;
+    }
+    let entry = EntryRepair { message: Some(error), ..repair.cloned().unwrap_or(container.incoming_entry()) };
+    let finding = found.filter(|found| found.rule != Rule::MessageLost).unwrap_or_else(|| {
+        Finding::restoring(Rule::ExitWitnessed, container.stored_state(), "the log-read error", Vec::new())
             .keeping("the runtime's error")
-    })
+    });
+    Some(Finding { entry: Some(entry), ..finding })
 }
 
-/// A repair that brings in such an exit brings the runtime's error with it.
-pub fn with_start_error<'a>(container: &ContainerWrite<'_, 'a>, mut finding: Finding<'a>) -> Finding<'a> {
-    let repair = || {
-        let incoming = container.incoming?;
-        let (entry, kept) = match finding.repairs[..] {
-            [Repair::StoredRun(_)] => (container.stored?.status, container.stored_state().exit()?),
-            [Repair::State(_, _, NewExit::Later(later))] => (incoming.status, later),
-            _ => return None,
-        };
-        let run_id = if kept.container_id.is_empty() { &entry.container_id } else { &kept.container_id };
-        let exit = container.enforced_evidence_for(run_id).filter(|exit| lacks_message_of(kept, exit))?;
-        Some(Repair::Message(container.kind, incoming.index, &exit.message))
-    };
-    finding.repairs.extend(repair());
-    finding
-}
-
-fn lacks_message_of(reported: &Exit, witnessed: &WitnessedExit) -> bool {
-    reported.is_real()
-        && reported.code == witnessed.exit_code
-        && reported.has_log_read_error()
-        && reported.own_message().is_empty()
-        && !own_part(&witnessed.message).is_empty()
+/// The resulting exit is the witnessed one, with nothing but the log-read error as its message.
+fn is_masked<'a>(
+    container: &ContainerWrite<'_, 'a>,
+    repair: Option<&EntryRepair<'a>>,
+    evidence: &Evidence,
+) -> bool {
+    let is_restored = repair.is_some_and(|repair| repair.restored_from.is_some());
+    let entry = if is_restored { container.stored } else { container.incoming };
+    let Some((exit, entry)) = container.resulting_exit(repair).zip(entry) else { return false };
+    let id = if exit.container_id.is_empty() { &entry.status.container_id } else { &exit.container_id };
+    *id == evidence.run.container_id
+        && exit.is_real()
+        && exit.code == evidence.exit.exit_code
+        && exit.has_only_log_read_error()
 }

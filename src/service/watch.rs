@@ -27,7 +27,7 @@ use super::{
     list::read_page,
 };
 use crate::{
-    ending::{Presence, event_reasons},
+    ending::{WatchEventType, event_reasons},
     pod::{Object, Text},
 };
 
@@ -74,7 +74,7 @@ pub enum Seen {
     /// All that exists follows. After the first time, changes since the last watch were missed.
     ListBegan,
     ListEnded,
-    Object(Presence, Box<RawValue>),
+    Object(WatchEventType, Box<RawValue>),
     /// The query is tried again by itself.
     Failed(Error),
     /// A watch has begun, so any failure before it is over.
@@ -199,7 +199,9 @@ impl Watch {
             }
             let (body, this) = (SyncIoBridge::new(reader(body, timeout)), self.clone());
             let take = move |item| {
-                this.sender.blocking_send((this.query.clone(), Seen::Object(Presence::Listed, item))).is_ok()
+                this.sender
+                    .blocking_send((this.query.clone(), Seen::Object(WatchEventType::Listed, item)))
+                    .is_ok()
             };
             let page = tokio::task::spawn_blocking(move || read_page(io::BufReader::new(body), take)).await;
             let page = page.map_err(Error::broken)?.map_err(Error::broken)?;
@@ -230,8 +232,8 @@ impl Watch {
                     return Err(Error::Refused(serde_json::from_str(object.get()).map_err(Error::broken)?));
                 }
                 "BOOKMARK" => {}
-                "DELETED" => self.send(Seen::Object(Presence::Removed, object.to_owned())).await,
-                _ => self.send(Seen::Object(Presence::Changed, object.to_owned())).await,
+                "DELETED" => self.send(Seen::Object(WatchEventType::Deleted, object.to_owned())).await,
+                _ => self.send(Seen::Object(WatchEventType::Modified, object.to_owned())).await,
             }
             if let Ok(Object { metadata }) = serde_json::from_str(object.get()) {
                 *version = metadata.resource_version.to_string();

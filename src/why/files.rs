@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::Observations;
 use crate::{
-    ending::Presence,
+    ending::WatchEventType,
     pod::StoredPod,
     saved::{self, Document, Record},
     service::Resource,
@@ -23,7 +23,7 @@ const HELD_CAPACITY: usize = 32 << 20;
 struct Reader<'a> {
     observations: &'a mut Observations,
     /// By version, since a log may have the newest first, and then by their place in the input.
-    held: BTreeMap<(u64, u64), (String, Presence)>,
+    held: BTreeMap<(u64, u64), (String, WatchEventType)>,
     count: u64,
     held_bytes: usize,
 }
@@ -71,10 +71,10 @@ impl Reader<'_> {
             },
             Document::Review(json) => match Review::decode(json.as_bytes())?.subject {
                 Subject::StatusWrite(write) => {
-                    self.observations.take_pod(&write.stored, Presence::Changed, now);
+                    self.observations.take_pod(&write.stored, WatchEventType::Modified, now);
                     self.observations.take_pod(
                         &StoredPod { status: write.incoming.status.view, ..write.stored },
-                        Presence::Changed,
+                        WatchEventType::Modified,
                         now,
                     );
                 }
@@ -82,9 +82,9 @@ impl Reader<'_> {
                 Subject::Other => {}
             },
             Document::Other { kind, json } => match &*kind {
-                "Event" => self.observations.take(Resource::Events, Presence::Listed, json, now)?,
-                "Job" => self.observations.take(Resource::Jobs, Presence::Listed, json, now)?,
-                "PodExit" => self.observations.take(Resource::PodExits, Presence::Listed, json, now)?,
+                "Event" => self.observations.take(Resource::Events, WatchEventType::Listed, json, now)?,
+                "Job" => self.observations.take(Resource::Jobs, WatchEventType::Listed, json, now)?,
+                "PodExit" => self.observations.take(Resource::PodExits, WatchEventType::Listed, json, now)?,
                 // `kubectl get all` lists much else.
                 _ => {}
             },
@@ -98,12 +98,13 @@ impl Reader<'_> {
         if !self.observations.question.may_cover(&metadata) {
             return Ok(());
         }
-        let presence = if deleted || metadata.is_gone() { Presence::Removed } else { Presence::Changed };
+        let event_type =
+            if deleted || metadata.is_gone() { WatchEventType::Deleted } else { WatchEventType::Modified };
         self.count += 1;
         self.held_bytes += json.len();
         self.held.insert(
             (metadata.resource_version.parse().unwrap_or(0), self.count),
-            (json.to_owned(), presence),
+            (json.to_owned(), event_type),
         );
         self.release(if self.observations.is_announcing() { 0 } else { HELD_CAPACITY })
     }
@@ -111,10 +112,10 @@ impl Reader<'_> {
     /// Folds the oldest pods, until no more than this many bytes are held.
     fn release(&mut self, limit: usize) -> serde_json::Result<()> {
         while self.held_bytes > limit
-            && let Some((_, (json, presence))) = self.held.pop_first()
+            && let Some((_, (json, event_type))) = self.held.pop_first()
         {
             self.held_bytes -= json.len();
-            self.observations.take(Resource::Pods, presence, &json, Timestamp::now())?;
+            self.observations.take(Resource::Pods, event_type, &json, Timestamp::now())?;
         }
         Ok(())
     }

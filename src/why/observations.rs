@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use super::{Question, Target};
 use crate::{
     api::{Outcome, PodExit},
-    ending::{Ending, FairMap, Job, Key, Presence, Tracker, TrackerOptions, Update},
+    ending::{Ending, FairMap, Job, Key, Tracker, TrackerOptions, Update, WatchEventType},
     pod::StoredPod,
     service::Resource,
     text::one_line,
@@ -85,28 +85,29 @@ impl Observations {
     pub(super) fn take(
         &mut self,
         resource: Resource,
-        presence: Presence,
+        event_type: WatchEventType,
         json: &str,
         now: Timestamp,
     ) -> serde_json::Result<()> {
         let updates = match resource {
             Resource::Pods => {
-                return serde_json::from_str(json).map(|pod| self.take_pod(&pod, presence, now));
+                return serde_json::from_str(json).map(|pod| self.take_pod(&pod, event_type, now));
             }
-            Resource::Events | Resource::PodExits if presence == Presence::Removed => Vec::new(),
+            Resource::Events | Resource::PodExits if event_type == WatchEventType::Deleted => Vec::new(),
             Resource::Events => self.tracker.observe_event(&serde_json::from_str(json)?),
             Resource::Jobs => {
                 let job: Job = serde_json::from_str(json)?;
                 if self.question.job() == Some(&job.metadata.name) {
-                    self.job =
-                        (presence != Presence::Removed).then(|| job.outcome()).or(job.outcome().map(Some));
+                    self.job = (event_type != WatchEventType::Deleted)
+                        .then(|| job.outcome())
+                        .or(job.outcome().map(Some));
                 }
                 self.tracker.observe_job(&job)
             }
             Resource::PodExits => {
                 let ending = Ending::from(serde_json::from_str::<PodExit>(json)?);
                 // A record that is written now is of a pod that is being watched here too.
-                if presence == Presence::Listed && self.question.covers(&ending) {
+                if event_type == WatchEventType::Listed && self.question.covers(&ending) {
                     self.has_pods = true;
                     self.is_new_answer(&ending);
                     self.tracker.restore(ending);
@@ -118,9 +119,9 @@ impl Observations {
         Ok(())
     }
 
-    pub(super) fn take_pod(&mut self, pod: &StoredPod, presence: Presence, now: Timestamp) {
+    pub(super) fn take_pod(&mut self, pod: &StoredPod, event_type: WatchEventType, now: Timestamp) {
         if self.question.may_cover(&pod.metadata)
-            && let Some(update) = self.tracker.observe_pod(pod, presence, now)
+            && let Some(update) = self.tracker.observe_pod(pod, event_type, now)
         {
             self.note(update);
         }

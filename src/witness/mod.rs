@@ -7,7 +7,7 @@ mod observer;
 mod proto;
 mod reporter;
 mod runtime;
-mod sighting;
+mod runtime_exit;
 
 use std::{sync::Arc, time::Duration};
 
@@ -20,7 +20,7 @@ use runtime::Runtime;
 use tokio_util::task::TaskTracker;
 
 use crate::{
-    pod::is_real,
+    pod::Exit,
     service::{ApiServer, admin::Readiness},
     text::one_line,
 };
@@ -107,12 +107,12 @@ impl Witness {
             metrics.exits.inc();
             match found {
                 Found::MadeUp => metrics.dropped(Loss::NotReal),
-                Found::Exit(sighting) if !is_real(&sighting.exit) => metrics.dropped(Loss::NotReal),
-                Found::Exit(sighting) if self.reports.len() >= QUEUE_LIMIT => {
-                    self.reporter.dropped(&sighting, Loss::QueueFull)
+                Found::Exit(found) if !Exit::from(&found.exit).is_real() => metrics.dropped(Loss::NotReal),
+                Found::Exit(found) if self.reports.len() >= QUEUE_LIMIT => {
+                    self.reporter.dropped(&found, Loss::QueueFull)
                 }
-                Found::Exit(sighting) => {
-                    drop(self.reports.spawn(self.reporter.clone().report(*sighting, runtime.clone())))
+                Found::Exit(found) => {
+                    drop(self.reports.spawn(self.reporter.clone().report(*found, runtime.clone())))
                 }
             }
         };

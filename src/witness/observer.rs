@@ -18,7 +18,7 @@ use super::{
         self, ContainerFilter, ContainerStateValue, ContainerStatus, EXITED, Envelope, RUNNING, TaskExit,
     },
     runtime::Runtime,
-    sighting::Sighting,
+    runtime_exit::RuntimeExit,
 };
 
 /// With events, a list only finds what they missed, and forgets containers that are gone.
@@ -28,7 +28,7 @@ const LOOKUP_LIMIT: usize = 1024;
 
 /// What has become of an exit.
 pub enum Found {
-    Exit(Box<Sighting>),
+    Exit(Box<RuntimeExit>),
     /// containerd made up a code, because the container's shim had died.
     MadeUp,
 }
@@ -152,9 +152,7 @@ impl Observer {
         if let Some(status) = status {
             self.running.remove(&id);
             self.exited.insert(id);
-            Sighting::of(runtime, status)
-                .into_iter()
-                .for_each(|sighting| found(Found::Exit(sighting.into())));
+            RuntimeExit::of(runtime, status).into_iter().for_each(|exit| found(Found::Exit(exit.into())));
         }
     }
 }

@@ -15,11 +15,11 @@ use super::{
     metrics::{Loss, Metrics},
     proto::ContainerFilter,
     runtime::Runtime,
-    sighting::{CONTAINER_LABEL, Need, POD_UID_LABEL, Sighting},
+    runtime_exit::{CONTAINER_LABEL, POD_UID_LABEL, Reported, RuntimeExit},
 };
 use crate::{
     api::evidence::{self, Evidence, WitnessedExit},
-    pod::StoredPod,
+    pod::{ConditionType, StoredPod},
     service::{ApiServer, RateLimit, Resource, cluster::Error},
     text::{name_prefix, one_line},
 };
@@ -29,7 +29,7 @@ const NAME: &str = "pod-status-guard-witness";
 /// When the pod is read again, in seconds after the exit.
 const CHECKS: [u64; 3] = [3, 10, 40];
 /// A busy kubelet takes this long to report a healthy exit.
-const PATIENCE: Duration = Duration::from_secs(10);
+const REPORTING_TIME: Duration = Duration::from_secs(10);
 /// For how long an API server that is down, or refuses, is tried again.
 const RETRY_FOR: Duration = Duration::from_secs(300);
 /// All witnesses share one flow in the API server's priority and fairness.
@@ -51,8 +51,8 @@ enum Step {
 }
 
 /// One exit that is being followed.
-struct Case {
-    sighting: Sighting,
+struct FollowedExit {
+    found: RuntimeExit,
     runtime: Runtime,
     since: Instant,
     /// The runtime has removed the container, so a kubelet that has not read its exit never will.
@@ -73,8 +73,9 @@ impl Reporter {
         }
     }
 
-    pub async fn report(self: Arc<Self>, sighting: Sighting, runtime: Runtime) {
-        let mut case = Case { sighting, runtime, since: Instant::now(), is_removed: false, is_stated: false };
+    pub async fn report(self: Arc<Self>, found: RuntimeExit, runtime: Runtime) {
+        let mut followed =
+            FollowedExit { found, runtime, since: Instant::now(), is_removed: false, is_stated: false };
         let mut pauses = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(100))
             .with_max_delay(Duration::from_secs(10))
@@ -82,19 +83,19 @@ impl Reporter {
             .without_max_times()
             .build();
         loop {
-            match self.step(&mut case).await {
+            match self.step(&mut followed).await {
                 Ok(Step::Done) => return,
                 Ok(Step::CheckAgain) => {
                     let mut checks =
-                        CHECKS.into_iter().map(|seconds| case.since + Duration::from_secs(seconds));
+                        CHECKS.into_iter().map(|seconds| followed.since + Duration::from_secs(seconds));
                     let Some(next) = checks.find(|check| *check > Instant::now()) else { return };
-                    let _ = tokio::time::timeout_at(next, case.removal()).await;
+                    let _ = tokio::time::timeout_at(next, followed.removal()).await;
                 }
                 Err(error) if error.says("because it is being terminated") => {
-                    return self.dropped(&case.sighting, Loss::NamespaceDeleted);
+                    return self.dropped(&followed.found, Loss::NamespaceDeleted);
                 }
-                Err(_) if case.since.elapsed() > RETRY_FOR => {
-                    return self.dropped(&case.sighting, Loss::Refused);
+                Err(_) if followed.since.elapsed() > RETRY_FOR => {
+                    return self.dropped(&followed.found, Loss::Refused);
                 }
                 // The kubelet wrote first, or has just deleted the pod.
                 Err(error) if error.is_conflict() || error.says("pods \"") && error.code() == Some(404) => {
@@ -114,57 +115,55 @@ impl Reporter {
         }
     }
 
-    pub fn dropped(&self, sighting: &Sighting, reason: Loss) {
+    pub fn dropped(&self, found: &RuntimeExit, reason: Loss) {
         self.metrics.dropped(reason);
         if self.complaints.take(std::time::Instant::now()) {
-            let Sighting { namespace, pod, exit, .. } = sighting;
+            let RuntimeExit { namespace, pod, exit, .. } = found;
             tracing::warn!(namespace, pod, container = exit.container, exit_code = exit.exit_code, %reason, "evidence was dropped");
         }
     }
 
-    async fn step(&self, case: &mut Case) -> Result<Step, Error> {
+    async fn step(&self, followed: &mut FollowedExit) -> Result<Step, Error> {
         let _turn = self.turns.acquire().await;
-        let sighting = &case.sighting;
-        let path = format!("{}/{}", Resource::Pods.path(Some(&sighting.namespace)), sighting.pod);
+        let found = &followed.found;
+        let path = format!("{}/{}", Resource::Pods.path(Some(&found.namespace)), found.pod);
         let json = match self.api.call(Method::GET, &path, Vec::new()).await {
             Err(error) if error.code() == Some(404) => None,
             answer => Some(answer?),
         };
         let pod = match json.as_deref().map(serde_json::from_slice::<StoredPod>) {
-            Some(Ok(pod)) if pod.metadata.uid == &*sighting.uid => pod,
+            Some(Ok(pod)) if pod.metadata.uid == &*found.uid => pod,
             // A static pod's mirror has another UID, and the guard leaves it alone.
             Some(Ok(pod)) if pod.metadata.annotations.is_mirror => return Ok(Step::Done),
-            Some(Err(_)) => return Ok(self.give_up(sighting, Loss::Unreadable)),
-            _ if case.is_stated => return Ok(Step::Done),
-            _ => return self.create_event(sighting).await,
+            Some(Err(_)) => return Ok(self.give_up(found, Loss::Unreadable)),
+            _ if followed.is_stated => return Ok(Step::Done),
+            _ => return self.create_event(found).await,
         };
-        match sighting.need(&pod) {
-            Need::Nothing => return Ok(Step::Done),
-            Need::Patience if !case.is_removed && case.since.elapsed() < PATIENCE => {
+        match found.reported_in(&pod) {
+            Reported::Already => return Ok(Step::Done),
+            Reported::NotYet if !followed.is_removed && followed.since.elapsed() < REPORTING_TIME => {
                 return Ok(Step::CheckAgain);
             }
-            Need::Patience | Need::Evidence => {}
+            Reported::NotYet | Reported::PerhapsNever => {}
         }
         let stored = pod.status.evidence_message();
         // What cannot be read may be a newer release's.
         let Some(evidence) = stored.map_or(Some(Evidence::default()), Evidence::parse) else {
-            return Ok(self.give_up(sighting, Loss::Unreadable));
+            return Ok(self.give_up(found, Loss::Unreadable));
         };
-        let known = evidence.exits.iter().find(|known| known.container == sighting.exit.container);
-        let (is_latest, is_ending) =
-            (case.is_latest_run().await, pod.metadata.is_deleting() || pod.status.is_finished());
-        if is_latest == Some(false)
-            || known.is_some_and(|known| known.finished_at > sighting.exit.finished_at)
-        {
+        let known = evidence.exits.iter().find(|known| known.container == found.exit.container);
+        let is_latest = followed.is_latest_run().await;
+        let is_ending = pod.metadata.is_deleting() || pod.status.is_finished();
+        if is_latest == Some(false) || known.is_some_and(|known| known.finished_at > found.exit.finished_at) {
             return Ok(Step::Done);
         }
-        let exit = WitnessedExit { last: is_ending && is_latest == Some(true), ..sighting.exit.clone() };
+        let exit = WitnessedExit { last: is_ending && is_latest == Some(true), ..found.exit.clone() };
         let step = if exit.last { Step::Done } else { Step::CheckAgain };
         if known.is_none_or(|known| known.container_id != exit.container_id || (exit.last && !known.last)) {
             let Some(message) = evidence.with(exit) else {
-                return Ok(self.give_up(sighting, Loss::TooLarge));
+                return Ok(self.give_up(found, Loss::TooLarge));
             };
-            let condition = json!({"type": evidence::CONDITION, "status": "True", "reason": evidence::REASON, "message": message});
+            let condition = json!({"type": ConditionType::ExitWitnessed.name(), "status": "True", "reason": evidence::REASON, "message": message});
             // With the version, two containers' exits cannot overwrite each other.
             let patch = json!({"metadata": {"resourceVersion": *pod.metadata.resource_version}, "status": {"conditions": [condition]}});
             self.api
@@ -172,19 +171,19 @@ impl Reporter {
                 .await?;
             self.written("condition");
         }
-        case.is_stated = true;
+        followed.is_stated = true;
         Ok(step)
     }
 
-    async fn create_event(&self, sighting: &Sighting) -> Result<Step, Error> {
+    async fn create_event(&self, found: &RuntimeExit) -> Result<Step, Error> {
         let now = self.api.now().strftime("%FT%TZ").to_string();
         let event = json!({
             // The same after a restart, which then adds nothing.
-            "metadata": {"name": format!("{}.{}", name_prefix(&sighting.pod, 230), name_prefix(&sighting.id, 16))},
-            "involvedObject": {"apiVersion": "v1", "kind": "Pod", "namespace": sighting.namespace, "name": sighting.pod, "uid": sighting.uid},
+            "metadata": {"name": format!("{}.{}", name_prefix(&found.pod, 230), name_prefix(&found.id, 16))},
+            "involvedObject": {"apiVersion": "v1", "kind": "Pod", "namespace": found.namespace, "name": found.pod, "uid": found.uid},
             "type": "Normal",
             "reason": evidence::REASON,
-            "message": Evidence::default().with(sighting.exit.clone()),
+            "message": Evidence::default().with(found.exit.clone()),
             "source": {"component": NAME, "host": self.node},
             "firstTimestamp": now,
             "lastTimestamp": now,
@@ -192,11 +191,11 @@ impl Reporter {
         });
         match self
             .api
-            .call(Method::POST, &Resource::Events.path(Some(&sighting.namespace)), event.to_string().into())
+            .call(Method::POST, &Resource::Events.path(Some(&found.namespace)), event.to_string().into())
             .await
         {
             Ok(_) => self.written("event"),
-            Err(error) if error.code() == Some(404) => self.dropped(sighting, Loss::NamespaceDeleted),
+            Err(error) if error.code() == Some(404) => self.dropped(found, Loss::NamespaceDeleted),
             Err(error) if !error.is_conflict() => return Err(error),
             Err(_) => {}
         }
@@ -208,16 +207,16 @@ impl Reporter {
         *self.failure.lock() = None;
     }
 
-    fn give_up(&self, sighting: &Sighting, reason: Loss) -> Step {
-        self.dropped(sighting, reason);
+    fn give_up(&self, found: &RuntimeExit, reason: Loss) -> Step {
+        self.dropped(found, reason);
         Step::Done
     }
 }
 
-impl Case {
+impl FollowedExit {
     /// Resolves once, when the runtime has removed the container.
     async fn removal(&mut self) {
-        while self.is_removed || !matches!(self.runtime.status(&self.sighting.id).await, Ok(None)) {
+        while self.is_removed || !matches!(self.runtime.status(&self.found.id).await, Ok(None)) {
             sleep(Duration::from_millis(100)).await;
         }
         self.is_removed = true;
@@ -225,9 +224,9 @@ impl Case {
 
     /// `None` if the runtime does not say.
     async fn is_latest_run(&self) -> Option<bool> {
-        let labels = [(POD_UID_LABEL, &self.sighting.uid), (CONTAINER_LABEL, &self.sighting.exit.container)];
+        let labels = [(POD_UID_LABEL, &self.found.uid), (CONTAINER_LABEL, &self.found.exit.container)];
         let label_selector = labels.map(|(key, value)| (key.to_owned(), value.clone())).into();
         let runs = self.runtime.containers(ContainerFilter { label_selector, state: None }).await.ok()?;
-        Some(runs.iter().all(|run| run.id == self.sighting.id || run.created_at < self.sighting.created_at))
+        Some(runs.iter().all(|run| run.id == self.found.id || run.created_at < self.found.created_at))
     }
 }

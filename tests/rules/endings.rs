@@ -1,7 +1,7 @@
 //! Lives of pods, folded as the recorder and `why` fold them.
 
 use jiff::Timestamp;
-use pod_status_guard::ending::{Presence, Tracker, TrackerOptions, Update};
+use pod_status_guard::ending::{Tracker, TrackerOptions, Update, WatchEventType};
 use serde_json::{Value, json};
 use support::{
     endings,
@@ -18,12 +18,12 @@ fn feed(tracker: &mut Tracker, (now, seen): &(Timestamp, Value)) -> Vec<Update> 
     if seen["object"]["kind"] == "Event" {
         return tracker.observe_event(&serde_json::from_str(&json).unwrap());
     }
-    let presence = match seen["type"].as_str().unwrap() {
-        "DELETED" => Presence::Removed,
-        "LISTED" => Presence::Listed,
-        _ => Presence::Changed,
+    let event_type = match seen["type"].as_str().unwrap() {
+        "DELETED" => WatchEventType::Deleted,
+        "LISTED" => WatchEventType::Listed,
+        _ => WatchEventType::Modified,
     };
-    tracker.observe_pod(&serde_json::from_str(&json).unwrap(), presence, *now).into_iter().collect()
+    tracker.observe_pod(&serde_json::from_str(&json).unwrap(), event_type, *now).into_iter().collect()
 }
 
 fn fold(seen: &[(Timestamp, Value)]) -> Vec<Update> {

@@ -73,7 +73,7 @@ has(oldObject.status.{{ $list }}) && oldObject.status.{{ $list }}.exists(s, has(
 {{- end }}))
 {{- end -}}
 
-{{/* For `exit`: 0 for a placeholder, 1 for an inferred exit and 2 for a real one, as in src/pod/status.rs. */}}
+{{/* For `exit`: 0 for a placeholder, 1 for an inferred exit and 2 for a real one, as in src/pod/exit.rs. */}}
 {{- define "guard.exitRank" -}}
 (exit.?reason.orValue('') + '/' + string(exit.exitCode) in ['ContainerStatusUnknown/137',
     'RestartingAllContainers/137', 'Unknown/255', 'NotFound/-137', 'NotFound/0', 'Terminated/0']

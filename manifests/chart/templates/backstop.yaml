@@ -62,6 +62,7 @@ spec:
             lists.map(list, list.filter(e, e.name == c.name))).filter(both, size(both[0]) > 0 && has(both[0][0].state.terminated))
             .map(both, size(both[1]) > 0 ? [both[0][0], both[1][0]] : [both[0][0]]))[0]
         {{- end }}
+    # As Run::in_state and Run::compare in src/pod/run.rs.
     - name: runs
       expression: |-
         variables.entries.map(entries, entries.map(e, {
@@ -69,8 +70,11 @@ spec:
             {{- include "guard.exitRank" . | nindent 12 }})[0] : -1),
           'running': dyn(has(e.state.running)),
           'exit': dyn(e.state.?terminated.orValue(dyn({}))),
-          'id': dyn(e.?containerID.orValue('')),
-          'count': dyn(e.restartCount),
+          'name': dyn(e.name),
+          'id': dyn(e.state.?terminated.?containerID.orValue(e.?containerID.orValue(''))),
+          'count': dyn(e.restartCount > 0 && has(e.state.terminated) && e.state.terminated.exitCode == 137
+            && e.state.terminated.?reason.orValue('') in ['ContainerStatusUnknown', 'RestartingAllContainers']
+            && e.state.terminated.?startedAt.orValue(null) == null ? e.restartCount - 1 : e.restartCount),
           'start': dyn([e.state.?terminated.or(e.state.?running).?startedAt.orValue(dyn(''))].map(time, time == null ? dyn('') : time)[0])
         }))
     - name: changes
@@ -81,7 +85,9 @@ spec:
             'is': dyn(r[1]),
             'older': dyn(older),
             'sameRun': dyn(older || !(r[0].id != '' && r[1].id != '' && r[0].id != r[1].id
-              || r[0].start != '' && r[0].start < r[1].start || r[1].count > r[0].count))
+              || r[0].start != '' && r[0].start < r[1].start
+              || r[1].count > r[0].count && !(r[1].running && r[0].exit.exitCode == 0 && r[0].id != '' && r[0].id == r[1].id
+                && dyn(oldObject.spec).?initContainers.orValue([]).exists(c, c.name == r[0].name && !has(c.restartPolicy)))))
           })[0])
   validations:
     {{- range $rule, $expression := include "guard.violations" . | fromYaml }}

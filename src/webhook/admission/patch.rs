@@ -5,18 +5,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Result, json, value::RawValue};
 
 use super::{
     StatusWrite,
-    verbatim::{self, Field, Run},
+    verbatim::{self, Field, RunFields},
 };
 use crate::{
-    api::{INFERRED_MESSAGE, NEVER_REPORTED_MESSAGE, corrections},
+    api::corrections,
     pod::{ConditionType, ContainerKind, ContainerStatus, Located},
-    rules::{Finding, NewExit, Position, Repair},
+    rules::{EntryRepair, Finding, NewExit, Repair},
 };
 
 /// The patch that makes these repairs, and sets the annotation if there is a new value for it.
@@ -36,15 +35,15 @@ pub fn build(write: &StatusWrite, repaired: &[&Finding], annotation: Option<&str
         patch.restore_text("/status/message", &stored.message, &incoming.message)?;
     }
     restore_conditions(&mut patch, write, repairs())?;
+    let entries = || repaired.iter().filter_map(|finding| finding.entry.as_ref());
     // Edits go by the incoming index, so they come before any entry is inserted.
-    for repair in repairs() {
-        edit_entry(&mut patch, write, repair)?;
+    for repair in entries() {
+        if let Some(index) = repair.incoming {
+            edit_entry(&mut patch, write, repair, index)?;
+        }
     }
     for kind in ContainerKind::ALL {
-        let dropped = repairs().filter_map(|repair| match repair {
-            Repair::StoredEntry(of, index) if of == kind => Some(index),
-            _ => None,
-        });
+        let dropped = entries().filter(|repair| repair.kind == kind && repair.incoming.is_none());
         restore_entries(&mut patch, write, kind, dropped.collect())?;
     }
     if let Some(value) = annotation {
@@ -63,10 +62,10 @@ pub fn build(write: &StatusWrite, repaired: &[&Finding], annotation: Option<&str
     Ok(patch.finish())
 }
 
-fn restore_conditions<'a>(
+fn restore_conditions(
     patch: &mut Patch,
     write: &StatusWrite,
-    repairs: impl Iterator<Item = Repair<'a>>,
+    repairs: impl Iterator<Item = Repair>,
 ) -> Result<()> {
     let (mut restore_erased, mut restored) = (false, Vec::<ConditionType>::new());
     for repair in repairs {
@@ -102,79 +101,32 @@ fn restore_conditions<'a>(
     erased.into_iter().try_for_each(|condition| patch.add("/status/conditions/-", condition))
 }
 
-fn edit_entry(patch: &mut Patch, write: &StatusWrite, repair: Repair) -> Result<()> {
-    let stored_run = |kind, index| write.entry::<Run>(&write.stored.status, kind, index);
-    let sent_run = |kind, index| write.entry::<Run>(&write.incoming.status, kind, index);
-    let path = |kind: ContainerKind, index| format!("/status/{}/{index}", kind.status_field());
-    match repair {
-        Repair::StoredRun(Position { kind, stored, incoming }) => {
-            let path = path(kind, incoming);
-            let (stored, sent) = (stored_run(kind, stored)?, sent_run(kind, incoming)?);
-            (stored.fields().into_iter().zip(sent.fields()))
-                .try_for_each(|((name, stored), (_, sent))| patch.restore(&path, name, stored, sent))
-        }
-        Repair::StoredMessage(Position { kind, stored, incoming }) => {
-            let path = path(kind, incoming) + "/state/terminated";
-            let (stored, sent) = (stored_run(kind, stored)?, sent_run(kind, incoming)?);
-            patch.restore(&path, "message", stored.exit_message()?, sent.exit_message()?)
-        }
-        Repair::Message(kind, index, message) => {
-            patch.add(&(path(kind, index) + "/state/terminated/message"), message)
-        }
-        Repair::State(kind, index, exit) => {
-            let path = path(kind, index) + "/state";
-            let made = |reason, message, started_at| MadeExit {
-                exit_code: exit.code(),
-                reason,
-                message,
-                started_at,
-                finished_at: None,
-                container_id: "",
-            };
-            match exit {
-                NewExit::Later(_) => patch
-                    .add(&path, State { terminated: verbatim::exit_in(sent_run(kind, index)?.last_state)? }),
-                NewExit::Witnessed(exit) => {
-                    let (finished_at, container_id) = (exit.finished_at, &*exit.container_id);
-                    let terminated = MadeExit {
-                        finished_at,
-                        container_id,
-                        ..made(&exit.reason, &exit.message, exit.started_at)
-                    };
-                    patch.add(&path, State { terminated })
-                }
-                NewExit::Inferred { started_at } => {
-                    patch.add(&path, State { terminated: made("Completed", INFERRED_MESSAGE, started_at) })
-                }
-                NewExit::Unknown { started_at } => patch.add(
-                    &path,
-                    State { terminated: made("ContainerStatusUnknown", NEVER_REPORTED_MESSAGE, started_at) },
-                ),
-            }
-        }
-        _ => Ok(()),
+/// Repairs the entry that is at `index` by now.
+fn edit_entry(patch: &mut Patch, write: &StatusWrite, repair: &EntryRepair, index: usize) -> Result<()> {
+    #[derive(Serialize)]
+    struct State<Exit> {
+        terminated: Exit,
     }
-}
-
-#[derive(Serialize)]
-struct State<Exit> {
-    terminated: Exit,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct MadeExit<'a> {
-    exit_code: i32,
-    #[serde(skip_serializing_if = "str::is_empty")]
-    reason: &'a str,
-    #[serde(skip_serializing_if = "str::is_empty")]
-    message: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    started_at: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    finished_at: Option<Timestamp>,
-    #[serde(rename = "containerID", skip_serializing_if = "str::is_empty")]
-    container_id: &'a str,
+    let path = format!("/status/{}/{index}", repair.kind.status_field());
+    let sent_run = || write.entry::<RunFields>(&write.incoming.status, repair.kind, index);
+    if let Some(stored_index) = repair.restored_from.filter(|_| repair.incoming.is_some()) {
+        let stored = write.entry::<RunFields>(&write.stored.status, repair.kind, stored_index)?;
+        for ((name, stored), (_, sent)) in stored.fields().into_iter().zip(sent_run()?.fields()) {
+            patch.restore(&path, name, stored, sent)?;
+        }
+    }
+    match &repair.exit {
+        Some(NewExit::FromLastState(_)) => {
+            let terminated = verbatim::exit_in(sent_run()?.last_state)?;
+            patch.add(&format!("{path}/state"), State { terminated })?;
+        }
+        Some(NewExit::Written(exit)) => patch.add(&format!("{path}/state"), State { terminated: exit })?,
+        None => {}
+    }
+    match repair.message {
+        Some(message) => patch.add(&format!("{path}/state/terminated/message"), message),
+        None => Ok(()),
+    }
 }
 
 /// Puts entries back in the kubelet's order: init containers as in the spec, others by name.
@@ -182,7 +134,7 @@ fn restore_entries(
     patch: &mut Patch,
     write: &StatusWrite,
     kind: ContainerKind,
-    mut dropped: Vec<usize>,
+    mut dropped: Vec<&EntryRepair>,
 ) -> Result<()> {
     if dropped.is_empty() {
         return Ok(());
@@ -193,25 +145,32 @@ fn restore_entries(
         }
         ContainerKind::Regular | ContainerKind::Ephemeral => BTreeMap::new(),
     };
-    let (stored, incoming) = (write.stored.status.containers(kind), write.incoming.status.containers(kind));
-    let order = |entries: &[Located<ContainerStatus>], index: usize| {
-        entries.get(index).map(|entry| (place_in_spec.get(&*entry.name).copied(), entry.name.to_string()))
+    let stored = write.stored.status.containers(kind);
+    let incoming = write.incoming.status.containers(kind);
+    let order = |entries: &[Located<ContainerStatus>], index: Option<usize>| {
+        let entry = entries.get(index?)?;
+        Some((place_in_spec.get(&*entry.name).copied(), entry.name.to_string()))
     };
-    dropped.sort_by_cached_key(|&index| order(stored, index));
+    dropped.sort_by_cached_key(|repair| order(stored, repair.restored_from));
 
     let path = format!("/status/{}", kind.status_field());
-    let stored_entry = |index| write.entry::<&RawValue>(&write.stored.status, kind, index);
     if incoming.is_empty() {
-        let entries = dropped.into_iter().map(stored_entry);
-        return patch.add(&path, entries.collect::<Result<Vec<_>>>()?);
+        patch.add(&path, json!([]))?;
     }
     let mut passed = 0;
-    for (inserted, index) in dropped.into_iter().enumerate() {
-        let place = order(stored, index);
-        while passed < incoming.len() && order(incoming, passed) < place {
+    for (inserted, repair) in dropped.into_iter().enumerate() {
+        let place = order(stored, repair.restored_from);
+        while passed < incoming.len() && order(incoming, Some(passed)) < place {
             passed += 1;
         }
-        patch.add(&format!("{path}/{}", passed + inserted), stored_entry(index)?)?;
+        let index = passed + inserted;
+        let entry = write.entry::<&RawValue>(
+            &write.stored.status,
+            kind,
+            repair.restored_from.unwrap_or(usize::MAX),
+        )?;
+        patch.add(&format!("{path}/{index}"), entry)?;
+        edit_entry(patch, write, repair, index)?;
     }
     Ok(())
 }

@@ -37,7 +37,7 @@ impl<'a> StatusWrite<'a> {
 /// The fields of a container status that belong to one run of the container.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Run<'a> {
+pub struct RunFields<'a> {
     #[serde(borrow)]
     state: Field<'a>,
     pub last_state: Field<'a>,
@@ -51,7 +51,7 @@ pub struct Run<'a> {
     image_id: Field<'a>,
 }
 
-impl<'a> Run<'a> {
+impl<'a> RunFields<'a> {
     pub fn fields(&self) -> [(&'static str, Field<'a>); 8] {
         [
             ("state", self.state),
@@ -63,15 +63,6 @@ impl<'a> Run<'a> {
             ("image", self.image),
             ("imageID", self.image_id),
         ]
-    }
-
-    pub fn exit_message(&self) -> Result<Field<'a>> {
-        #[derive(Default, Deserialize)]
-        struct Exit<'a> {
-            #[serde(borrow)]
-            message: Field<'a>,
-        }
-        Ok(object::<Exit>(exit_in(self.state)?)?.message)
     }
 }
 

@@ -123,7 +123,13 @@ fn assert_entries_come_back_whole(stored: &Value, sent: &Value, repaired: &Value
         for back in
             items(&repaired["status"][list]).iter().filter(|back| entry(sent, list, &back["name"]).is_none())
         {
-            assert_eq!(Some(back), entry(stored, list, &back["name"]));
+            let mut expected = entry(stored, list, &back["name"]).cloned().unwrap_or_default();
+            // Only the witness can know more about it than is stored.
+            if repaired["status"]["conditions"].to_string().contains("ExitWitnessed") {
+                assert!(back["state"]["terminated"].is_object());
+                expected["state"] = back["state"].clone();
+            }
+            assert_eq!(*back, expected);
         }
     }
     for condition in items(&repaired["status"]["conditions"]) {

@@ -48,6 +48,21 @@ pub fn upstream() -> Vec<Case> {
             .written(|pod| initialized(pod, running()))
             .finds(["exit-overwritten"])
             .undone(),
+        case("kubelet 1.36 counts that as a restart", initialized(always(), exit(0)))
+            .written(|pod| initialized(pod, running().set("/restartCount", 1)))
+            .finds(["exit-overwritten"])
+            .undone(),
+        case("it does so on a finished pod too", initialized(always().failed(), exit(0)))
+            .written(|pod| initialized(pod, running().set("/restartCount", 1)))
+            .finds(["exit-overwritten"])
+            .undone(),
+        case(
+            "a placeholder raises the count of a run whose exit is stored",
+            always().deleting().app(exit(3)),
+        )
+        .written(|pod| pod.app(placeholder().set("/restartCount", 1)))
+        .finds(["exit-replaced"])
+        .undone(),
         case("a running container's entry vanishes from an ending pod", never().app(running()))
             .written(|pod| pod.failed().without("/status/containerStatuses"))
             .finds(["exit-unknown"]),

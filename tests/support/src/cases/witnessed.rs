@@ -113,6 +113,35 @@ pub fn witnessed() -> Vec<Case> {
         .written(|pod| pod.app(no_start(LOG_READ_ERROR).run(2)))
         .finds(["exit-witnessed"])
         .repaired(|pod| pod.app(no_start("no such file").run(2))),
+        case(
+            "an entry that comes back gets its witnessed exit at once",
+            never().failed().app(placeholder().run(1)).witnessed(evidence(1, 3)),
+        )
+        .written(|pod| pod.without("/status/containerStatuses"))
+        .finds(["exit-dropped"])
+        .repaired(|pod| pod.app(recovered(1, 3))),
+        case(
+            "the last run's exit is taken although the stored entry is about the run before",
+            always().deleting().app(exit(1)).witnessed(with(evidence(2, 3), "last", true)),
+        )
+        .written(|pod| pod.app(waiting("ContainerCreating")))
+        .finds(["exit-witnessed"])
+        .repaired(|pod| pod.app(waiting("ContainerCreating").in_state_of(recovered(2, 3)))),
+        case(
+            "a run that the witness took for the last does not stand for the one after it",
+            never().app(running().run(2)).witnessed(with(evidence(1, 3), "last", true)),
+        )
+        .written(|pod| pod.failed().app(lost()))
+        .finds(["exit-unknown"]),
+        case(
+            "the kubelet's own account in lastState is better than the witness's",
+            always().deleting().app(running()).witnessed(evidence(1, 3)),
+        )
+        .written(|pod| pod.app(waiting("ContainerCreating").after(exit(3).message("bye"))))
+        .finds(["exit-recovered"])
+        .repaired(|pod| {
+            pod.app(waiting("").after(exit(3).message("bye")).in_state_of(exit(3).message("bye")))
+        }),
         case("evidence changes no live pod", always().app(running()).witnessed(evidence(1, 3)))
             .written(|pod| pod.app(waiting("CrashLoopBackOff"))),
         case(
