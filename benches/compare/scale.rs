@@ -11,9 +11,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use support::{
     guard::Guard,
-    life::{Step, event},
     pki::write,
     process::{self, Process, isolated},
+    scenario::{Step, event},
     story::{Pod, exit},
     traces, within,
 };

@@ -2,7 +2,7 @@
 //!
 //! No enum here may gain a value, since a released recorder could not read it. `detail` is open.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantNames};
@@ -67,33 +67,33 @@ pub struct PodExitSpec {
     /// The DisruptionTarget condition, unless it came after the end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disruption_target: Option<Disruption>,
-    /// The message of the kubelet's Evicted Event.
+    /// The message of the kubelet's Evicted Event, in records of earlier releases. It is now among the marks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub eviction_event: Option<String>,
     /// What else was said about why the pod stopped or could not start: Events, conditions and waiting reasons. At most 16.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub marks: Vec<Mark>,
+    #[serde(default, rename = "marks", skip_serializing_if = "Vec::is_empty")]
+    pub stated_reasons: Vec<StatedReason>,
     /// The container that an annotation named as the one that does the work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub main_container: Option<String>,
     /// Someone wrote a finished phase while a container was still running.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub marked_finished: bool,
-    /// How often the pod ran on after it had been called finished for no known reason.
+    /// How often the pod ran on after it had been called finished, for no known reason or for its node's shutdown.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub false_endings: u32,
     /// When the pod was created.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub created_at: Option<Time>,
+    pub created_at: Option<Timestamp>,
     /// When a kubelet took the pod on.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub started_at: Option<Time>,
+    pub started_at: Option<Timestamp>,
     /// When the last container finished, or else the last time that is known of the pod. Absent while the pod is live.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub ended_at: Option<Time>,
+    pub ended_at: Option<Timestamp>,
     /// When the pod's deletion was first asked for, unless the pod had already finished.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub deletion_requested_at: Option<Time>,
+    pub deletion_requested_at: Option<Timestamp>,
     /// What the webhook repaired in the pod's status.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub corrections: Vec<Correction>,
@@ -215,15 +215,16 @@ pub struct Disruption {
     pub message: Option<String>,
     /// When the condition was set.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub time: Option<Time>,
+    pub time: Option<Timestamp>,
 }
 
 /// Something that a component said about a pod, and that can explain its end.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Mark {
+pub struct StatedReason {
     /// Where it was said: in an Event, a condition, a container's waiting state, the pod's status or its Job.
-    pub kind: MarkKind,
+    #[serde(rename = "kind")]
+    pub origin: ReasonOrigin,
     /// The component that sent the Event, or the type of the condition.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
@@ -237,15 +238,18 @@ pub struct Mark {
     pub container: Option<String>,
     /// When it was first said.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub time: Option<Time>,
+    pub time: Option<Timestamp>,
     /// When it was last said, if it was repeated.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_time: Option<Time>,
+    pub last_time: Option<Timestamp>,
+    /// The Event's count, if that is more than one.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub count: u32,
 }
 
-/// Where a mark was found.
+/// Where a reason was stated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-pub enum MarkKind {
+pub enum ReasonOrigin {
     #[default]
     Event,
     Condition,
@@ -267,7 +271,7 @@ pub struct ContainerExit {
     /// Absent if it is not known. A placeholder's 137 is never shown here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
-    /// Witness if the exit was read from the container runtime, because the kubelet never reported it.
+    /// Where an exit came from that the pod's status lacked: Witness for the container runtime, or Guard for the guard's Event.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
     /// The reason of the exit, or of the wait that the container ended in.
@@ -283,16 +287,22 @@ pub struct ContainerExit {
     pub container_id: Option<String>,
     /// When this run started.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub started_at: Option<Time>,
+    pub started_at: Option<Timestamp>,
+    /// This run is known to have started, although not when.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub started: bool,
     /// When this run ended.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub finished_at: Option<Time>,
+    pub finished_at: Option<Timestamp>,
     /// The restart policy allowed another run after this one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_restart: bool,
     /// Whether this exit was already in the pod's status when the pod was deleted or marked finished. Absent if that was not seen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exited_first: Option<bool>,
+    /// Its liveness or startup probe has a failureThreshold of 1, so one Unhealthy Event can explain a kill.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub probe_threshold_of_one: bool,
     /// Beside an exit that is not real: the last one that was, which may be an earlier run's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_real_exit: Option<LastExit>,
@@ -301,7 +311,7 @@ pub struct ContainerExit {
     pub oom_killed: bool,
     /// The first run that failed and the latest five, oldest first, of those whose real exit was seen.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub runs: Vec<Run>,
+    pub runs: Vec<ContainerRun>,
     /// How many more runs were seen than are listed.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub runs_omitted: u32,
@@ -312,6 +322,8 @@ pub struct ContainerExit {
 
 /// The `source` of an exit that only the witness saw.
 pub const WITNESS: &str = "Witness";
+/// The `source` of an exit that a write destroyed while the guard was only auditing.
+pub const GUARD: &str = "Guard";
 
 /// The part that a container plays in its pod.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -326,7 +338,7 @@ pub enum Role {
 /// One run of a container that has ended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Run {
+pub struct ContainerRun {
     /// How many runs came before this one.
     pub restart_count: i32,
     /// The code that it exited with.
@@ -339,10 +351,10 @@ pub struct Run {
     pub container_id: Option<String>,
     /// When it started.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub started_at: Option<Time>,
+    pub started_at: Option<Timestamp>,
     /// When it ended.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub finished_at: Option<Time>,
+    pub finished_at: Option<Timestamp>,
 }
 
 /// The last real exit of a container.
@@ -356,7 +368,7 @@ pub struct LastExit {
     pub reason: Option<String>,
     /// When it exited.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub finished_at: Option<Time>,
+    pub finished_at: Option<Timestamp>,
 }
 
 fn is_zero(count: &u32) -> bool {

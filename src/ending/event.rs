@@ -3,15 +3,22 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{Key, NAME_LIMIT, marks, stored_text, whole_seconds};
+use super::{Key, audited, job};
 use crate::{
     api::{
-        Mark, MarkKind,
+        ReasonOrigin, StatedReason,
         evidence::{self, WitnessedExit},
         labels::record_name,
     },
-    pod::{Metadata, Text, real_exits_in},
+    cause::{Effect, KnownReason, NAME_LIMIT, add_reason, stated_reason},
+    pod::{Metadata, Text, real_exits_in, whole_seconds},
+    text::printable,
 };
+
+/// How a client starts the message of an Event that stands for many.
+const COMBINED: &str = "(combined from similar events): ";
+/// How many of the witness's Events wait for one pod.
+const WITNESSED_LIMIT: usize = 16;
 
 /// The parts of an Event that matter, from either of its two APIs.
 #[derive(Default, Deserialize)]
@@ -33,6 +40,15 @@ pub struct Event<'a> {
     #[serde(alias = "deprecatedLastTimestamp")]
     last_timestamp: Option<Timestamp>,
     event_time: Option<Timestamp>,
+    #[serde(alias = "deprecatedCount")]
+    count: Option<i64>,
+    series: Option<Series>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Series {
+    last_observed_time: Option<Timestamp>,
 }
 
 #[derive(Default, Deserialize)]
@@ -53,85 +69,135 @@ struct Source<'a> {
 
 /// What an Event about a pod contributes.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Clue {
-    Mark(Mark),
+pub enum PodEvent {
+    Reason(StatedReason),
     /// The witness saw an exit after the pod was gone.
     Witnessed(Box<WitnessedExit>),
 }
 
 /// What an Event is about, and what it says of that.
 pub enum Subject {
-    Pod(Key, Clue),
-    /// A Job, by its UID, that passed its deadline at about this time.
-    JobPastDeadline(Key, Timestamp),
+    Pod(Key, Vec<PodEvent>),
+    /// A Job, or whichever pod has a certain name. The taint manager gives no UID.
+    Shared(Key, StatedReason),
 }
 
 impl Event<'_> {
     /// `None` for an Event that explains no end. It can speak only of its own namespace.
     pub fn subject(&self) -> Option<Subject> {
-        let (namespace, object) = (&*self.metadata.namespace, &self.involved_object);
-        let times = || [self.first_timestamp, self.event_time, self.last_timestamp].into_iter().flatten();
-        // Names are reused, so an Event with no UID could be about another pod.
-        if object.uid.is_empty() {
-            return None;
+        let namespace = &*self.metadata.namespace;
+        let object = &self.involved_object;
+        match (&*object.kind, object.uid.is_empty()) {
+            ("Pod", false) => {
+                let key = Key::new(namespace, &record_name(&object.name, &object.uid));
+                Some(self.about_pod()).filter(|said| !said.is_empty()).map(|said| Subject::Pod(key, said))
+            }
+            ("Pod", true) => {
+                let reason = self.dated(self.stated(ReasonOrigin::Event, &self.message));
+                KnownReason::with_effect(&reason, Effect::AnnouncesDeletion)?;
+                Some(Subject::Shared(job::key_of_pod_name(namespace, &object.name), reason))
+            }
+            ("Job", false) => {
+                let mut reason = self.dated(self.stated(ReasonOrigin::Job, &self.message));
+                reason.source.get_or_insert_with(|| "job-controller".to_owned());
+                KnownReason::of(&reason)?;
+                Some(Subject::Shared(job::key_of_job(namespace, &object.uid), reason))
+            }
+            _ => None,
         }
-        if object.kind == "Job" && self.reason == "DeadlineExceeded" {
-            let time = times().min().or(self.metadata.creation_timestamp.time())?;
-            return Some(Subject::JobPastDeadline(Key::new(namespace, &object.uid), time));
+    }
+
+    fn about_pod(&self) -> Vec<PodEvent> {
+        if self.reason == evidence::REASON {
+            let exit = real_exits_in(&self.message).pop();
+            let exit = exit.map(|exit| WitnessedExit { unknown: Default::default(), ..exit });
+            return exit.map(|exit| PodEvent::Witnessed(exit.into())).into_iter().collect();
         }
+        let said: Vec<_> = match &*self.reason {
+            "StatusNotRepaired" => audited::findings_in(&self.message).take(10).collect(),
+            _ => vec![(&*self.message, self.container())],
+        };
+        let reasons = said.into_iter().map(|(message, container)| StatedReason {
+            container: container.map(|name| printable(name, NAME_LIMIT)),
+            ..self.stated(ReasonOrigin::Event, message)
+        });
+        reasons.filter(|reason| KnownReason::of(reason).is_some()).map(PodEvent::Reason).collect()
+    }
+
+    /// An Event that stands for many has the field path of one and the message of another, so only
+    /// its message can be trusted to name the container.
+    fn container(&self) -> Option<&str> {
+        let message = self.message.trim_start_matches(COMBINED);
+        let in_message = (message.strip_prefix("Stopping container ").or(message.strip_prefix("Container ")))
+            .filter(|_| self.reason == "Killing")
+            .and_then(|rest| rest.split([' ', ',']).next());
+        // Such as `spec.containers{app}`.
+        let in_field_path = self.involved_object.field_path.split(['{', '}']).nth(1);
+        in_message.or(in_field_path.filter(|_| !self.is_combined())).filter(|name| !name.is_empty())
+    }
+
+    fn stated(&self, origin: ReasonOrigin, message: &str) -> StatedReason {
         let source =
             self.source.as_ref().map(|source| &*source.component).filter(|source| !source.is_empty());
-        let source = source.unwrap_or(&self.reporting_component);
-        // Such as `spec.containers{app}`.
-        let container =
-            object.field_path.split(['{', '}']).nth(1).and_then(|name| stored_text(name, NAME_LIMIT));
-        let clue = if self.reason == evidence::REASON {
-            Clue::Witnessed(
-                WitnessedExit { unknown: Default::default(), ..real_exits_in(&self.message).pop()? }.into(),
-            )
-        } else {
-            let (time, last_time) = (times().min().map(whole_seconds), times().max().map(whole_seconds));
-            let mark = Mark {
-                container,
-                last_time: last_time.filter(|last| Some(last) != time.as_ref()),
-                time,
-                ..marks::new(MarkKind::Event, source, &self.reason, &self.message)
-            };
-            marks::meaning(&mark)?;
-            Clue::Mark(mark)
-        };
-        (object.kind == "Pod")
-            .then(|| Subject::Pod(Key::new(namespace, &record_name(&object.name, &object.uid)), clue))
+        let repeated_at = self.series.as_ref().and_then(|series| series.last_observed_time);
+        let times = [self.first_timestamp, self.event_time, self.last_timestamp, repeated_at];
+        let times = || times.into_iter().flatten().filter_map(whole_seconds);
+        let last = times().max();
+        // The earlier ones that a combined Event stands for can be about other containers.
+        let first = if self.is_combined() { last } else { times().min() };
+        let count = self.count.filter(|&count| count > 1 && !self.is_combined()).unwrap_or(0);
+        StatedReason {
+            time: first,
+            last_time: last.filter(|_| last != first),
+            count: count.try_into().unwrap_or(u32::MAX),
+            ..stated_reason(origin, source.unwrap_or(&self.reporting_component), &self.reason, message)
+        }
+    }
+
+    /// An Event that does not name one pod is of no use without a time.
+    fn dated(&self, reason: StatedReason) -> StatedReason {
+        StatedReason { time: reason.time.or(self.metadata.creation_timestamp.time()), ..reason }
+    }
+
+    fn is_combined(&self) -> bool {
+        self.message.starts_with(COMBINED)
     }
 }
 
-impl Clue {
-    /// Adds this to the clues that wait for a pod, of which repeats become one.
-    pub(super) fn add_to(self, clues: &mut Vec<Self>) {
-        const OTHERS_KEPT: usize = 16;
-        let (mut marks, mut others) = (Vec::new(), Vec::new());
-        for clue in clues.drain(..).chain([self]) {
-            match clue {
-                Self::Mark(mark) => marks::add_to(&mut marks, &mark),
-                other if !others.contains(&other) => others.push(other),
-                _ => {}
-            }
+/// What the Events about one pod have said, while they wait for it.
+#[derive(Default)]
+pub struct PodEvents {
+    reasons: Vec<StatedReason>,
+    witnessed: Vec<WitnessedExit>,
+}
+
+impl PodEvents {
+    pub fn add(&mut self, event: PodEvent) {
+        match event {
+            PodEvent::Reason(reason) => add_reason(&mut self.reasons, &reason),
+            PodEvent::Witnessed(exit) if self.witnessed.contains(&exit) => {}
+            PodEvent::Witnessed(exit) => self.witnessed.push(*exit),
         }
-        clues.extend(marks.into_iter().map(Self::Mark));
-        clues.extend(others.drain(others.len().saturating_sub(OTHERS_KEPT)..));
-        clues.shrink_to_fit();
+        self.witnessed.drain(..self.witnessed.len().saturating_sub(WITNESSED_LIMIT));
+        self.reasons.shrink_to_fit();
     }
 
-    /// Roughly the bytes that it takes in memory.
-    pub(super) fn size(&self) -> usize {
-        let text = match self {
-            Self::Mark(mark) => {
-                [&mark.source, &mark.message, &mark.container].into_iter().flatten().map(String::len).sum()
-            }
-            Self::Witnessed(exit) => {
-                size_of::<WitnessedExit>() + 512 + exit.container.len() + exit.message.len()
-            }
-        };
-        size_of::<Self>() + 64 + text
+    pub fn iter(&self) -> impl Iterator<Item = PodEvent> {
+        let witnessed = self.witnessed.iter().map(|exit| PodEvent::Witnessed(exit.clone().into()));
+        self.reasons.iter().cloned().map(PodEvent::Reason).chain(witnessed)
+    }
+
+    /// Healthy pods get nothing else, and they get these in numbers.
+    pub fn are_routine(&self) -> bool {
+        let is_routine =
+            |row: &KnownReason| matches!(row.effect(), Effect::ShowsProgress | Effect::StopsContainer);
+        self.witnessed.is_empty() && self.reasons.iter().filter_map(KnownReason::of).all(is_routine)
+    }
+
+    /// Roughly the bytes that they take in memory.
+    pub fn size(&self) -> usize {
+        let of_exit =
+            |exit: &WitnessedExit| size_of_val(exit) + 512 + exit.container.len() + exit.message.len();
+        self.reasons.iter().map(job::size_of_reason).chain(self.witnessed.iter().map(of_exit)).sum()
     }
 }

@@ -1,18 +1,18 @@
-//! What a pod's owners add: the workload that people know it by, and a Job's deadline.
+//! What a Job adds to its pods: the workload that people know them by, and why it deleted them.
 
-use jiff::Timestamp;
-use serde::Deserialize;
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Key, NAME_LIMIT, marks, second};
+use super::{Key, identity::schedule_in};
 use crate::{
-    api::{Mark, MarkKind, Outcome, PodExitSpec, Workload},
+    api::{Outcome, ReasonOrigin, StatedReason, Workload},
+    cause::{NAME_LIMIT, stated_reason},
     pod::{Condition, List, Metadata, Text},
     text::printable,
 };
 
-/// How long after its pods' end a Job may say that it is past its deadline, in seconds. It waits
-/// for the slowest pod, which by default has 30.
-const REPORTING_DELAY: i64 = 40;
+/// How many reasons are kept for one Job, or for one pod name.
+const REASON_LIMIT: usize = 8;
 
 /// The parts of a Job that matter.
 #[derive(Default, Deserialize)]
@@ -28,6 +28,7 @@ pub struct Job<'a> {
 #[serde(rename_all = "camelCase")]
 struct JobSpec {
     active_deadline_seconds: Option<i64>,
+    parallelism: Option<i32>,
 }
 
 #[derive(Default, Deserialize)]
@@ -36,16 +37,31 @@ struct JobStatus<'a> {
     #[serde(borrow)]
     start_time: Text<'a>,
     conditions: List<Condition<'a>>,
+    failed: i32,
+    uncounted_terminated_pods: UncountedPods,
 }
 
-/// What is kept of a Job for its pods' sake.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct UncountedPods {
+    failed: List<IgnoredAny>,
+}
+
+/// What is known of several pods at once: those of one Job, or those that have had one name.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct JobFacts {
-    /// Its own owner, or else itself. `None` if only an Event about it was seen.
-    workload: Option<Workload>,
-    deadline: Option<i64>,
-    /// When it said that it was past its deadline.
-    exceeded: Option<i64>,
+pub struct SharedFacts {
+    /// The Job's own owner, or else the Job.
+    pub workload: Option<Workload>,
+    /// Each with its own time, which says which of the pods it is about. The oldest is first.
+    pub reasons: Vec<StatedReason>,
+}
+
+pub fn key_of_job(namespace: &str, uid: &str) -> Key {
+    Key::new(namespace, &format!("job/{}", printable(uid, NAME_LIMIT)))
+}
+
+pub fn key_of_pod_name(namespace: &str, name: &str) -> Key {
+    Key::new(namespace, &format!("pod/{}", printable(name, NAME_LIMIT)))
 }
 
 impl Job<'_> {
@@ -59,28 +75,50 @@ impl Job<'_> {
     }
 
     pub(super) fn key(&self) -> Key {
-        Key::new(&self.metadata.namespace, &self.metadata.uid)
+        key_of_job(&self.metadata.namespace, &self.metadata.uid)
     }
 
-    /// `None` for a Job of which its pods say all there is to know.
-    pub(super) fn facts(&self) -> Option<JobFacts> {
-        let owner = self.metadata.owner();
-        let (kind, name) =
-            owner.as_ref().map_or(("Job", &self.metadata.name), |owner| (&owner.kind, &owner.name));
-        let start = self.status.start_time.time().map(Timestamp::as_second);
-        let past_deadline = self.conditions().filter(|condition| condition.reason == "DeadlineExceeded");
-        let facts = JobFacts {
-            workload: Some(Workload { kind: printable(kind, NAME_LIMIT), name: printable(name, NAME_LIMIT) }),
-            deadline: start
-                .zip(self.spec.active_deadline_seconds)
-                .map(|(start, seconds)| start.saturating_add(seconds)),
-            exceeded: past_deadline
-                .filter_map(|condition| condition.last_transition_time.time())
-                .min()
-                .map(Timestamp::as_second),
+    /// Nothing, for a Job of which its pods say all there is to know.
+    pub(super) fn facts(&self) -> SharedFacts {
+        let workload = |kind: &str, name: &str| Workload {
+            kind: printable(kind, NAME_LIMIT),
+            name: printable(name, NAME_LIMIT),
         };
-        (owner.is_some() || facts.deadline.or(facts.exceeded).is_some() || schedule_in(name).is_some())
-            .then_some(facts)
+        let name = &self.metadata.name;
+        let workload = match self.metadata.owner() {
+            Some(owner) => Some(workload(&owner.kind, &owner.name)),
+            None => schedule_in(name).map(|_| workload("Job", name)),
+        };
+        let reasons = self.conditions().filter_map(|condition| self.reason_to_delete_pods(condition));
+        SharedFacts { workload, reasons: reasons.collect() }
+    }
+
+    fn reason_to_delete_pods(&self, condition: &Condition) -> Option<StatedReason> {
+        let mut time = condition.last_transition_time.time();
+        let reason = match &*condition.kind {
+            "FailureTarget" | "Failed" if condition.reason == "DeadlineExceeded" => {
+                time = time.into_iter().chain(self.deadline()).min();
+                "DeadlineExceeded"
+            }
+            "FailureTarget" | "Failed" if !self.failed_with_its_only_pod() => "Failed",
+            "SuccessCriteriaMet" | "Complete" => "Complete",
+            "Suspended" => "Suspended",
+            _ => return None,
+        };
+        let message = if condition.message.is_empty() { &condition.reason } else { &condition.message };
+        Some(StatedReason { time, ..stated_reason(ReasonOrigin::Job, "", reason, message) })
+    }
+
+    /// Then it has deleted no pod for its failure, although it may have failed for a pod's deletion.
+    fn failed_with_its_only_pod(&self) -> bool {
+        let has_failed_pod =
+            self.status.failed > 0 || !self.status.uncounted_terminated_pods.failed.is_empty();
+        has_failed_pod && self.spec.parallelism.is_none_or(|pods| pods <= 1)
+    }
+
+    fn deadline(&self) -> Option<Timestamp> {
+        let seconds = SignedDuration::from_secs(self.spec.active_deadline_seconds?);
+        self.status.start_time.time()?.checked_add(seconds).ok()
     }
 
     fn conditions(&self) -> impl Iterator<Item = &Condition<'_>> {
@@ -88,70 +126,31 @@ impl Job<'_> {
     }
 }
 
-impl JobFacts {
-    pub(super) fn past_deadline(time: Timestamp) -> Self {
-        Self { exceeded: Some(time.as_second()), ..Self::default() }
+impl SharedFacts {
+    /// Returns whether that added anything.
+    pub fn add(&mut self, other: Self) -> bool {
+        let before = self.clone();
+        self.workload = other.workload.or(self.workload.take());
+        for reason in other.reasons {
+            if !self.reasons.contains(&reason) {
+                self.reasons.push(reason);
+            }
+        }
+        self.reasons.sort_by_key(StatedReason::latest_time);
+        self.reasons.drain(..self.reasons.len().saturating_sub(REASON_LIMIT));
+        self.reasons.shrink_to_fit();
+        *self != before
     }
 
-    /// These facts, filled in from what was known before.
-    pub(super) fn or(self, known: Self) -> Self {
-        Self {
-            workload: self.workload.or(known.workload),
-            deadline: self.deadline.or(known.deadline),
-            exceeded: self.exceeded.into_iter().chain(known.exceeded).min(),
-        }
-    }
-
-    /// Whether these can change the answer for pods that have already ended.
-    pub(super) fn is_past_deadline(&self) -> bool {
-        self.exceeded.is_some()
-    }
-
-    pub(super) fn apply_to(&self, spec: &mut PodExitSpec) {
-        if self.workload.is_some() {
-            spec.workload.clone_from(&self.workload);
-        }
-        let Some((exceeded, deleted)) = self.exceeded.zip(second(&spec.deletion_requested_at)) else {
-            return;
-        };
-        // Someone else may have deleted this pod earlier in the Job's life.
-        let is_since_deadline = match self.deadline {
-            Some(deadline) => deleted + 1 >= deadline.min(exceeded),
-            None => second(&spec.ended_at).is_some_and(|end| end + REPORTING_DELAY >= exceeded),
-        };
-        if is_since_deadline {
-            let mark = marks::new(
-                MarkKind::Job,
-                "",
-                "DeadlineExceeded",
-                "The Job ran longer than its activeDeadlineSeconds",
-            );
-            marks::add(spec, &Mark { time: spec.deletion_requested_at.clone(), ..mark });
-        }
+    /// Roughly the bytes that they take in memory.
+    pub fn size(&self) -> usize {
+        let of_workload =
+            self.workload.as_ref().map_or(0, |workload| workload.kind.len() + workload.name.len());
+        size_of::<Self>() + of_workload + self.reasons.iter().map(size_of_reason).sum::<usize>()
     }
 }
 
-/// The workload as far as the pod shows it. A Deployment names a ReplicaSet after itself and the
-/// template's hash, and a CronJob names a Job after itself and the minute that it was due.
-pub fn workload_by_name(spec: &PodExitSpec, template_hash: Option<&String>) -> Option<Workload> {
-    let owner = spec.owner.as_ref()?;
-    let was_due =
-        |minute: i64| second(&spec.created_at).is_some_and(|created| minute * 60 <= created + 86_400);
-    let above = match &*owner.kind {
-        "ReplicaSet" => (template_hash.and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-')))
-            .map(|name| ("Deployment", name)),
-        "Job" => {
-            schedule_in(&owner.name).filter(|&(_, minute)| was_due(minute)).map(|(name, _)| ("CronJob", name))
-        }
-        _ => None,
-    };
-    let (kind, name) = above.unwrap_or((&owner.kind, &owner.name));
-    Some(Workload { kind: kind.to_owned(), name: name.to_owned() })
-}
-
-/// The CronJob's name and the minute since 1970, if a Job's name has that form. The range is from
-/// 2017 to 2046, which leaves out dates such as 20260105.
-fn schedule_in(job: &str) -> Option<(&str, i64)> {
-    let (name, minute) = job.rsplit_once('-')?;
-    Some((name, minute.parse().ok().filter(|minute| (25_000_000..40_000_000).contains(minute))?))
+pub fn size_of_reason(reason: &StatedReason) -> usize {
+    let texts = [&reason.source, &reason.message, &reason.container].into_iter().flatten();
+    size_of_val(reason) + 64 + reason.reason.len() + texts.map(String::len).sum::<usize>()
 }

@@ -1,73 +1,98 @@
-//! How a pod ended: the one model behind the recorder and `why`. No I/O, clock or async.
+//! Observations of a pod -> its timeline -> a `PodExit`. The one model behind the recorder and
+//! `why`. No I/O, clock or async.
 //!
-//! An [`Ending`] holds facts, in the form of a `PodExit`. Observations (a state of the pod, an
-//! Event, its Job, its disappearance) are folded into it, and the answer is derived anew from all
-//! the facts after each. A fold only gains knowledge and is idempotent, so an observation may arrive
-//! twice, or from two recorders. `docs/causes.md` gives the reasoning in an operator's words.
+//! An [`Ending`] takes in the pod's states, its Events, its Job and other observers' records. Each
+//! only adds facts to its timeline, and the record is made anew from all of them. So an observation
+//! may arrive twice, late, or from two recorders.
 
-mod cause;
+mod audited;
 mod event;
 mod fair_map;
+mod healthy;
+mod identity;
 mod job;
-mod marks;
-mod runs;
-mod snapshot;
+mod record;
+mod store;
 mod terminations;
 mod tracker;
 mod witnessed;
 
 use std::sync::Arc;
 
-pub use cause::kill_of;
-pub use event::{Clue, Event, Subject};
+pub use event::{Event, PodEvent, Subject};
 pub use fair_map::{FairMap, Key};
+use healthy::HealthyStart;
 use jiff::Timestamp;
 pub use job::Job;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-pub use marks::{deciding_mark, event_reasons};
-pub use snapshot::Snapshot;
 pub use terminations::Termination;
 pub use tracker::{Tracker, TrackerOptions, Update, WatchEventType};
 
 use crate::{
-    api::{
-        Cause, Certainty, ContainerExit, PodExit, PodExitSpec, Role, Workload, evidence::WitnessedExit,
-        labels,
-    },
-    pod::Phase,
-    text::printable,
+    api::{Cause, PodExit, PodExitSpec, Role, Workload, labels},
+    cause::{self, Snapshot, Timeline},
+    pod::{StoredPod, whole_seconds},
 };
 
-const CORRECTION_LIMIT: usize = 100;
-const REASON_LIMIT: usize = 128;
-const MESSAGE_LIMIT: usize = 1024;
-const NAME_LIMIT: usize = 253;
-
 /// What is known about one pod's end, or about its life so far.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Ending(PodExit);
+#[derive(Clone, Debug)]
+pub struct Ending {
+    timeline: Timeline,
+    /// Says which pod this is, and otherwise follows from the timeline.
+    record: PodExit,
+}
+
+impl PartialEq for Ending {
+    fn eq(&self, other: &Self) -> bool {
+        self.record == other.record
+    }
+}
 
 impl From<PodExit> for Ending {
-    /// Takes a stored record as it stands, without the API server's bookkeeping.
+    /// Takes a stored record without the API server's bookkeeping. Its answer stands until something is added.
     fn from(stored: PodExit) -> Self {
         let mut record = PodExit::new(&stored.metadata.name.unwrap_or_default(), stored.spec);
-        (record.metadata.namespace, record.metadata.labels) =
-            (stored.metadata.namespace, stored.metadata.labels);
-        Self(record)
+        record.metadata.namespace = stored.metadata.namespace;
+        record.metadata.labels = stored.metadata.labels;
+        Self { timeline: record::read(&record.spec), record }
     }
 }
 
 impl Ending {
+    /// What one state of a pod says. `is_last` is for the state in which the API server removed it.
+    /// The record goes on matching `selector`, however many labels the pod has.
+    pub fn of_state(pod: &StoredPod, is_last: bool, selector: &str, now: Timestamp) -> Self {
+        Self::read_state(pod, is_last, selector, now).into_first()
+    }
+
+    /// The facts of one state, with no answer yet. They are ready for [`Self::observe`].
+    fn read_state(pod: &StoredPod, is_last: bool, selector: &str, now: Timestamp) -> Self {
+        let record = identity::of(pod, selector);
+        let timeline = Snapshot { pod, corrections: &record.spec.corrections, is_last, now }.timeline();
+        Self { timeline, record }
+    }
+
+    /// The same as the first that is known of its pod.
+    fn into_first(self) -> Self {
+        let mut ending = Self { timeline: Timeline::default(), record: self.record };
+        ending.timeline.observe(&self.timeline);
+        ending.conclude();
+        ending
+    }
+
     pub fn record(&self) -> &PodExit {
-        &self.0
+        &self.record
     }
 
     pub fn spec(&self) -> &PodExitSpec {
-        &self.0.spec
+        &self.record.spec
+    }
+
+    pub fn timeline(&self) -> &Timeline {
+        &self.timeline
     }
 
     pub fn key(&self) -> Key {
-        let metadata = &self.0.metadata;
+        let metadata = &self.record.metadata;
         Key::new(
             metadata.namespace.as_deref().unwrap_or_default(),
             metadata.name.as_deref().unwrap_or_default(),
@@ -77,18 +102,17 @@ impl Ending {
     /// The record, as it is printed and stored.
     pub fn json(&self) -> Arc<[u8]> {
         // Strings, numbers and times always serialize.
-        serde_json::to_vec(&self.0).unwrap_or_default().into()
+        serde_json::to_vec(&self.record).unwrap_or_default().into()
     }
 
     /// The pod's workload, also where the record is from a release that stored none.
     pub fn workload(&self) -> Option<Workload> {
-        let hash = self.0.metadata.labels.as_ref().and_then(|labels| labels.get("pod-template-hash"));
-        self.spec().workload.clone().or_else(|| job::workload_by_name(self.spec(), hash))
+        self.spec().workload.clone().or_else(|| identity::workload_by_name(&self.record))
     }
 
     /// The pod has finished, or is gone.
     pub fn is_over(&self) -> bool {
-        self.spec().ended_at.is_some()
+        self.timeline.ended_at.is_some()
     }
 
     /// The answer is settled, although a helper container may keep the pod Running.
@@ -98,172 +122,78 @@ impl Ending {
 
     /// The work has ended, and another container runs on.
     pub fn lingers(&self) -> bool {
-        let runs = |container: &ContainerExit| {
-            container.role == Role::Regular
-                && container.finished_at.is_none()
-                && container.exit == Certainty::Unknown
-        };
-        !self.is_over() && self.work_has_ended() && self.spec().containers.iter().any(runs)
+        let mut regular = self.timeline.with_role(Role::Regular);
+        !self.is_over() && self.work_has_ended() && regular.any(|container| !container.latest.has_exited())
     }
 
     /// Folds in the pod's next state. Unlike [`Self::merge`], this may rely on its being the newest.
-    pub fn observe(&mut self, mut next: Self) {
-        let spec = &mut self.0.spec;
-        if !next.is_over() && next.spec().deletion_requested_at.is_none() {
-            if is_finished(spec) && spec.cause == Cause::Unknown {
-                reopen(spec, spec.false_endings.saturating_add(1));
-            } else if spec.ended_at.is_none() {
-                // A disruption that is called off, or a node that comes back, ended nothing.
-                (spec.disruption_target, spec.reason, spec.message) = (None, None, None);
-            }
-        }
-        next.0.spec.false_endings = spec.false_endings;
-        self.merge(&next);
+    pub fn observe(&mut self, next: &Self) {
+        identity::merge(&mut self.record, &next.record);
+        self.timeline.observe(&next.timeline);
+        self.conclude();
     }
 
     /// Adds what another account of the same pod knows. Where the two disagree, this one holds.
     pub fn merge(&mut self, other: &Self) {
-        if !self.is_over() {
-            self.0.metadata.labels.clone_from(&other.0.metadata.labels);
-        }
-        let (spec, other) = (&mut self.0.spec, other.spec());
-        if other.false_endings > spec.false_endings {
-            reopen(spec, other.false_endings);
-        }
-        let had_finished = is_finished(spec);
-        if other.false_endings == spec.false_endings {
-            if had_finished { merge_into_finished(spec, other) } else { merge_into_live(spec, other) }
-        }
-        merge_identity(spec, other);
-        runs::merge_containers(spec, &other.containers, had_finished);
-        other.marks.iter().for_each(|mark| marks::add(spec, mark));
-        for correction in &other.corrections {
-            if !spec.corrections.contains(correction) && spec.corrections.len() < CORRECTION_LIMIT {
-                spec.corrections.push(correction.clone());
-            }
-        }
-        spec.truncated |= other.truncated;
+        identity::merge(&mut self.record, &other.record);
+        self.timeline.merge(&other.timeline);
         self.conclude();
     }
 
     /// Folds in what an Event said. It may come before or after the pod's last state.
-    pub fn observe_clue(&mut self, clue: &Clue) {
-        match clue {
-            Clue::Mark(mark) => marks::add(&mut self.0.spec, mark),
-            Clue::Witnessed(exit) => witnessed::apply(&mut self.0.spec, exit, witnessed::Origin::Event),
-        }
-        self.conclude();
+    fn observe_event(&mut self, event: &PodEvent) {
+        self.add(|timeline| match event {
+            PodEvent::Reason(reason) => cause::add_reason(&mut timeline.reasons, reason),
+            PodEvent::Witnessed(exit) => witnessed::apply(timeline, exit, witnessed::Origin::Event),
+        });
     }
 
     /// Folds in the witness's condition. The run that it names may be known only from earlier states.
-    pub fn observe_evidence(&mut self, exits: &[WitnessedExit]) {
-        for exit in exits {
-            witnessed::apply(&mut self.0.spec, exit, witnessed::Origin::Condition);
+    fn observe_evidence(&mut self, pod: &StoredPod) {
+        for exit in pod.status.witnessed() {
+            self.add(|timeline| witnessed::apply(timeline, exit, witnessed::Origin::Condition));
+        }
+    }
+
+    /// Folds in what is known of the pod's Job, or of all pods with its name.
+    fn observe_shared(&mut self, facts: &job::SharedFacts) {
+        if facts.workload.is_some() && facts.workload != self.record.spec.workload {
+            self.record.spec.workload.clone_from(&facts.workload);
+            labels::apply(&self.record.spec, self.record.metadata.labels.get_or_insert_default());
+        }
+        for reason in &facts.reasons {
+            if cause::may_explain_deletion(&self.timeline, reason) {
+                self.add(|timeline| cause::add_reason(&mut timeline.reasons, reason));
+            }
+        }
+    }
+
+    /// Folds in what the pod showed while it was healthy, which this state may not show again.
+    fn recall(&mut self, start: HealthyStart) {
+        if start != HealthyStart::default() {
+            self.add(|timeline| start.add_to(timeline));
+        }
+    }
+
+    /// The pod is no longer there, and its last states were not seen.
+    fn observe_disappearance(&mut self, now: Timestamp) {
+        self.add(|timeline| timeline.ended_at = timeline.ended_at.or(whole_seconds(now)));
+    }
+
+    fn add(&mut self, change: impl FnOnce(&mut Timeline)) {
+        let before = self.timeline.clone();
+        change(&mut self.timeline);
+        self.timeline.drop_needless_facts();
+        if self.timeline != before {
             self.conclude();
         }
     }
 
-    /// Folds in what is known of the Job that owns the pod.
-    pub fn observe_job(&mut self, job: &job::JobFacts) {
-        job.apply_to(&mut self.0.spec);
-        self.conclude();
-    }
-
-    /// The pod is no longer there, and its last states were not seen.
-    pub fn observe_disappearance(&mut self, now: Timestamp) {
-        self.0.spec.ended_at.get_or_insert(whole_seconds(now));
-        self.conclude();
-    }
-
     fn conclude(&mut self) {
-        let spec = &mut self.0.spec;
-        marks::drop_late(spec);
-        runs::settle(spec);
-        cause::conclude(spec);
-        labels::apply(spec, self.0.metadata.labels.get_or_insert_default());
+        audited::restore(&mut self.timeline);
+        self.timeline.drop_needless_facts();
+        self.record.spec.truncated |= self.timeline.limit_containers();
+        record::write(&self.timeline, &mut self.record.spec);
+        labels::apply(&self.record.spec, self.record.metadata.labels.get_or_insert_default());
     }
-}
-
-/// Until a pod has finished, each state of it may still say how it ends.
-fn merge_into_live(spec: &mut PodExitSpec, other: &PodExitSpec) {
-    if is_finished(other) || spec.ended_at.is_none() {
-        (spec.phase, spec.ended_at) = (other.phase.clone(), other.ended_at.clone());
-        spec.marked_finished = other.marked_finished;
-    }
-    if other.reason.is_some() && (spec.reason.is_none() || is_finished(other)) {
-        (spec.reason, spec.message) = (other.reason.clone(), other.message.clone());
-    }
-    // The kubelet's final delete moves the time, and a second disruption rewrites the condition.
-    spec.deletion_requested_at = earliest(&spec.deletion_requested_at, &other.deletion_requested_at);
-    fill(&mut spec.disruption_target, &other.disruption_target);
-    fill(&mut spec.eviction_event, &other.eviction_event);
-}
-
-/// The first finished phase holds. What is said afterwards counts only if it happened before.
-fn merge_into_finished(spec: &mut PodExitSpec, other: &PodExitSpec) {
-    let is_before_the_end = |time: &Option<Time>| time.is_some() && *time < spec.ended_at;
-    if is_before_the_end(&other.deletion_requested_at) {
-        spec.deletion_requested_at = earliest(&spec.deletion_requested_at, &other.deletion_requested_at);
-    }
-    if other.disruption_target.as_ref().is_some_and(|disruption| is_before_the_end(&disruption.time)) {
-        fill(&mut spec.disruption_target, &other.disruption_target);
-    }
-    // A restarted kubelet adds DeadlineExceeded, or a refusal, to pods that had long finished.
-    let is_unexplained = spec.exit == Certainty::Unknown && spec.cause == Cause::Unknown;
-    if spec.reason.is_none() && other.reason.is_some() && other.phase == spec.phase && is_unexplained {
-        (spec.reason, spec.message) = (other.reason.clone(), other.message.clone());
-    }
-    fill(&mut spec.eviction_event, &other.eviction_event);
-}
-
-fn merge_identity(spec: &mut PodExitSpec, other: &PodExitSpec) {
-    fill(&mut spec.owner, &other.owner);
-    let only_knows_the_owner = (spec.workload.as_ref().zip(spec.owner.as_ref()))
-        .is_none_or(|(workload, owner)| workload.kind == owner.kind);
-    if only_knows_the_owner && other.workload.is_some() {
-        spec.workload.clone_from(&other.workload);
-    }
-    fill(&mut spec.node, &other.node);
-    fill(&mut spec.main_container, &other.main_container);
-    fill(&mut spec.created_at, &other.created_at);
-    fill(&mut spec.started_at, &other.started_at);
-}
-
-/// A pod that was called finished for no known reason has run on, so that was not its end.
-fn reopen(spec: &mut PodExitSpec, false_endings: u32) {
-    (spec.phase, spec.reason, spec.message) = (Phase::Running.to_string(), None, None);
-    (spec.ended_at, spec.marked_finished, spec.false_endings) = (None, false, false_endings);
-    spec.containers.iter_mut().for_each(|container| container.exited_first = None);
-}
-
-fn phase(spec: &PodExitSpec) -> Phase {
-    spec.phase.parse().unwrap_or(Phase::Unknown)
-}
-
-fn is_finished(spec: &PodExitSpec) -> bool {
-    phase(spec).is_finished()
-}
-
-fn fill<T: Clone>(known: &mut Option<T>, other: &Option<T>) {
-    if known.is_none() {
-        known.clone_from(other);
-    }
-}
-
-fn earliest(one: &Option<Time>, other: &Option<Time>) -> Option<Time> {
-    one.iter().chain(other).min().cloned()
-}
-
-/// Kubernetes keeps times in whole seconds, and plain numbers cannot leave the calendar's range.
-fn second(time: &Option<Time>) -> Option<i64> {
-    time.as_ref().map(|time| time.0.as_second())
-}
-
-fn whole_seconds(time: Timestamp) -> Time {
-    Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
-}
-
-/// Text from a pod as a record holds it: bounded, printable, and absent where it is empty.
-fn stored_text(text: &str, limit: usize) -> Option<String> {
-    (!text.is_empty()).then(|| printable(text, limit))
 }

@@ -1,7 +1,8 @@
 //! Folds the observations of many pods, in bounded memory.
 //!
 //! Of a healthy live pod it keeps a few bytes, since the pod's next state says it all again. Of any
-//! other it keeps the [`Ending`], as JSON, which is also the form that records and lines take.
+//! other it keeps the [`Ending`]. Events and Jobs wait in tables of their own, and are applied
+//! whenever their pod changes, so it does not matter which is seen first.
 
 use std::{
     collections::HashMap,
@@ -12,18 +13,23 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    Clue, Ending, Event, FairMap, Job, Key, Snapshot, Subject, Termination, job::JobFacts, terminations,
+    Ending, Event, FairMap, Job, Key, Subject, Termination,
+    event::PodEvents,
+    healthy::HealthyStart,
+    job::SharedFacts,
+    store::{Accounts, ENTRY_OVERHEAD, PodState, Store, shared_keys},
+    terminations,
 };
 use crate::{
-    api::{Cause, Role, labels::record_name},
+    api::{Cause, Role},
+    cause::{ContainerRuns, Timeline},
     pod::StoredPod,
 };
 
-/// Bytes of clues that wait for their pod.
-const CLUE_CAPACITY: usize = 4 << 20;
-const JOB_CAPACITY: usize = 20_000;
-/// The bytes that a map needs for an entry, beside its value.
-const ENTRY_OVERHEAD: usize = 250;
+/// Bytes of Events that wait for their pod.
+const EVENT_CAPACITY: usize = 4 << 20;
+/// Bytes of what is known of Jobs, and of Events that give only a pod's name.
+const SHARED_CAPACITY: usize = 8 << 20;
 
 /// How a [`Tracker`] is set up.
 pub struct TrackerOptions {
@@ -35,7 +41,7 @@ pub struct TrackerOptions {
     pub selector: String,
 }
 
-/// How a state of a pod came to be seen.
+/// How a state of an object came to be seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WatchEventType {
     /// In a list, so that earlier states may have been missed.
@@ -60,27 +66,12 @@ pub struct Update {
     pub terminations: Vec<Termination>,
 }
 
-/// In the order in which endings are forgotten.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Life {
-    Gone,
-    Over,
-    Live,
-}
-
-struct Kept {
-    json: Arc<[u8]>,
-    life: Life,
-    /// The hash of its owner's key.
-    owner: u64,
-}
-
 /// What is kept of every pod that exists.
 #[derive(Clone, Copy, Default)]
 struct Existing {
-    /// The hash of its last state's account of its end, or 0. It stands in for a forgotten ending.
+    /// The hash of its exits if it has finished, or else 0. It stands in for a forgotten ending.
     digest: u32,
-    init_exits: u16,
+    start: HealthyStart,
     had_ending: bool,
     is_in_list: bool,
 }
@@ -88,9 +79,9 @@ struct Existing {
 /// The pure middle of the recorder and of `why`.
 pub struct Tracker {
     options: TrackerOptions,
-    endings: FairMap<Kept>,
-    clues: FairMap<Vec<Clue>>,
-    jobs: FairMap<JobFacts>,
+    store: Store,
+    events: FairMap<PodEvents>,
+    shared: FairMap<SharedFacts>,
     existing: HashMap<u64, Existing>,
     hasher: RandomState,
     sequence: i64,
@@ -100,9 +91,9 @@ pub struct Tracker {
 impl Tracker {
     pub fn new(options: TrackerOptions) -> Self {
         Self {
-            endings: FairMap::new(options.capacity),
-            clues: FairMap::new(CLUE_CAPACITY),
-            jobs: FairMap::new(JOB_CAPACITY),
+            store: Store::new(options.capacity),
+            events: FairMap::new(EVENT_CAPACITY),
+            shared: FairMap::new(SHARED_CAPACITY),
             existing: HashMap::new(),
             hasher: RandomState::new(),
             sequence: 0,
@@ -111,13 +102,19 @@ impl Tracker {
         }
     }
 
-    /// Starts from a stored record, before its pod is first seen.
-    pub fn restore(&mut self, mut ending: Ending) {
-        if let Some(known) = self.ending(&ending.key()) {
-            ending.merge(&known);
+    /// Takes a stored record. The update is news only if more is known than the record says.
+    pub fn observe_record(&mut self, record: Ending) -> Option<Update> {
+        let key = record.key();
+        let mut accounts = self.store.get(&key);
+        match &mut accounts.recorded {
+            Some(known) if *known == record => {}
+            Some(known) => known.merge(&record),
+            None => accounts.recorded = Some(record.clone()),
         }
+        self.apply_what_waits(&key, &mut accounts);
         // As if live, so that it lasts until the list of pods has shown whether it is needed.
-        self.keep(ending.key(), &ending, ending.json(), Life::Live);
+        let state = self.store.state(&key).unwrap_or(PodState::Live);
+        self.update(&accounts, Some(&record), Some(state))
     }
 
     /// `None` for a healthy live pod that has nothing new to count.
@@ -127,74 +124,83 @@ impl Tracker {
         event_type: WatchEventType,
         now: Timestamp,
     ) -> Option<Update> {
-        let key = Key::new(&pod.metadata.namespace, &record_name(&pod.metadata.name, &pod.metadata.uid));
-        let id = self.hasher.hash_one(&key);
-        let existing = self.existing.remove(&id).unwrap_or_default();
         let is_gone = event_type == WatchEventType::Deleted;
+        let is_listed = event_type == WatchEventType::Listed;
         // A pod that stops matching a selector leaves the watch as if it had been deleted.
         let is_last = is_gone && (self.options.selector.is_empty() || pod.metadata.is_deleting());
-        let clues = self.clues.get(&key).map_or(&[][..], Vec::as_slice);
-        let snapshot = Snapshot { pod, is_last, clues, selector: &self.options.selector, now }.ending();
-        let digest = if snapshot.is_over() { self.hasher.hash_one(snapshot.json()) as u32 | 1 } else { 0 };
-        let init_exits = terminations::init_exits(snapshot.spec());
+        let state = Ending::read_state(pod, is_last, &self.options.selector, now);
+        let key = state.key();
+        let id = self.hasher.hash_one(&key);
+        let existing = self.existing.remove(&id).unwrap_or_default();
+        let digest = self.digest(state.timeline());
+        let start = HealthyStart::of(state.timeline()).with(existing.start);
 
-        let before = self.ending(&key);
-        let mut ending = before.clone().unwrap_or_else(|| snapshot.clone());
-        if before.is_some() {
-            ending.observe(snapshot);
+        let mut accounts = self.store.get(&key);
+        let before = accounts.combined();
+        // Records are listed before pods, so a listed state is the newer.
+        if is_listed {
+            accounts = Accounts { observed: before.clone(), recorded: None };
         }
-        ending.observe_evidence(pod.status.witnessed());
-        let is_kept = before.is_some() || self.options.keep_all || has_a_past(&ending);
-        // Until then a healthy pod's clues wait, which takes less room than its ending would.
-        if is_kept {
-            clues.iter().for_each(|clue| ending.observe_clue(clue));
+        let was_kept = accounts.observed.is_some();
+        let observed = match &mut accounts.observed {
+            Some(observed) => {
+                observed.observe(&state);
+                observed
+            }
+            none => none.insert(state.into_first()),
+        };
+        if !was_kept {
+            observed.recall(existing.start);
         }
+        observed.observe_evidence(pod);
+        let is_kept = was_kept || self.options.keep_all || has_a_past(observed.timeline());
         let was_forgotten = before.is_none() && existing.had_ending;
-        // What the first list shows may have been counted before this process started.
-        let can_count = !was_forgotten && (self.has_listed || event_type != WatchEventType::Listed);
-        let terminations = can_count.then(|| {
-            let before = before.as_ref().map(Ending::spec);
-            terminations::between(
-                before,
-                ending.spec(),
-                existing.init_exits.into(),
-                event_type == WatchEventType::Listed,
-            )
-        });
-        if is_gone {
-            self.clues.remove(&key);
-        } else {
-            let init_exits = u16::try_from(init_exits).unwrap_or(u16::MAX).max(existing.init_exits);
-            self.existing.insert(id, Existing { digest, init_exits, had_ending: is_kept, is_in_list: true });
+        if !is_gone {
+            self.existing.insert(id, Existing { digest, start, had_ending: is_kept, is_in_list: true });
         }
-        let terminations = terminations.unwrap_or_default();
-        if !is_kept && terminations.is_empty() {
+        if !is_kept && start.init_exits() == existing.start.init_exits() {
             return None;
         }
-        let mut update = self.update(key, before.as_ref(), ending, is_gone, is_kept);
-        if was_forgotten && existing.digest != 0 {
-            (update.is_news, update.previous_cause) =
-                (update.is_news && digest != existing.digest, Some(Cause::Unknown));
+        self.apply_what_waits(&key, &mut accounts);
+        if is_gone {
+            self.events.remove(&key);
         }
-        Some(Update { terminations, ..update })
+        let state = if is_gone { PodState::Gone } else { PodState::Live };
+        let mut update = self.update(&accounts, before.as_ref(), is_kept.then_some(state))?;
+        // What the first list shows may have been counted before this process started.
+        if !was_forgotten && (self.has_listed || !is_listed) {
+            let before = before.as_ref().map(Ending::timeline);
+            update.terminations = terminations::between(
+                before,
+                update.ending.timeline(),
+                existing.start.init_exits(),
+                is_listed,
+            );
+        }
+        if was_forgotten && existing.digest != 0 {
+            update.is_news &= digest != existing.digest;
+            update.previous_cause = Some(Cause::Unknown);
+        }
+        Some(update)
     }
 
     /// An Event may come before its pod is seen, or after the pod is gone.
     pub fn observe_event(&mut self, event: &Event) -> Vec<Update> {
         match event.subject() {
             None => Vec::new(),
-            Some(Subject::JobPastDeadline(job, time)) => {
-                self.learn_of_job(job, JobFacts::past_deadline(time))
+            Some(Subject::Shared(key, reason)) => {
+                self.share(key, SharedFacts { workload: None, reasons: vec![reason] })
             }
-            Some(Subject::Pod(key, clue)) => {
-                let update = self.refold(key.clone(), |ending| ending.observe_clue(&clue));
+            Some(Subject::Pod(key, said)) => {
+                let update =
+                    self.refold(&key, |ending| said.iter().for_each(|event| ending.observe_event(event)));
                 if update.as_ref().is_none_or(|update| !update.is_gone) {
-                    let mut clues = self.clues.remove(&key).unwrap_or_default();
-                    clue.add_to(&mut clues);
-                    let (size, priority) =
-                        (ENTRY_OVERHEAD + clues.iter().map(Clue::size).sum::<usize>(), self.next_priority(0));
-                    self.clues.insert(key, clues, priority, size);
-                    self.clues.drop_surplus();
+                    let mut waiting = self.events.remove(&key).unwrap_or_default();
+                    said.into_iter().for_each(|event| waiting.add(event));
+                    let priority = self.next_priority(i64::from(!waiting.are_routine()));
+                    let size = ENTRY_OVERHEAD + waiting.size();
+                    self.events.insert(key, waiting, priority, size);
+                    self.events.drop_surplus();
                 }
                 update.into_iter().collect()
             }
@@ -203,7 +209,7 @@ impl Tracker {
 
     /// A Job's facts outlast it, since its pods are deleted after it is.
     pub fn observe_job(&mut self, job: &Job) -> Vec<Update> {
-        job.facts().map(|facts| self.learn_of_job(job.key(), facts)).unwrap_or_default()
+        self.share(job.key(), job.facts())
     }
 
     /// A list of all pods begins.
@@ -217,8 +223,7 @@ impl Tracker {
         self.has_listed = true;
         let count = self.existing.len();
         self.existing.retain(|_, pod| pod.is_in_list);
-        let exists = |key: &Key| self.existing.contains_key(&self.hasher.hash_one(key));
-        let absent = self.endings.iter().filter(|(key, kept)| kept.life != Life::Gone && !exists(key));
+        let absent = self.store.keys().filter(|(key, state)| *state != PodState::Gone && !self.exists(key));
         (count - self.existing.len(), absent.map(|(key, _)| key.clone()).collect())
     }
 
@@ -227,95 +232,106 @@ impl Tracker {
         let before = self.ending(&key)?;
         let mut ending = before.clone();
         // With a selector, it may only have been given other labels.
-        if !ending.is_over()
-            && (self.options.selector.is_empty() || ending.spec().deletion_requested_at.is_some())
-        {
+        if !ending.is_over() && (self.options.selector.is_empty() || ending.timeline().is_ending()) {
             ending.observe_disappearance(now);
         }
-        self.clues.remove(&key);
-        let terminations = terminations::between(Some(before.spec()), ending.spec(), 0, true);
-        Some(Update { terminations, ..self.update(key, Some(&before), ending, true, true) })
-    }
-
-    /// Every ending that is kept, and whether its pod still exists.
-    pub fn endings(&self) -> impl Iterator<Item = (Ending, bool)> {
-        let exists = |key: &Key| self.existing.contains_key(&self.hasher.hash_one(key));
-        self.endings.iter().filter_map(move |(key, _)| Some((self.ending(key)?, exists(key))))
-    }
-
-    /// Whether endings may have been forgotten for lack of room.
-    pub fn is_nearly_full(&self) -> bool {
-        self.endings.size() > self.options.capacity / 100 * 99
-    }
-
-    fn learn_of_job(&mut self, job: Key, facts: JobFacts) -> Vec<Update> {
-        let known = self.jobs.remove(&job).unwrap_or_default();
-        let facts = facts.or(known.clone());
-        let changes_answers = facts.is_past_deadline() && facts != known;
-        let priority = self.next_priority(0);
-        self.jobs.insert(job.clone(), facts, priority, 1);
-        self.jobs.drop_surplus();
-        if !changes_answers {
-            return Vec::new();
-        }
-        let owner = self.hasher.hash_one(&job);
-        let pods = self.endings.in_namespace(job.namespace()).filter(|(_, kept)| kept.owner == owner);
-        let pods: Vec<_> = pods.map(|(key, _)| key.clone()).collect();
-        // `update` applies the Job's facts. Only the pods that they change are held at once.
-        pods.into_iter().filter_map(|key| self.refold(key, |_| {}).filter(|update| update.is_news)).collect()
-    }
-
-    fn refold(&mut self, key: Key, fold: impl FnOnce(&mut Ending)) -> Option<Update> {
-        let (before, is_gone) = (self.ending(&key)?, self.endings.get(&key)?.life == Life::Gone);
-        let mut ending = before.clone();
-        fold(&mut ending);
-        let terminations = terminations::between(Some(before.spec()), ending.spec(), 0, false);
-        Some(Update { terminations, ..self.update(key, Some(&before), ending, is_gone, true) })
-    }
-
-    fn update(
-        &mut self,
-        key: Key,
-        before: Option<&Ending>,
-        mut ending: Ending,
-        is_gone: bool,
-        is_kept: bool,
-    ) -> Update {
-        if let Some(job) = owner_key(&key, &ending).and_then(|owner| self.jobs.get(&owner))
-            && (before != Some(&ending) || job.is_past_deadline())
-        {
-            ending.observe_job(job);
-        }
-        let json = ending.json();
-        match (is_gone, ending.is_over()) {
-            (true, false) => drop(self.endings.remove(&key)),
-            (true, true) => self.keep(key.clone(), &ending, json.clone(), Life::Gone),
-            (false, true) => self.keep(key.clone(), &ending, json.clone(), Life::Over),
-            (false, false) if is_kept => self.keep(key.clone(), &ending, json.clone(), Life::Live),
-            (false, false) => {}
-        }
-        let reported = before.filter(|before| before.is_over() || before.spec().false_endings > 0);
-        Update {
-            is_news: ending.is_over() && before != Some(&ending),
-            previous_cause: reported.map(|before| before.spec().cause),
-            terminations: Vec::new(),
-            key,
-            ending,
-            json,
-            is_gone,
-        }
-    }
-
-    fn keep(&mut self, key: Key, ending: &Ending, json: Arc<[u8]>, life: Life) {
-        let owner = owner_key(&key, ending).map_or(0, |owner| self.hasher.hash_one(owner));
-        let (size, priority) = (json.len() + ENTRY_OVERHEAD, self.next_priority(life as i64));
-        self.endings.insert(key, Kept { json, life, owner }, priority, size);
-        self.endings.drop_surplus();
+        let mut accounts = Accounts { observed: Some(ending), recorded: None };
+        self.apply_what_waits(&key, &mut accounts);
+        self.events.remove(&key);
+        let update = self.update(&accounts, Some(&before), Some(PodState::Gone))?;
+        let terminations = terminations::between(Some(before.timeline()), update.ending.timeline(), 0, true);
+        Some(Update { terminations, ..update })
     }
 
     /// What is kept of one pod.
     pub fn ending(&self, key: &Key) -> Option<Ending> {
-        serde_json::from_slice(&self.endings.get(key)?.json).ok().map(Ending)
+        self.store.get(key).combined()
+    }
+
+    /// Every ending that is kept, and whether its pod still exists.
+    pub fn endings(&self) -> impl Iterator<Item = (Ending, bool)> {
+        self.store.keys().filter_map(|(key, _)| Some((self.ending(key)?, self.exists(key))))
+    }
+
+    /// Whether endings may have been forgotten for lack of room.
+    pub fn is_nearly_full(&self) -> bool {
+        self.store.size() > self.options.capacity / 100 * 99
+    }
+
+    fn exists(&self, key: &Key) -> bool {
+        self.existing.contains_key(&self.hasher.hash_one(key))
+    }
+
+    fn apply_what_waits(&self, key: &Key, accounts: &mut Accounts) {
+        for ending in accounts.each() {
+            for event in self.events.get(key).into_iter().flat_map(PodEvents::iter) {
+                ending.observe_event(&event);
+            }
+            for facts in shared_keys(ending).iter().flatten().filter_map(|key| self.shared.get(key)) {
+                ending.observe_shared(facts);
+            }
+        }
+    }
+
+    fn share(&mut self, key: Key, new: SharedFacts) -> Vec<Update> {
+        if new == SharedFacts::default() {
+            return Vec::new();
+        }
+        let mut facts = self.shared.remove(&key).unwrap_or_default();
+        let pods = if facts.add(new) { self.store.sharing(&key) } else { Vec::new() };
+        // Only the pods that the facts change are held at once.
+        let updates = pods.iter().filter_map(|pod| self.refold(pod, |ending| ending.observe_shared(&facts)));
+        let updates = updates.filter(|update| update.is_news).collect();
+        let priority = self.next_priority(0);
+        let size = ENTRY_OVERHEAD + key.name().len() + facts.size();
+        self.shared.insert(key, facts, priority, size);
+        self.shared.drop_surplus();
+        updates
+    }
+
+    fn refold(&mut self, key: &Key, fold: impl Fn(&mut Ending)) -> Option<Update> {
+        let mut accounts = self.store.get(key);
+        let before = accounts.combined()?;
+        accounts.each().for_each(fold);
+        let update = self.update(&accounts, Some(&before), self.store.state(key))?;
+        let terminations = terminations::between(Some(before.timeline()), update.ending.timeline(), 0, false);
+        Some(Update { terminations, ..update })
+    }
+
+    /// Keeps the accounts, unless `state` is `None`.
+    fn update(
+        &mut self,
+        accounts: &Accounts,
+        before: Option<&Ending>,
+        state: Option<PodState>,
+    ) -> Option<Update> {
+        let ending = accounts.combined()?;
+        let key = ending.key();
+        let json = ending.json();
+        match state {
+            Some(PodState::Gone) if !ending.is_over() => self.store.remove(&key),
+            Some(PodState::Gone) => self.store.keep(accounts, &ending, &json, PodState::Gone),
+            Some(_) if ending.is_over() && self.exists(&key) => {
+                self.store.keep(accounts, &ending, &json, PodState::Finished)
+            }
+            Some(_) => self.store.keep(accounts, &ending, &json, PodState::Live),
+            None => {}
+        }
+        let reported = before.filter(|before| before.is_over() || before.timeline().false_endings > 0);
+        Some(Update {
+            is_news: ending.is_over() && before != Some(&ending),
+            previous_cause: reported.map(|before| before.spec().cause),
+            is_gone: state == Some(PodState::Gone),
+            terminations: Vec::new(),
+            key,
+            ending,
+            json,
+        })
+    }
+
+    fn digest(&self, state: &Timeline) -> u32 {
+        let exits: Vec<_> = state.containers.iter().map(|container| container.latest.exit_code).collect();
+        if state.ended_at.is_some() { self.hasher.hash_one(exits) as u32 | 1 } else { 0 }
     }
 
     fn next_priority(&mut self, class: i64) -> (i64, i64) {
@@ -325,19 +341,17 @@ impl Tracker {
 }
 
 /// Whether the pod has shown anything that its later states may not show again.
-fn has_a_past(ending: &Ending) -> bool {
-    let spec = ending.spec();
-    let has_exited = spec.containers.iter().any(|container| {
-        let is_routine =
-            container.role == Role::Init && container.exit_code == Some(0) && !container.oom_killed;
-        container.restart_count > 0
-            || (!is_routine && (!container.runs.is_empty() || container.finished_at.is_some()))
-    });
-    let is_marked =
-        spec.deletion_requested_at.is_some() || spec.disruption_target.is_some() || !spec.marks.is_empty();
-    ending.is_over() || is_marked || has_exited
-}
-
-fn owner_key(key: &Key, ending: &Ending) -> Option<Key> {
-    ending.spec().owner.as_ref().map(|owner| Key::new(key.namespace(), &owner.uid))
+fn has_a_past(timeline: &Timeline) -> bool {
+    let is_routine = |container: &ContainerRuns| {
+        let latest = &container.latest;
+        let init_succeeded =
+            container.role == Role::Init && latest.exit_code == Some(0) && !latest.has_failed();
+        latest.restart_count == Some(0)
+            && (init_succeeded || (!latest.has_exited() && container.exits.is_empty()))
+    };
+    timeline.is_ending()
+        || timeline.disruption.is_some()
+        || timeline.status_reason.is_some()
+        || !timeline.reasons.is_empty()
+        || !timeline.containers.iter().all(is_routine)
 }

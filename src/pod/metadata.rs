@@ -13,7 +13,6 @@ use super::{List, Text, decode::null_as_default};
 use crate::api::{MAIN_CONTAINER_ANNOTATION, corrections};
 
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
-const DEFAULT_CONTAINER_ANNOTATION: &str = "kubectl.kubernetes.io/default-container";
 
 /// Of a pod, or of any other object.
 #[derive(Debug, Default, Deserialize)]
@@ -148,9 +147,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Annotations<'a> {
                     } else {
                         annotations.is_mirror |= key == MIRROR_ANNOTATION;
                         annotations.other_bytes += key.len() + value.len();
-                        if key == MAIN_CONTAINER_ANNOTATION
-                            || (key == DEFAULT_CONTAINER_ANNOTATION && annotations.main_container.is_none())
-                        {
+                        if key == MAIN_CONTAINER_ANNOTATION {
                             annotations.main_container = Some(value);
                         }
                     }

@@ -1,6 +1,7 @@
 //! A pod's spec, as far as it says which containers there are and which may run again.
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::{List, Text};
 
@@ -54,22 +55,19 @@ pub struct Restarts {
 impl Restarts {
     /// Whatever is not understood means that it may, so that the guard stands back.
     pub fn allow(self, kind: ContainerKind, container: &Container, code: i32) -> bool {
-        if kind == ContainerKind::Ephemeral {
-            return false;
-        }
-        let by_own_rule = container.restart_policy_rules.iter().any(|rule| {
-            rule.exit_codes.as_ref().is_none_or(|codes| match codes.operator {
-                Some(Operator::In) => codes.values.contains(&code),
-                Some(Operator::NotIn) => !codes.values.contains(&code),
-                Some(Operator::Unknown) | None => true,
-            })
-        });
+        (self.after_any_exit && kind != ContainerKind::Ephemeral)
+            || self.follow_own_exit(kind, container, code)
+    }
+
+    /// Whether this exit itself leads to a restart, whatever other containers do.
+    pub fn follow_own_exit(self, kind: ContainerKind, container: &Container, code: i32) -> bool {
+        let by_own_rule = container.restart_policy_rules.iter().any(|rule| rule.matches(code));
         let by_policy = match container.restart_policy.unwrap_or(self.pod_policy) {
             RestartPolicy::Always | RestartPolicy::Unknown => true,
             RestartPolicy::OnFailure => code != 0,
             RestartPolicy::Never => false,
         };
-        self.after_any_exit || by_own_rule || by_policy
+        kind != ContainerKind::Ephemeral && (by_own_rule || by_policy)
     }
 }
 
@@ -101,6 +99,29 @@ pub struct Container<'a> {
     pub restart_policy: Option<RestartPolicy>,
     #[serde(default)]
     pub restart_policy_rules: List<RestartRule, 64>,
+    /// Kept as JSON, which costs a review no decoding.
+    liveness_probe: Option<&'a RawValue>,
+    startup_probe: Option<&'a RawValue>,
+}
+
+impl Container<'_> {
+    /// Whether an exit with this code restarts other containers too. `None` stands for any code.
+    pub fn restarts_others(&self, code: Option<i32>) -> bool {
+        let mut rules = self.restart_policy_rules.iter();
+        rules.any(|rule| rule.action != RestartAction::Restart && code.is_none_or(|code| rule.matches(code)))
+    }
+
+    /// One of its probes has the kubelet kill it at the first failure.
+    pub fn has_probe_threshold_of_one(&self) -> bool {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Probe {
+            failure_threshold: i32,
+        }
+        let probes = self.liveness_probe.iter().chain(&self.startup_probe);
+        let mut probes = probes.filter_map(|json| serde_json::from_str::<Probe>(json.get()).ok());
+        probes.any(|probe| probe.failure_threshold == 1)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -117,6 +138,16 @@ pub enum RestartPolicy {
 pub struct RestartRule {
     pub action: RestartAction,
     pub exit_codes: Option<ExitCodes>,
+}
+
+impl RestartRule {
+    fn matches(&self, code: i32) -> bool {
+        self.exit_codes.as_ref().is_none_or(|codes| match codes.operator {
+            Some(Operator::In) => codes.values.contains(&code),
+            Some(Operator::NotIn) => !codes.values.contains(&code),
+            Some(Operator::Unknown) | None => true,
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

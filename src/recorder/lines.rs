@@ -13,7 +13,7 @@ use tokio::{
 };
 
 use crate::{
-    api::{PodIdentity, Role, Run, Workload},
+    api::{ContainerRun, PodIdentity, Role, Workload},
     ending::{Termination, Update},
 };
 
@@ -70,7 +70,7 @@ struct TerminationLine<'a> {
     container: &'a str,
     role: Role,
     #[serde(flatten)]
-    run: Option<&'a Run>,
+    run: Option<&'a ContainerRun>,
     count: u32,
 }
 

@@ -156,7 +156,7 @@ impl Recorder {
         let Some(mut update) = self.tracker.observe_pod(pod, event_type, self.api.now()) else { return };
         if update.is_news && pod.status.is_finished() {
             // The API server's note of the last status write does not depend on a node's clock.
-            let ended = update.ending.spec().ended_at.as_ref().map(|time| time.0);
+            let ended = update.ending.spec().ended_at;
             let ended =
                 pod.metadata.status_written_at().or(ended.max(pod.metadata.creation_timestamp.time()));
             update.is_news = !self.records.has_had(&update, ended, !self.has_caught_up);
@@ -174,8 +174,11 @@ impl Recorder {
         if self.covers(&metadata) {
             let ending = Ending::from(record);
             self.records.observe(&metadata, Some(&ending), event_type);
-            if !self.has_caught_up && event_type == WatchEventType::Listed {
-                self.tracker.restore(ending);
+            if !self.has_caught_up
+                && event_type == WatchEventType::Listed
+                && let Some(update) = self.tracker.observe_record(ending)
+            {
+                self.publish(update);
             }
         }
         Ok(())

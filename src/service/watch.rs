@@ -27,7 +27,7 @@ use super::{
     list::read_page,
 };
 use crate::{
-    ending::{WatchEventType, event_reasons},
+    ending::WatchEventType,
     pod::{Object, Text},
 };
 
@@ -54,18 +54,21 @@ impl Query {
         Self { resource, namespace: namespace.map(str::to_owned), labels: None, fields: None }
     }
 
-    /// What helps to explain the ends of pods: their Events, their Jobs, and those Jobs' Events. A
-    /// selector cannot say "or", so each reason is a query, unless one pod's name narrows it enough.
+    /// What helps to explain the ends of pods: their Events, their Jobs, and those Jobs' Events.
+    ///
+    /// The API server reads every Event for each list, whatever its selector. So there is one query
+    /// for each kind, which leaves out only what is most common and explains nothing.
     pub fn evidence(namespace: Option<&str>, pod: Option<&str>) -> Vec<Self> {
-        let mut of_pods: Vec<_> = event_reasons().iter().map(|reason| format!("reason={reason}")).collect();
+        let mut of_pods =
+            "involvedObject.kind=Pod,reason!=Scheduled,reason!=Pulled,reason!=Created,reason!=Started,reason!=BackOff"
+                .to_owned();
         if let Some(name) = pod {
-            of_pods = vec![format!("involvedObject.name={name}")];
+            of_pods += &format!(",involvedObject.name={name}");
         }
-        let fields = (of_pods.iter().map(|field| format!("involvedObject.kind=Pod,{field}")))
-            .chain(["involvedObject.kind=Job,reason=DeadlineExceeded".to_owned()]);
-        let events =
-            fields.map(|fields| Self { fields: Some(fields), ..Self::new(Resource::Events, namespace) });
-        events.chain([Self::new(Resource::Jobs, namespace)]).collect()
+        let of_jobs = "involvedObject.kind=Job,reason!=SuccessfulCreate,reason!=Completed".to_owned();
+        let events = [of_pods, of_jobs]
+            .map(|fields| Self { fields: Some(fields), ..Self::new(Resource::Events, namespace) });
+        events.into_iter().chain([Self::new(Resource::Jobs, namespace)]).collect()
     }
 }
 

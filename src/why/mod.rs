@@ -9,6 +9,7 @@ mod report;
 mod sentence;
 mod table;
 mod target;
+mod timeline;
 
 pub use cluster::{Follow, ask_cluster};
 pub use exit_code::{CANNOT_ANSWER, TIMED_OUT, exit_code};

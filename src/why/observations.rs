@@ -109,8 +109,9 @@ impl Observations {
                 // A record that is written now is of a pod that is being watched here too.
                 if event_type == WatchEventType::Listed && self.question.covers(&ending) {
                     self.has_pods = true;
-                    self.is_new_answer(&ending);
-                    self.tracker.restore(ending);
+                    if let Some(update) = self.tracker.observe_record(ending) {
+                        self.is_new_answer(&update.ending);
+                    }
                 }
                 Vec::new()
             }
@@ -169,13 +170,7 @@ impl Observations {
             .map(|(ending, exists)| {
                 // Of pods that have had one name, the one that exists is the latest.
                 let is_latest = exists && matches!(self.question.target, Target::Pod(_));
-                (
-                    is_latest,
-                    ending.spec().created_at.clone(),
-                    ending.spec().ended_at.clone(),
-                    ending.key(),
-                    exists,
-                )
+                (is_latest, ending.spec().created_at, ending.spec().ended_at, ending.key(), exists)
             })
             .collect();
         order.sort();
@@ -215,7 +210,7 @@ impl Observations {
         let (key, spec) = (ending.key(), ending.spec());
         let answer = self.hasher.hash_one((<&str>::from(spec.cause), &spec.detail, spec.exit_code));
         let before = self.announced.remove(&key);
-        let ended = spec.ended_at.as_ref().map_or(i64::MAX, |time| time.0.as_second());
+        let ended = spec.ended_at.map_or(i64::MAX, Timestamp::as_second);
         self.announced.insert(key, answer, (ended, 0), 1);
         self.announced.drop_surplus();
         before != Some(answer)

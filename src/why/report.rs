@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::{Attempt, sentence};
+use super::{Attempt, sentence, timeline};
 use crate::{
-    api::{Cause, Certainty, ContainerExit, Mark, MarkKind, Outcome, PodExitSpec, Role},
+    api::{Cause, Certainty, ContainerExit, GUARD, Outcome, PodExitSpec, Role},
+    cause::{Detail, Effect, Timeline},
     text::one_line,
 };
 
@@ -35,9 +35,12 @@ pub fn report(out: &mut impl Write, Attempt { ending, exists }: &Attempt) -> io:
         value.map_or(Ok(()), |value| writeln!(out, "{name:<10}{}", one_line(value, LINE_LIMIT)))?;
     }
     section(out, "Containers", containers(spec))?;
-    section(out, "Timeline", timeline(spec))?;
+    let is_shown =
+        |name: &String| spec.containers.len() <= CONTAINERS_SHOWN || Some(name) == spec.container.as_ref();
+    section(out, "Timeline", timeline::lines(ending.timeline(), is_shown))?;
+    section(out, "Seen by the guard, and not repaired", not_repaired(ending.timeline()))?;
     section(out, "Corrected by the guard", corrections(spec))?;
-    section(out, "Notes", notes(spec))
+    section(out, "Notes", notes(spec, ending.timeline()))
 }
 
 pub fn colour(result: Outcome) -> Style {
@@ -89,17 +92,24 @@ fn state(spec: &PodExitSpec, container: &ContainerExit) -> String {
         (Some(code), Certainty::Inferred) => {
             format!("exit {}, inferred", sentence::code(code))
         }
+        (Some(code), _) if container.source.as_deref() == Some(GUARD) => {
+            format!("exit {}{reason}, which the guard saw before it was overwritten", sentence::code(code))
+        }
         (Some(code), _) if container.source.is_some() => {
             format!("exit {}{reason}, real, recovered by the witness", sentence::code(code))
         }
         (Some(code), _) => format!("exit {}{reason}, real", sentence::code(code)),
-        (None, _) if has_ended && (container.started_at.is_some() || container.restart_count > 0) => {
+        (None, _) if has_ended && (has_started(container) || container.restart_count > 0) => {
             format!("exit code unknown{reason}")
         }
         (None, _) if has_ended => format!("not seen to start{reason}"),
         (None, _) if container.started_at.is_some() => "running".to_owned(),
         (None, _) => format!("waiting{reason}"),
     }
+}
+
+fn has_started(container: &ContainerExit) -> bool {
+    container.started || container.started_at.is_some()
 }
 
 fn history(container: &ContainerExit) -> Option<String> {
@@ -114,71 +124,8 @@ fn history(container: &ContainerExit) -> Option<String> {
     (container.restart_count > 0).then(|| parts.join("; "))
 }
 
-fn timeline(spec: &PodExitSpec) -> Vec<String> {
-    let mut steps: Vec<(&Option<Time>, String)> = vec![(&spec.created_at, "the pod was created".to_owned())];
-    let is_crowded = spec.containers.len() > CONTAINERS_SHOWN;
-    let shown = || {
-        spec.containers
-            .iter()
-            .filter(|container| !is_crowded || Some(&container.name) == spec.container.as_ref())
-    };
-    // Within one second, a start comes first, then what was said and done, then an exit.
-    steps.extend(shown().map(|container| (&container.started_at, format!("{} started", container.name))));
-    let (after_starts, mut untimed) = (steps.len(), Vec::new());
-    for mark in &spec.marks {
-        match mark.time {
-            Some(_) => steps.push((&mark.time, said(mark))),
-            None => untimed.push(said(mark)),
-        }
-    }
-    if let Some(disruption) = &spec.disruption_target {
-        steps.push((
-            &disruption.time,
-            format!("DisruptionTarget {}", with_message(disruption.reason.as_deref(), &disruption.message)),
-        ));
-    }
-    steps.push((&spec.deletion_requested_at, "the pod's deletion was requested".to_owned()));
-    // But an exit that is known to have come before a start or a deletion stands before it.
-    let mut earlier_runs = 0;
-    for container in shown() {
-        for run in &container.runs {
-            let reason = run.reason.as_ref().map_or(String::new(), |reason| format!(", {reason}"));
-            let step = (
-                &run.finished_at,
-                format!("{} exited with {}{reason}", container.name, sentence::code(run.exit_code)),
-            );
-            let place = match container.exited_first {
-                _ if run.restart_count < container.restart_count => 1,
-                Some(true) => after_starts + earlier_runs,
-                _ => steps.len(),
-            };
-            earlier_runs += usize::from(place == 1);
-            steps.insert(place, step);
-        }
-    }
-    steps.sort_by_key(|(time, _)| *time);
-    if spec.reason.is_some() && !spec.marks.iter().any(|mark| mark.kind == MarkKind::Pod) {
-        untimed
-            .push(format!("the pod's status says {}", with_message(spec.reason.as_deref(), &spec.message)));
-    }
-    let timed = steps.into_iter().filter_map(|(time, what)| Some(format!("{}  {what}", time.as_ref()?.0)));
-    timed.chain(untimed.into_iter().map(|what| format!("{:20}  {what}", "(no time)"))).collect()
-}
-
-fn said(mark: &Mark) -> String {
-    let source = mark.source.as_deref().unwrap_or("an Event");
-    let who = match mark.kind {
-        MarkKind::Event => format!("{source} says"),
-        MarkKind::Condition => format!("the condition {source} says"),
-        MarkKind::Waiting => format!("{} waited with", mark.container.as_deref().unwrap_or_default()),
-        MarkKind::Pod => "the pod's status says".to_owned(),
-        MarkKind::Job => "its Job says".to_owned(),
-    };
-    format!("{who} {}", with_message(Some(&mark.reason), &mark.message))
-}
-
-fn with_message(reason: Option<&str>, message: &Option<String>) -> String {
-    reason.into_iter().chain(message.as_deref().map(str::trim_end)).collect::<Vec<_>>().join(": ")
+fn not_repaired(timeline: &Timeline) -> Vec<String> {
+    timeline.reasons_with(Effect::GuardFound).filter_map(|(finding, _)| finding.message.clone()).collect()
 }
 
 fn corrections(spec: &PodExitSpec) -> Vec<String> {
@@ -196,20 +143,20 @@ fn corrections(spec: &PodExitSpec) -> Vec<String> {
 }
 
 /// What is not known, and what would have made it known.
-fn notes(spec: &PodExitSpec) -> Vec<String> {
+fn notes(spec: &PodExitSpec, timeline: &Timeline) -> Vec<String> {
     let has_ended = spec.ended_at.is_some();
     let any = |test: fn(&ContainerExit) -> bool| spec.containers.iter().any(test);
-    let lost_exit =
-        has_ended && any(|container| container.exit != Certainty::Real && container.started_at.is_some());
+    let lost_exit = has_ended && any(|container| container.exit != Certainty::Real && has_started(container));
     let is_node_lost = spec.cause == Cause::NodeLost;
     let some_work_is_done = spec.cause != Cause::Completed
-        && spec.main_container.is_none()
-        && any(|container| {
-            container.role == Role::Regular
-                && container.exit_code == Some(0)
+        && timeline.work().any(|container| {
+            container.latest.exit_code == Some(0)
                 && container.exited_first == Some(true)
                 && !container.may_restart
         });
+    let code_is_doubted = spec.exit_code.is_none()
+        && spec.detail.as_deref() == Some(Detail::SandboxChanged.into())
+        && any(|container| container.exit_code == Some(255));
     [
         (spec.marked_finished && spec.cause == Cause::Unknown, "A controller or a person wrote the finished phase, and a kubelet stops the containers of a finished pod. The exit is the answer to that, and not the application's own failure. The audit log names the writer."),
         (lost_exit && is_node_lost, "The exit was lost with the node, and nothing can recover it."),
@@ -217,6 +164,7 @@ fn notes(spec: &PodExitSpec) -> Vec<String> {
         (has_ended && spec.cause == Cause::Unknown && !spec.marked_finished, "No Event or condition gives a reason. Events expire after an hour; the recorder keeps what they say."),
         (any(|container| container.runs_not_seen > 0), "A pod's status holds only a container's last two runs. The recorder keeps more, for when the pod has ended."),
         (some_work_is_done, "One container succeeded while another ran on. If that was the work, name it in the annotation pod-status-guard.io/main-container."),
+        (code_is_doubted, "The runtime reported 255 as the sandbox died. CRI-O and Kata report that for an exit that they did not see."),
         (spec.truncated, "Some containers, corrections or labels were left out."),
     ]
     .into_iter()

@@ -1,8 +1,12 @@
 //! The answer, and the parts of it, in plain words.
 
+use strum::EnumMessage;
+
 use crate::{
-    api::{Cause, Certainty, ContainerExit, Outcome, PodExitSpec, Role, Run},
-    ending::{Ending, deciding_mark, kill_of},
+    api::{Cause, Certainty, Outcome, PodExitSpec, ReasonOrigin, Role, StatedReason},
+    cause::{self, ContainerRuns, Detail, Effect, Timeline},
+    ending::Ending,
+    pod::{Rank, Run},
 };
 
 /// The first line of an answer. It holds text from the pod, which the caller makes safe to show.
@@ -10,7 +14,7 @@ pub fn answer(ending: &Ending) -> String {
     let spec = ending.spec();
     let pod = format!("Pod {}/{}", ending.key().namespace(), spec.pod.name);
     if !ending.work_has_ended() {
-        return format!("{pod} has not ended: {}.", life_so_far(spec));
+        return format!("{pod} has not ended: {}.", life_so_far(ending.timeline()));
     }
     let verb = match spec.result {
         Outcome::Succeeded => "succeeded",
@@ -19,132 +23,126 @@ pub fn answer(ending: &Ending) -> String {
         Outcome::Unknown => "ended",
     };
     let still_running = if ending.lingers() { " Another container keeps the pod Running." } else { "" };
-    format!("{pod} {verb}: {}.{still_running}", cause(spec))
+    format!("{pod} {verb}: {}.{still_running}", cause(spec, ending.timeline()))
 }
 
-fn cause(spec: &PodExitSpec) -> String {
+fn cause(spec: &PodExitSpec, timeline: &Timeline) -> String {
+    // A stored answer stands, also where this release would choose another.
+    let conclusion = Some(cause::conclude(timeline)).filter(|conclusion| conclusion.cause == spec.cause);
+    let reason = conclusion.and_then(|conclusion| conclusion.reason);
+    let detail = spec.detail.as_deref().and_then(|detail| detail.parse::<Detail>().ok());
+    let detail_in_words = detail.and_then(|detail| detail.get_message());
     let container =
         spec.container.as_ref().map_or("a container".to_owned(), |name| format!("container {name}"));
     let exited = match (spec.exit_code, spec.exit) {
         (Some(_), Certainty::Inferred) => "its exit code was lost, and is inferred to be 0".to_owned(),
         (Some(exit_code), _) => format!("{container} exited with {}", code(exit_code)),
-        (None, _) if spec.containers.iter().all(|container| container.started_at.is_none()) => String::new(),
         (None, _) => "its exit code is not known".to_owned(),
     };
-    let killed = |why: &str| {
-        format!(
-            "{container} {why}{}",
-            spec.exit_code.map_or(String::new(), |exit| format!(", with exit {}", code(exit)))
-        )
+    let with_exit = spec.exit_code.map_or(String::new(), |exit| format!(", with exit {}", code(exit)));
+    let stop = match (spec.cause, detail_in_words) {
+        (Cause::Error, Some(killed)) => return format!("{container} {killed}{with_exit}"),
+        (Cause::OutOfMemory, _) => return format!("{container} ran out of memory{with_exit}"),
+        (Cause::Completed | Cause::Error, _) => return exited,
+        (Cause::CouldNotStart, Some(why)) => return format!("{container} could not start, because {why}"),
+        (Cause::CouldNotStart, None) => {
+            return format!("{container} could not start{}", start_error(spec, reason));
+        }
+        (Cause::Deadline, _) => {
+            let whose = if spec.reason.is_none() { "its Job" } else { "it" };
+            let before = match (detail, detail_in_words) {
+                (Some(Detail::NeverScheduled), _) => " before the pod was scheduled".to_owned(),
+                (_, Some(why)) => format!(" before {container} could start, because {why}"),
+                (_, None) => String::new(),
+            };
+            format!("{whose} ran past its activeDeadlineSeconds{before}")
+        }
+        _ if detail == Some(Detail::MarkedFinished) => {
+            format!("someone marked it {} while it was running", spec.phase)
+        }
+        (_, Some(words)) => words.to_owned(),
+        (Cause::Evicted, _) => format!("it was evicted from its node{}", by_whom(reason)),
+        (Cause::Preempted, _) => format!("it was preempted{} to make room for another pod", by_whom(reason)),
+        (Cause::NodeLost, _) => "its node shut down or was lost".to_owned(),
+        (Cause::Rejected, _) => "its node refused to run it".to_owned(),
+        (Cause::Deleted, _) => "it was deleted".to_owned(),
+        (Cause::Unknown, _) => format!("its phase is {}, and nothing says why", spec.phase),
     };
-    let first = match (spec.cause, spec.detail.as_deref()) {
-        (Cause::Error, Some("LivenessProbeFailed")) => {
-            return killed("was killed because its liveness probe failed");
-        }
-        (Cause::Error, Some("StartupProbeFailed")) => {
-            return killed("was killed because its startup probe failed");
-        }
-        (Cause::Error, Some("PostStartHookFailed")) => {
-            return killed("was stopped because its postStart hook failed");
-        }
-        (Cause::OutOfMemory, _) => return killed("ran out of memory"),
-        (Cause::Completed | Cause::Error, _) if !exited.is_empty() => return exited,
-        (Cause::Completed | Cause::Error, _) => return "its exit code is not known".to_owned(),
-        (Cause::CouldNotStart, detail) => {
-            return format!("{container} {}{}", could_not_start(detail), start_error(spec));
-        }
-        (Cause::Deadline, _) if spec.reason.is_none() => "its Job ran past its activeDeadlineSeconds",
-        (Cause::Deadline, _) => "it ran past its activeDeadlineSeconds",
-        (Cause::Evicted, _) => "it was evicted from its node",
-        (Cause::Preempted, _) => "it was preempted to make room for another pod",
-        (Cause::NodeLost, Some("RuntimeRestarted")) => "its node or the container runtime restarted under it",
-        (Cause::NodeLost, _) => "its node shut down or was lost",
-        (Cause::Rejected, _) => "its node refused to run it",
-        (Cause::Deleted, Some("NeverScheduled")) => "it was deleted before it was scheduled",
-        (Cause::Deleted, _) => "it was deleted",
-        (Cause::Unknown, Some("MarkedFinished")) => {
-            &format!("someone marked it {} while it was running", spec.phase)
-        }
-        (Cause::Unknown, Some("EndNotSeen")) => "it was deleted while nothing was watching",
-        (Cause::Unknown, _) => &format!("its phase is {}, and nothing says why", spec.phase),
-    };
-    if exited.is_empty() { first.to_owned() } else { format!("{first}, and {exited}") }
+    let has_started = timeline.containers.iter().any(ContainerRuns::latest_has_begun);
+    if has_started || spec.exit_code.is_some() { format!("{stop}, and {exited}") } else { stop }
 }
 
-fn could_not_start(detail: Option<&str>) -> &'static str {
-    match detail {
-        Some("ImagePullFailed") => "could not start, because its image could not be pulled",
-        Some("ConfigInvalid") => "could not start, because its configuration is invalid",
-        _ => "could not start",
-    }
+/// The component whose Event explains a deletion.
+fn by_whom(reason: Option<&StatedReason>) -> String {
+    let event = reason.filter(|reason| matches!(reason.origin, ReasonOrigin::Event | ReasonOrigin::Job));
+    let source = event.and_then(|event| event.source.as_deref()).filter(|&source| source != "kubelet");
+    source.map_or(String::new(), |source| format!(" by {source}"))
 }
 
 /// The runtime's own error. It wraps the cause in several layers, and the innermost comes last.
-fn start_error(spec: &PodExitSpec) -> String {
+fn start_error(spec: &PodExitSpec, reason: Option<&StatedReason>) -> String {
     let container = spec.containers.iter().find(|container| Some(&container.name) == spec.container.as_ref());
-    let own = container
-        .filter(|container| container.exit == Certainty::Real)
-        .and_then(|container| container.message.clone());
-    let message = own.or_else(|| deciding_mark(spec)?.message).filter(|_| spec.detail.is_none());
+    let own = container.filter(|container| container.exit == Certainty::Real);
+    let message = own.and_then(|container| container.message.as_ref()).or_else(|| reason?.message.as_ref());
     message.map_or(String::new(), |message| {
         format!(": {}", message.rsplit("container process: ").next().unwrap_or_default())
     })
 }
 
-fn life_so_far(spec: &PodExitSpec) -> String {
-    let mut text = match spec.deletion_requested_at {
+fn life_so_far(timeline: &Timeline) -> String {
+    let state = match timeline.deletion_requested_at {
         Some(_) => "it is being deleted".to_owned(),
-        None if spec.node.is_none() => "it is waiting to be scheduled".to_owned(),
-        None => format!("it is {}", spec.phase),
+        None if !timeline.is_scheduled => "it is waiting to be scheduled".to_owned(),
+        None => format!("it is {}", timeline.phase),
     };
-    let restarted =
-        spec.containers.iter().filter(|container| container.restart_count > 0 || container.may_restart);
-    let last_runs = restarted
-        .filter(|container| container.role != Role::Init || container.exit_code != Some(0))
-        .filter_map(|container| Some((container, container.runs.last()?)));
-    let blocked = spec
-        .containers
-        .iter()
-        .find(|container| spec.marks.iter().any(|mark| is_waiting_for(container, &mark.reason)));
-    if let Some((container, run)) = last_runs.max_by_key(|(_, run)| &run.finished_at) {
-        text += &format!(
-            ". Container {} {}, and {}",
-            container.name,
-            restarts(container),
-            last_run(spec, container, run)
-        );
-    } else if let Some(container) = blocked {
-        text += &format!(
-            ". Container {} cannot start ({})",
-            container.name,
-            container.reason.as_deref().unwrap_or_default()
-        );
+    let last_runs = (timeline.containers.iter())
+        .filter(|container| container.latest.restart_count > Some(0) || container.may_restart)
+        .filter_map(|container| Some((container, container.exits.last()?)))
+        .filter(|(container, run)| container.role != Role::Init || run.has_failed());
+    let is_blocked = |container: &&ContainerRuns| {
+        let mut blocking = timeline.reasons_with(Effect::BlocksContainer);
+        container.latest.rank == Rank::Waiting
+            && blocking.any(|(stated, _)| container.latest.reason == &*stated.reason)
+    };
+    let restarts_all = |container: &ContainerRuns| container.latest.reason == "RestartingAllContainers";
+    let state = if timeline.containers.iter().any(restarts_all) {
+        format!("{state}, and a restart rule is restarting all of its containers")
+    } else {
+        state
+    };
+    if let Some((container, run)) = last_runs.max_by_key(|(_, run)| run.finished_at) {
+        let name = &container.name;
+        format!(
+            "{state}. Container {name} {}, and {}",
+            restarts(timeline, container),
+            last_run(timeline, container, run)
+        )
+    } else if let Some(container) = timeline.containers.iter().find(is_blocked) {
+        format!("{state}. Container {} cannot start ({})", container.name, container.latest.reason)
+    } else {
+        state
     }
-    text
 }
 
-fn is_waiting_for(container: &ContainerExit, reason: &str) -> bool {
-    container.started_at.is_none() && container.reason.as_deref() == Some(reason)
-}
-
-fn restarts(container: &ContainerExit) -> String {
-    match container.restart_count {
-        0 => "is about to restart".to_owned(),
+fn restarts(timeline: &Timeline, container: &ContainerRuns) -> String {
+    match container.latest.restart_count.unwrap_or(0) {
+        0 if timeline.is_ending() => "has stopped".to_owned(),
+        0 if container.latest.has_failed() => "is about to restart".to_owned(),
+        0 => "may restart".to_owned(),
         1 => "has restarted once".to_owned(),
         count => format!("has restarted {count} times"),
     }
 }
 
-fn last_run(spec: &PodExitSpec, container: &ContainerExit, run: &Run) -> String {
-    let how = match (run.reason.as_deref(), kill_of(spec, container, run)) {
-        (Some("OOMKilled"), _) => "ran out of memory",
-        (Some("StartError" | "ContainerCannotRun"), _) => "could not start",
-        (_, Some("LivenessProbeFailed")) => "was killed because its liveness probe failed",
-        (_, Some("StartupProbeFailed")) => "was killed because its startup probe failed",
-        (_, Some(_)) => "was stopped because its postStart hook failed",
-        _ => return format!("its last run exited with {}", code(run.exit_code)),
+fn last_run(timeline: &Timeline, container: &ContainerRuns, run: &Run) -> String {
+    let exit = code(run.exit_code.unwrap_or(0));
+    let how = match cause::killed_for(timeline, container, run).and_then(|detail| detail.get_message()) {
+        _ if run.was_oom_killed() => "ran out of memory",
+        _ if run.is_start_error() => "could not start",
+        Some(killed) => killed,
+        None => return format!("its last run exited with {exit}"),
     };
-    format!("its last run {how}, with exit {}", code(run.exit_code))
+    format!("its last run {how}, with exit {exit}")
 }
 
 /// Such as `code 137 (SIGKILL)`.

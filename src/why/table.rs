@@ -77,7 +77,7 @@ fn cells(Attempt { ending, exists }: &Attempt) -> [String; HEADINGS.len()] {
         if_ended(exit),
         spec.container.clone().unwrap_or_else(none),
         spec.containers.iter().map(|container| i64::from(container.restart_count)).sum::<i64>().to_string(),
-        spec.ended_at.as_ref().map_or(String::new(), |time| time.0.to_string()) + state,
+        spec.ended_at.map_or(String::new(), |time| time.to_string()) + state,
     ]
 }
 

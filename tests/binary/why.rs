@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use support::{
     endings,
-    guard::json_lines,
+    guard::{Guard, json_lines},
     pki::write,
     process::{isolated, run},
     story::*,
@@ -28,7 +28,7 @@ fn watch_of(name: &str) -> String {
     lines(
         endings::all()
             .iter()
-            .find(|life| life.name == name)
+            .find(|scenario| scenario.name == name)
             .unwrap()
             .imagine()
             .into_iter()
@@ -37,17 +37,21 @@ fn watch_of(name: &str) -> String {
 }
 
 #[test]
-fn a_saved_watch_gives_every_life_its_answer_and_a_sentence() {
-    for life in endings::all() {
-        let watch = watch_of(life.name);
-        life.assert_told_by(&json_lines(&why(&watch, &["-o", "json"]).1)[0], "why -f");
+fn a_saved_watch_gives_every_scenario_its_answer_and_a_sentence() {
+    for scenario in endings::all() {
+        let watch = watch_of(scenario.name);
+        scenario.assert_told_by(&json_lines(&why(&watch, &["-o", "json"]).1)[0], "why -f");
         let (code, text) = why(&watch, &[]);
         let first = text.lines().next().unwrap();
         assert!(
-            code == 0 && first.starts_with(&format!("Pod default/{} ", life.name)) && first.ends_with('.'),
+            code == 0
+                && first.starts_with(&format!("Pod default/{} ", scenario.name))
+                && first.ends_with('.'),
             "{text}"
         );
         println!("{first}");
+        scenario.assert_said_in(&text);
+        scenario.assert_said_in(&why(&why(&watch, &["-o", "json"]).1, &[]).1);
     }
 }
 
@@ -142,4 +146,72 @@ fn bad_input_is_an_error_that_names_its_cause() {
 #[test]
 fn shells_get_completion() {
     assert!(run(isolated(BINARY).args(["completion", "bash"])).contains("--exit-code"));
+}
+
+/// The kubelet's own trace, with the Event that the guard makes of its findings in an audited namespace.
+#[test]
+fn it_shows_what_the_guard_saw_and_did_not_repair() {
+    let trace = support::traces::of("1.30.3/readmit-succeeded.jsonl")
+        .into_iter()
+        .find(|trace| !trace.is_healthy())
+        .unwrap();
+    let answer = Guard::start(BINARY, &["--mode=audit"]).ask("mutate", trace.json.parse().unwrap());
+    let findings: Vec<_> =
+        answer.warnings().iter().map(|warning| warning.replace("pod-status-guard: ", "")).collect();
+    let pod = trace.request()["object"].take();
+    let message = format!("Status written by system:node:n1 (pod on node n1): {}", findings.join(". "));
+    let event = json!({
+        "kind": "Event", "metadata": {"namespace": pod["metadata"]["namespace"]}, "reason": "StatusNotRepaired", "message": message,
+        "involvedObject": {"kind": "Pod", "name": pod["metadata"]["name"], "uid": pod["metadata"]["uid"]},
+    });
+    let (code, text) = why(&lines([pod.clone(), event.clone()]), &["--exit-code"]);
+    for said in [
+        "succeeded",
+        "which the guard saw before it was overwritten",
+        "'Failed: NodeAffinity' sent over 'Succeeded'",
+    ] {
+        assert!(code == 0 && text.contains(said) && !text.contains("not seen to start"), "{text}");
+    }
+
+    // Anyone can write such an Event, so it never outweighs an exit in the status.
+    let failed = Pod(pod).set("/status/reason", Value::Null).container("c", exit(3));
+    assert_eq!(why(&lines([failed.0, event]), &["--exit-code"]).0, 3);
+}
+
+/// No API server that the tests have would store these.
+#[test]
+fn a_rule_that_restarts_all_containers_ends_nothing_by_itself() {
+    let pod = || never().restart_rule("RestartAllContainers", "In", 42).init("setup", exit(0));
+    let restarting = || {
+        waiting("RestartingAllContainers")
+            .set("/restartCount", 1)
+            .after(placeholder().reason("RestartingAllContainers"))
+    };
+    let all_restarting = pod().init("setup", restarting()).app(restarting());
+    let answer = |states: &[Pod]| why(&lines(states.iter().map(|pod| pod.0.clone())), &["--exit-code"]);
+
+    let (code, text) = answer(&[pod().app(exit(42)), all_restarting.clone()]);
+    assert!(
+        code == 123 && text.contains("restarting all of its containers") && !text.contains("137"),
+        "{text}"
+    );
+    // Another container's exit may yet be followed by a restart of all.
+    assert_eq!(answer(&[pod().app(running()).container("other", exit(1))]).0, 123);
+    // A code that the rule does not name ends the work, whatever helper runs on.
+    assert_eq!(answer(&[pod().app(exit(0)).container("istio-proxy", running())]).0, 0);
+    assert_eq!(answer(&[pod().app(exit(7)).container("other", running())]).0, 7);
+    let init_fails = all_restarting.clone().failed().init("setup", exit(5).run(2));
+    assert_eq!(answer(&[pod().app(exit(42)), all_restarting, init_fails]).0, 5);
+}
+
+#[test]
+fn the_work_goes_on_while_any_worker_runs_whatever_kubectl_shows_by_default() {
+    let pod = never().annotate("kubectl.kubernetes.io/default-container", "app").app(exit(0));
+    assert_eq!(why(&pod.container("upload", running()).0.to_string(), &["--exit-code"]).0, 123);
+}
+
+#[test]
+fn an_exit_that_starts_before_its_running_state_ends_the_work() {
+    let states = [never().app(running().started(2)).0, never().app(exit(3)).0];
+    assert_eq!(why(&lines(states), &["--exit-code"]).0, 3);
 }

@@ -119,6 +119,7 @@ fn every_story_ends_as_told_and_a_resend_changes_nothing() {
         let repairs: Vec<_> = case.rules.iter().copied().filter(|rule| !NOTES.contains(rule)).collect();
         assert_eq!(corrected_rules(&reply.body), repairs, "{}", case.name);
 
+        cluster.admin.wait_for_cache(&reply.body);
         for _ in 0..2 {
             let resent = cluster.node.write_status(&staged, &case.sent.0["status"], "").ok();
             assert_eq!(

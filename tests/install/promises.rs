@@ -88,7 +88,7 @@ fn a_released_record_opens_whole_and_can_gain() {
     evicted_event(&rig.cluster.admin, &pod);
     assert_kept(
         &stored["spec"],
-        &rig.record_of(&pod, |spec| spec["evictionEvent"].is_string())["spec"],
+        &rig.record_of(&pod, |spec| spec["marks"][0]["reason"] == "Evicted")["spec"],
         "spec",
     );
 }

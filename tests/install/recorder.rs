@@ -219,7 +219,7 @@ fn a_record_improves_and_never_loses_what_it_knew() {
     rig.record_of(&pod, |spec| spec["cause"] == "Completed");
     evicted_event(admin, &pod);
     rig.record_of(&pod, |spec| {
-        spec["cause"] == "Evicted" && spec["result"] == "Interrupted" && spec["exitCode"] == 0
+        spec["cause"] == "Evicted" && spec["detail"] == "StorageLimitExceeded" && spec["exitCode"] == 0
     });
 }
 

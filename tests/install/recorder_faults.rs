@@ -8,8 +8,8 @@ use support::{
     control_plane::{ControlPlane, Options},
     eventually,
     guard::{Guard, sum_of},
-    life::{Step, event},
     process::{free_port, isolated, run},
+    scenario::{Step, event},
     story::*,
 };
 
@@ -330,8 +330,9 @@ fn an_expired_watch_of_events_is_no_error() {
             &["\"events\"", "LIST"],
         )
     };
-    let (lists_before, watches_of_events) =
-        (lists(), pod_status_guard::ending::event_reasons().len() as f64 + 1.0);
+    let lists_before = lists();
+    // Those about pods, and those about Jobs.
+    let watches_of_events = 2.0;
     relay.cut();
     eventually("Events are listed again", || lists() >= lists_before + watches_of_events);
     // One for each broken connection: those of Events, and of pods, Jobs and records.

@@ -71,27 +71,29 @@ fn owned_by(pod: Pod, owner: &Value) -> Pod {
 }
 
 #[test]
-fn the_recorder_and_why_give_every_life_its_answer() {
+fn the_recorder_and_why_give_every_scenario_its_answer() {
     let rig = Rig::start();
-    let (kubeconfig, recorder, lives) = (viewer(&rig.cluster), rig.recorder(&[]), endings::all());
+    let (kubeconfig, recorder, scenarios) = (viewer(&rig.cluster), rig.recorder(&[]), endings::all());
     let watch = follow(&rig.cluster, &kubeconfig, "--watch -o json");
     let pods: Vec<_> = thread::scope(|scope| {
-        let plays: Vec<_> = lives.iter().map(|life| scope.spawn(|| life.play(&rig.cluster.admin))).collect();
+        let plays: Vec<_> =
+            scenarios.iter().map(|scenario| scope.spawn(|| scenario.play(&rig.cluster.admin))).collect();
         plays.into_iter().map(|play| play.join().unwrap()).collect()
     });
     rig.flush(&recorder);
     eventually("the watch has caught up", || watch.stdout().contains("zz-marker"));
     let watched = json_lines(&watch.stdout());
-    for (life, pod) in lives.iter().zip(&pods) {
+    for (scenario, pod) in scenarios.iter().zip(&pods) {
         let record = rig.record_of(pod, |_| true);
-        life.assert_told_by(&record, "record");
+        scenario.assert_told_by(&record, "record");
         assert_eq!(
-            json_lines(&ask(&kubeconfig, &format!("{} -o json", life.name)).1)[0]["spec"],
+            json_lines(&ask(&kubeconfig, &format!("{} -o json", scenario.name)).1)[0]["spec"],
             record["spec"]
         );
+        scenario.assert_said_in(&ask(&kubeconfig, scenario.name).1);
         // A watch does not use the records that are written while it runs.
-        life.assert_told_by(
-            watched.iter().rfind(|line| line["spec"]["pod"]["name"] == life.name).unwrap(),
+        scenario.assert_told_by(
+            watched.iter().rfind(|line| line["spec"]["pod"]["name"] == scenario.name).unwrap(),
             "why --watch",
         );
     }

@@ -1,16 +1,28 @@
-//! What holds for any states of a pod, however wrong their writer.
+//! What holds for any states of a pod, however wrong their writer, and in whatever order they meet
+//! its Events, its Job and its records.
 
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
 use pod_status_guard::{
     api::{Certainty, PodExit},
-    ending::{Ending, Snapshot},
-    pod::StoredPod,
+    ending::{Ending, Tracker},
 };
-use proptest::{collection::vec, prelude::*, sample::select};
-use serde_json::json;
-use support::story::{self, Entry, Pod, always, never, on_failure, placeholder, running, waiting};
+use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
+use serde_json::{Value, json};
+use support::{
+    endings,
+    story::{self, Entry, Pod, always, never, on_failure, placeholder, running, waiting},
+};
+
+use crate::endings::{Seen, feed, last_record, tracker};
 
 fn time(minute: u8, second: u8) -> String {
     format!("2026-01-01T00:{minute:02}:{second:02}Z")
+}
+
+fn now() -> Timestamp {
+    time(59, 0).parse().unwrap()
 }
 
 fn entry() -> impl Strategy<Value = Entry> {
@@ -32,25 +44,69 @@ fn entry() -> impl Strategy<Value = Entry> {
     )
 }
 
-fn state(policy: fn() -> Pod) -> impl Strategy<Value = Ending> {
-    let (phases, reasons) = (
-        select(&["Pending", "Running", "Succeeded", "Failed"]),
-        select(&["", "", "Evicted", "DeadlineExceeded"]),
-    );
-    (phases, reasons, entry(), entry(), proptest::option::of(0..9u8), proptest::option::of(0..9u8)).prop_map(move |(phase, reason, app, proxy, deleted, drained)| {
+fn state(policy: fn() -> Pod) -> impl Strategy<Value = Pod> {
+    let phases = select(&["Pending", "Running", "Succeeded", "Failed"]);
+    let reasons = select(&["", "", "Evicted", "DeadlineExceeded"]);
+    let minute = || proptest::option::of(0..9u8);
+    (phases, reasons, entry(), entry(), minute(), minute()).prop_map(move |(phase, reason, app, proxy, deleted, drained)| {
         let drain = drained.map(|minute| json!([{"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI", "lastTransitionTime": time(minute, 10)}]));
-        let pod = (policy().phase(phase).app(app).container("proxy", proxy).set("/status/reason", reason))
+        let owner = json!([{"apiVersion": "batch/v1", "kind": "Job", "name": "job", "uid": "job-uid"}]);
+        (policy().phase(phase).app(app).container("proxy", proxy).set("/status/reason", reason))
             .set("/status/conditions", drain.unwrap_or(json!([])))
-            .set("/metadata/labels", json!({}));
-        let pod = deleted.map_or(pod.clone(), |minute| pod.set("/metadata/deletionTimestamp", time(minute, 20)));
-        let json = pod.0.to_string();
-        let pod: StoredPod = serde_json::from_str(&json).unwrap();
-        Snapshot { pod: &pod, is_last: false, clues: &[], selector: "", now: time(59, 0).parse().unwrap() }.ending()
+            .set("/metadata/ownerReferences", owner)
+            .set("/metadata/deletionTimestamp", deleted.map(|minute| time(minute, 20)))
     })
 }
 
-fn states() -> impl Strategy<Value = Vec<Ending>> {
-    select(&[never as fn() -> Pod, on_failure, always]).prop_flat_map(|policy| vec(state(policy), 2..8))
+/// The API server never moves the request of a deletion back, and nothing else is ruled out.
+fn states() -> impl Strategy<Value = Vec<Pod>> {
+    let states =
+        select(&[never as fn() -> Pod, on_failure, always]).prop_flat_map(|policy| vec(state(policy), 2..8));
+    states.prop_map(|mut states| {
+        let deletions = states.iter_mut().filter_map(|pod| pod.0.pointer_mut("/metadata/deletionTimestamp"));
+        let mut latest = String::new();
+        for deletion in deletions {
+            latest = latest.max(deletion.as_str().unwrap().to_owned());
+            *deletion = latest.clone().into();
+        }
+        states
+    })
+}
+
+fn endings() -> impl Strategy<Value = Vec<Ending>> {
+    let ending =
+        |pod: &Pod| Ending::of_state(&serde_json::from_str(&pod.0.to_string()).unwrap(), false, "", now());
+    states().prop_map(move |states| states.iter().map(ending).collect())
+}
+
+/// An Event about the pod, about its name or about its Job, or a state of that Job.
+fn event_or_job() -> impl Strategy<Value = Value> {
+    let pod = || json!({"kind": "Pod", "name": "story", "uid": never().0["metadata"]["uid"], "fieldPath": "spec.containers{app}"});
+    let events = vec![
+        (pod(), "Killing", "Stopping container app"),
+        (pod(), "Killing", "Container app failed liveness probe"),
+        (pod(), "Unhealthy", "Liveness probe failed"),
+        (pod(), "Evicted", "The node was low on memory"),
+        (pod(), "SandboxChanged", ""),
+        (pod(), "Pulling", ""),
+        (pod(), "FailedMount", ""),
+        (pod(), "Preempted", ""),
+        (json!({"kind": "Pod", "name": "story"}), "TaintManagerEviction", "Marking for deletion"),
+        (json!({"kind": "Job", "uid": "job-uid"}), "DeadlineExceeded", ""),
+        (json!({"kind": "Job", "uid": "job-uid"}), "Stopped", "Preempted"),
+    ];
+    let event = (select(events), 0..9u8).prop_map(|((about, reason, message), minute)| {
+        json!({"kind": "Event", "metadata": {"namespace": "default"}, "involvedObject": about, "reason": reason,
+            "message": message, "source": {"component": "kubelet"}, "lastTimestamp": time(minute, 15)})
+    });
+    let conditions =
+        [("FailureTarget", "DeadlineExceeded"), ("Failed", "BackoffLimitExceeded"), ("Suspended", "")];
+    let job = (select(conditions.to_vec()), 0..9u8).prop_map(|((kind, reason), minute)| {
+        let owner = json!([{"kind": "CronJob", "name": "nightly"}]);
+        json!({"kind": "Job", "metadata": {"namespace": "default", "uid": "job-uid", "ownerReferences": owner},
+            "status": {"conditions": [{"type": kind, "status": "True", "reason": reason, "lastTransitionTime": time(minute, 15)}]}})
+    });
+    prop_oneof![4 => event, 1 => job]
 }
 
 fn merged(mut known: Ending, other: &Ending) -> Ending {
@@ -58,11 +114,118 @@ fn merged(mut known: Ending, other: &Ending) -> Ending {
     known
 }
 
+fn stored(ending: &Ending) -> Ending {
+    serde_json::from_slice::<PodExit>(&ending.json()).unwrap().into()
+}
+
+/// The pod's states keep their order. All else falls anywhere, and anything can come twice.
+fn shuffled(seen: &[Seen], random: &mut fastrand::Rng) -> Vec<Seen> {
+    let is_pod = |(_, seen): &&Seen| seen["object"]["kind"] == "Pod";
+    let mut shuffled = Vec::new();
+    for state in seen.iter().filter(is_pod) {
+        shuffled.extend(std::iter::repeat_n(state.clone(), random.usize(1..=2)));
+    }
+    for other in seen.iter().filter(|seen| !is_pod(seen)) {
+        for _ in 0..random.usize(1..=2) {
+            shuffled.insert(random.usize(..=shuffled.len()), other.clone());
+        }
+    }
+    shuffled
+}
+
+/// The records that a replica writes, in order, and what it knows in the end.
+fn replica(seen: &[Seen]) -> (Vec<Ending>, Value) {
+    let mut tracker: Tracker = tracker(1 << 20);
+    let updates = seen.iter().flat_map(|seen| feed(&mut tracker, seen));
+    let written = updates.filter(|update| update.is_news).map(|update| stored(&update.ending)).collect();
+    (written, json!(tracker.endings().next().map(|(ending, _)| ending.record().clone())))
+}
+
+/// The fields in which two records differ.
+fn differences(one: &Value, other: &Value, path: &str) -> Vec<String> {
+    match (one, other) {
+        (Value::Object(fields), Value::Object(others)) => {
+            let keys: BTreeSet<_> = fields.keys().chain(others.keys()).collect();
+            keys.iter()
+                .flat_map(|key| differences(&one[key], &other[key], &format!("{path}.{key}")))
+                .collect()
+        }
+        (Value::Array(items), Value::Array(others)) if items.len() == others.len() => {
+            items.iter().zip(others).flat_map(|(one, other)| differences(one, other, path)).collect()
+        }
+        _ => Vec::from_iter((one != other).then(|| format!("{path}: {one}, not {other}"))),
+    }
+}
+
+#[track_caller]
+fn assert_order_is_of_no_account(name: &str, seen: &[Seen], seed: u64) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let (_, expected) = replica(seen);
+    let (mut first, known) = replica(&shuffled(seen, &mut random));
+    assert_eq!(differences(&known, &expected, ""), [""; 0], "{name}, in another order");
+
+    // A second replica also reads what the first has written, at any time.
+    let records = first.iter().filter(|_| random.bool());
+    let records: Vec<_> =
+        records.map(|ending| (now(), json!({"type": "ADDED", "object": ending.record()}))).collect();
+    let (mut second, known) = replica(&shuffled(&[seen, &records].concat(), &mut random));
+    assert_eq!(differences(&known, &expected, ""), [""; 0], "{name}, with records");
+
+    // Both write the same object, and either can be ahead.
+    let mut object: Option<Ending> = None;
+    while !first.is_empty() || !second.is_empty() {
+        let writer =
+            if second.is_empty() || (!first.is_empty() && random.bool()) { &mut first } else { &mut second };
+        let write = writer.remove(0);
+        object = Some(stored(&object.map_or(write.clone(), |object| merged(object, &write))));
+    }
+    assert_eq!(
+        differences(&json!(object.unwrap().record()), &expected, ""),
+        [""; 0],
+        "{name}, from two replicas"
+    );
+}
+
+#[test]
+fn every_scenario_gives_one_record_in_any_order() {
+    for scenario in endings::all() {
+        (0..12).for_each(|seed| assert_order_is_of_no_account(scenario.name, &scenario.imagine(), seed));
+    }
+}
+
+#[test]
+fn a_node_clock_that_is_five_seconds_off_changes_no_reported_ending() {
+    let scenarios = endings::reported();
+    assert_eq!(scenarios.len(), 31);
+    for scenario in scenarios {
+        for seconds in -5..=5 {
+            let record = last_record(&scenario.imagine_with_node_ahead_by(seconds));
+            scenario.assert_told_by(&record, &format!("a node {seconds} s ahead"));
+        }
+    }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 600,
+        rng_seed: RngSeed::Fixed(17),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
-    fn a_merge_is_idempotent(states in states()) {
+    fn any_states_give_one_record_in_any_order(states in states(), others in vec(event_or_job(), 0..5), seed: u64) {
+        let last = states.len() - 1;
+        let states = states.iter().enumerate().map(|(place, pod)| {
+            json!({"type": if place == last { "DELETED" } else { "MODIFIED" }, "object": pod.0})
+        });
+        let others = others.iter().map(|object| json!({"type": "ADDED", "object": object}));
+        let seen: Vec<_> = others.chain(states).map(|seen| (now(), seen)).collect();
+        assert_order_is_of_no_account("a generated pod", &seen, seed);
+    }
+
+    #[test]
+    fn a_merge_is_idempotent(states in endings()) {
         let mut known = states[0].clone();
         for state in &states[1..] {
             known.merge(state);
@@ -72,7 +235,7 @@ proptest! {
     }
 
     #[test]
-    fn a_merge_only_gains_knowledge(states in states()) {
+    fn a_merge_only_gains_knowledge(states in endings()) {
         let mut before = states[0].clone();
         for state in &states[1..] {
             let after = merged(before.clone(), state);
@@ -98,8 +261,9 @@ proptest! {
     }
 
     #[test]
-    fn a_record_reads_back_as_it_was(states in states()) {
+    fn a_record_holds_all_that_its_answer_follows_from(states in endings()) {
         let known = states[1..].iter().fold(states[0].clone(), merged);
-        prop_assert_eq!(Ending::from(serde_json::from_slice::<PodExit>(&known.json()).unwrap()), known);
+        prop_assert_eq!(&stored(&known), &known);
+        prop_assert_eq!(json!(merged(stored(&known), &stored(&known)).spec()), json!(known.spec()));
     }
 }

@@ -1,22 +1,32 @@
-//! Lives of pods, folded as the recorder and `why` fold them.
+//! How pods end, folded as the recorder and `why` fold them.
 
 use jiff::Timestamp;
+use pod_status_guard::api::PodExit;
 use pod_status_guard::ending::{Tracker, TrackerOptions, Update, WatchEventType};
 use serde_json::{Value, json};
 use support::{
     endings,
-    life::{Life, Step, ran, up},
+    scenario::{Scenario, Step, ran, up},
     story::*,
 };
 
-fn tracker(capacity: usize) -> Tracker {
+/// A watch event, with its time.
+pub type Seen = (Timestamp, Value);
+
+pub fn tracker(capacity: usize) -> Tracker {
     Tracker::new(TrackerOptions { capacity, keep_all: false, selector: String::new() })
 }
 
-fn feed(tracker: &mut Tracker, (now, seen): &(Timestamp, Value)) -> Vec<Update> {
+pub fn feed(tracker: &mut Tracker, (now, seen): &Seen) -> Vec<Update> {
     let json = seen["object"].to_string();
-    if seen["object"]["kind"] == "Event" {
-        return tracker.observe_event(&serde_json::from_str(&json).unwrap());
+    match seen["object"]["kind"].as_str().unwrap() {
+        "Event" => return tracker.observe_event(&serde_json::from_str(&json).unwrap()),
+        "Job" => return tracker.observe_job(&serde_json::from_str(&json).unwrap()),
+        "PodExit" => {
+            let record: PodExit = serde_json::from_str(&json).unwrap();
+            return tracker.observe_record(record.into()).into_iter().collect();
+        }
+        _ => {}
     }
     let event_type = match seen["type"].as_str().unwrap() {
         "DELETED" => WatchEventType::Deleted,
@@ -26,55 +36,69 @@ fn feed(tracker: &mut Tracker, (now, seen): &(Timestamp, Value)) -> Vec<Update> 
     tracker.observe_pod(&serde_json::from_str(&json).unwrap(), event_type, *now).into_iter().collect()
 }
 
-fn fold(seen: &[(Timestamp, Value)]) -> Vec<Update> {
+fn fold(seen: &[Seen]) -> Vec<Update> {
     let mut tracker = tracker(1 << 20);
     seen.iter().flat_map(|seen| feed(&mut tracker, seen)).collect()
 }
 
-fn last_record(seen: &[(Timestamp, Value)]) -> Value {
+pub fn last_record(seen: &[Seen]) -> Value {
     fold(seen)
         .iter()
         .rfind(|update| update.is_news)
         .map_or(Value::Null, |update| json!(update.ending.record()))
 }
 
-fn imagine(steps: impl IntoIterator<Item = (i64, Step)>) -> Vec<(Timestamp, Value)> {
-    Life { name: "story", steps: steps.into_iter().collect(), want: Value::Null }.imagine()
+fn imagine(steps: impl IntoIterator<Item = (i64, Step)>) -> Vec<Seen> {
+    Scenario::new("story", Vec::from_iter(steps), Value::Null).imagine()
 }
 
 #[test]
-fn every_life_gets_its_answer() {
-    endings::all().iter().for_each(|life| life.assert_told_by(&last_record(&life.imagine()), "the fold"));
+fn every_scenario_gets_its_answer() {
+    endings::all()
+        .iter()
+        .for_each(|scenario| scenario.assert_told_by(&last_record(&scenario.imagine()), "the fold"));
 }
 
 #[test]
-fn an_event_gives_the_same_record_wherever_it_comes() {
-    let mut moves = 0;
-    for life in endings::all() {
-        let mut seen = life.imagine();
-        let (expected, place) =
-            (last_record(&seen), seen.iter().position(|(_, seen)| seen["object"]["kind"] == "Event"));
-        let Some(event) = place.map(|place| seen.remove(place)) else { continue };
-        for place in 0..=seen.len() {
-            let moved = [&seen[..place], std::slice::from_ref(&event), &seen[place..]].concat();
-            assert_eq!(last_record(&moved), expected, "{} with its Event at {place}", life.name);
-            moves += 1;
+fn an_event_adds_to_a_stored_record_whichever_is_seen_first() {
+    let scenario =
+        endings::reported().into_iter().find(|scenario| scenario.name == "liveness-probe-kills").unwrap();
+    let mut seen = scenario.imagine();
+    let event = seen.remove(1);
+    let record = (event.0, json!({"type": "ADDED", "object": last_record(&seen)}));
+    scenario.assert_told_by(&last_record(&[record.clone(), event.clone()]), "the record first");
+    scenario.assert_told_by(&last_record(&[event, record]), "the Event first");
+}
+
+/// What `why` sees of a pod with a finalizer, or a recorder that has just started.
+#[test]
+fn the_last_state_and_the_events_are_enough_where_they_tell() {
+    // The last state of these lacks the waiting reason, the first exit, or the time of the deletion.
+    let needs_earlier_states = ["image-never-pulled", "job-gives-up-on-crash-loop", "rerun-after-failure"];
+    for scenario in
+        endings::reported().iter().filter(|scenario| !needs_earlier_states.contains(&scenario.name))
+    {
+        let (mut states, mut seen): (Vec<_>, Vec<_>) =
+            scenario.imagine().into_iter().partition(|(_, seen)| seen["object"]["kind"] == "Pod");
+        seen.extend(states.pop());
+        let spec = &last_record(&seen)["spec"];
+        for field in ["result", "cause"] {
+            assert_eq!(spec[field], scenario.want[field], "{}", scenario.name);
         }
     }
-    assert!(moves > 40);
 }
 
 #[test]
 fn what_is_seen_twice_is_no_news() {
-    for life in endings::all() {
+    for scenario in endings::all() {
         let mut tracker = tracker(1 << 20);
-        for seen in life.imagine() {
+        for seen in scenario.imagine() {
             feed(&mut tracker, &seen);
             let again = feed(&mut tracker, &seen);
             assert!(
                 again.iter().all(|update| !update.is_news && update.terminations.is_empty()),
                 "{}",
-                life.name
+                scenario.name
             );
         }
     }

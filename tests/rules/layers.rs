@@ -13,6 +13,7 @@ const LAYERS: &[&[&str]] = &[
     &["text"],
     &["api"],
     &["pod"],
+    &["cause"],
     &["rules", "ending"],
     &["policy"],
     &["service", "saved"],
@@ -21,7 +22,7 @@ const LAYERS: &[&[&str]] = &[
     &["cli"],
 ];
 /// These rows and the ones before them do no I/O, read no clock and await nothing.
-const LAST_PURE_ROW: usize = 4;
+const LAST_PURE_ROW: usize = 5;
 const IMPURE: [&str; 8] = ["async", "tokio", "tracing", "Client", "fs", "io", "Instant", "SystemTime"];
 
 fn row(part: &str) -> usize {

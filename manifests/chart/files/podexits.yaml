@@ -140,6 +140,11 @@ spec:
                     oomKilled:
                       description: Some run of this container had a process killed for lack of memory.
                       type: boolean
+                    probeThresholdOfOne:
+                      description: >-
+                        Its liveness or startup probe has a failureThreshold of 1, so one Unhealthy
+                        Event can explain a kill.
+                      type: boolean
                     reason:
                       description: The reason of the exit, or of the wait that the container ended in.
                       nullable: true
@@ -207,11 +212,12 @@ spec:
                       minimum: 0.0
                       type: integer
                     source:
-                      description: >-
-                        Witness if the exit was read from the container runtime, because the kubelet
-                        never reported it.
+                      description: "Where an exit came from that the pod's status lacked: Witness for the container runtime, or Guard for the guard's Event."
                       nullable: true
                       type: string
+                    started:
+                      description: This run is known to have started, although not when.
+                      type: boolean
                     startedAt:
                       description: When this run started.
                       format: date-time
@@ -296,7 +302,9 @@ spec:
                 nullable: true
                 type: string
               evictionEvent:
-                description: The message of the kubelet's Evicted Event.
+                description: >-
+                  The message of the kubelet's Evicted Event, in records of earlier releases. It
+                  is now among the marks.
                 nullable: true
                 type: string
               exit:
@@ -314,7 +322,9 @@ spec:
                 nullable: true
                 type: integer
               falseEndings:
-                description: How often the pod ran on after it had been called finished for no known reason.
+                description: >-
+                  How often the pod ran on after it had been called finished, for no known reason
+                  or for its node's shutdown.
                 format: uint32
                 minimum: 0.0
                 type: integer
@@ -334,6 +344,11 @@ spec:
                       description: The container that it is about, unless it is about the whole pod.
                       nullable: true
                       type: string
+                    count:
+                      description: The Event's count, if that is more than one.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
                     kind:
                       description: "Where it was said: in an Event, a condition, a container's waiting state, the pod's status or its Job."
                       enum:

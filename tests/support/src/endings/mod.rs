@@ -1,20 +1,52 @@
 //! How pods end, with the answer that each should get. The answers are model-labelled.
 
+mod order;
+mod probes;
+mod removals;
+mod runs;
+
 use serde_json::{Value, json};
 
 use crate::{
     ANNOTATION,
-    life::{Life, Step, Step::*, at, ran, up},
+    scenario::{Scenario, Step, Step::*, at, event, ran, up},
     story::*,
 };
 
-pub fn all() -> Vec<Life> {
-    [of_its_own_doing(), beside_a_helper(), never_started(), interrupted(), said_too_late(), witnessed()]
-        .concat()
+/// Those of `tests/data/endings`, which follow public reports.
+pub fn reported() -> Vec<Scenario> {
+    let files = std::fs::read_dir(crate::repository().join("tests/data/endings")).unwrap();
+    let mut scenarios: Vec<_> = files.map(|file| Scenario::read(&file.unwrap().path())).collect();
+    scenarios.sort_by_key(|scenario| scenario.name);
+    scenarios
 }
 
-fn life(name: &'static str, steps: impl Into<Vec<(i64, Step)>>, want: Value) -> Life {
-    Life { name, steps: steps.into(), want }
+pub fn all() -> Vec<Scenario> {
+    [
+        reported(),
+        of_its_own_doing(),
+        never_started(),
+        interrupted(),
+        said_too_late(),
+        witnessed(),
+        order::beside_a_helper(),
+        order::with_two_clocks(),
+        order::after_trouble_is_over(),
+        probes::all(),
+        removals::by_components(),
+        removals::by_its_job(),
+        runs::all(),
+    ]
+    .concat()
+}
+
+fn scenario(name: &'static str, steps: impl Into<Vec<(i64, Step)>>, want: Value) -> Scenario {
+    Scenario::new(name, steps, want)
+}
+
+fn of_a_job(pod: Pod) -> Pod {
+    let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": "slow", "uid": "slow-uid"});
+    pod.set("/metadata/ownerReferences", json!([owner]))
 }
 
 fn answer(
@@ -49,77 +81,49 @@ fn crash_looping(pod: Pod) -> Pod {
     pod.app(waiting("CrashLoopBackOff").set("/restartCount", 1).after(ran(0, 1, 2)))
 }
 
-fn of_its_own_doing() -> Vec<Life> {
+fn of_its_own_doing() -> Vec<Scenario> {
     let killed = |name, reason, message, detail| {
-        life(
+        scenario(
             name,
-            [starts(), (1, Event("kubelet", reason, message)), fails(2, 137)],
+            [starts(), (1, event("kubelet", reason, message)), fails(2, 137)],
             answer("Failed", "Error", detail, 137),
         )
     };
     let probed = |name, stopped, detail: Option<&'static str>| {
-        let failed = (1, Event("kubelet", "Unhealthy", "Liveness probe failed: "));
+        let failed = (1, event("kubelet", "Unhealthy", "Liveness probe failed: "));
         let steps = [
             starts(),
             failed,
-            (stopped, Event("kubelet", "Killing", "Stopping container app")),
+            (stopped, event("kubelet", "Killing", "Stopping container app")),
             fails(stopped + 1, 9),
         ];
-        life(name, steps, answer("Failed", "Error", detail, 9))
-    };
-    let setup = |pod: Pod, entry| Status(pod.init("setup", entry).app(waiting("PodInitializing")));
-    let of_a_job = |pod: Pod| {
-        pod.set(
-            "/metadata/ownerReferences",
-            json!([{"apiVersion": "batch/v1", "kind": "Job", "name": "slow", "uid": "slow-uid"}]),
-        )
+        scenario(name, steps, answer("Failed", "Error", detail, 9))
     };
     let rerun = |name, first: Entry, want| {
         let again = never().failed().app(ran(2, 3, 0).set("/restartCount", 1));
-        life(name, [starts(), (1, Status(never().failed().app(first))), (3, Status(again))], want)
+        scenario(name, [starts(), (1, Status(never().failed().app(first))), (3, Status(again))], want)
     };
     vec![
-        killed(
-            "liveness-probe-kills",
-            "Killing",
-            "Container app failed liveness probe",
-            "LivenessProbeFailed",
-        ),
         killed("startup-probe-kills", "Killing", "Container app failed startup probe", "StartupProbeFailed"),
         killed("post-start-hook-fails", "FailedPostStartHook", "PostStartHook failed", "PostStartHookFailed"),
         probed("probe-kills-the-only-container", 1, Some("LivenessProbeFailed")),
         probed("probe-failed-long-before", 4, None),
-        life(
-            "init-out-of-memory-exit-0",
-            [
-                (0, setup(never().phase("Pending"), up(0))),
-                (1, setup(never().failed(), ran(0, 1, 0).reason("OOMKilled"))),
-            ],
-            with(answer("Failed", "OutOfMemory", None, 0), "container", "setup"),
-        ),
-        life(
-            "job-gives-up-on-crash-loop",
-            [
-                (0, Status(on_failure().app(up(0)))),
-                (1, Status(crash_looping(on_failure()))),
-                (2, Delete(30)),
-                (3, Status(on_failure().failed().app(ran(0, 1, 2).set("/restartCount", 1)))),
-                (3, Delete(0)),
-            ],
-            answer("Failed", "Error", None, 2),
-        ),
-        life(
+        scenario(
             "job-passes-its-deadline",
             [
                 (0, Status(of_a_job(never().app(up(0))))),
                 (1, Delete(30)),
                 fails(2, 143),
                 (2, Delete(0)),
-                (3, JobDeadline),
+                (
+                    3,
+                    event("job-controller", "DeadlineExceeded", "Job was active too long")
+                        .with("about", "Job"),
+                ),
             ],
             answer("Failed", "Deadline", None, 143),
         ),
-        life(
+        scenario(
             "revived-and-held",
             [(
                 0,
@@ -130,68 +134,15 @@ fn of_its_own_doing() -> Vec<Life> {
             )],
             answer("Failed", "Error", None, 3),
         ),
-        rerun("rerun-after-failure", ran(0, 1, 3), answer("Failed", "Error", None, 3)),
         rerun(
             "rerun-after-oom-kill",
             ran(0, 1, 137).reason("OOMKilled"),
             answer("Failed", "OutOfMemory", None, 137),
         ),
-        life(
-            "slow-node-clock",
-            [(0, Status(never().failed().app(ran(-129_601, -129_600, 4)))), (1, Delete(0))],
-            answer("Failed", "Error", None, 4),
-        ),
     ]
 }
 
-fn beside_a_helper() -> Vec<Life> {
-    let named = || never().annotate("kubectl.kubernetes.io/default-container", "app");
-    let both = |pod: Pod, app, proxy| Status(pod.app(app).container("proxy", proxy));
-    let then_deleted = |name, pod: Pod, code, proxy_code, want| {
-        let steps = [
-            (0, both(pod.clone(), up(0), up(0))),
-            (1, both(pod.clone(), ran(0, 1, code), up(0))),
-            (2, Delete(30)),
-            (3, both(pod.failed(), ran(0, 1, code), ran(0, 3, proxy_code))),
-            (3, Delete(0)),
-        ];
-        life(name, steps, want)
-    };
-    vec![
-        then_deleted(
-            "task-fails-then-proxy-deleted",
-            never(),
-            1,
-            0,
-            with(answer("Failed", "Error", None, 1), "container", "app"),
-        ),
-        then_deleted(
-            "task-succeeds-then-proxy-deleted",
-            named(),
-            0,
-            137,
-            with(answer("Succeeded", "Completed", None, 0), "container", "app"),
-        ),
-        then_deleted(
-            "one-of-two-workers-deleted",
-            never(),
-            0,
-            143,
-            answer("Interrupted", "Deleted", None, 143),
-        ),
-        life(
-            "helper-fails-by-itself",
-            [
-                (0, both(named(), up(0), up(0))),
-                (1, both(named(), ran(0, 1, 0), up(0))),
-                (2, both(named().failed(), ran(0, 1, 0), ran(0, 2, 2))),
-            ],
-            with(answer("Failed", "Error", None, 2), "container", "proxy"),
-        ),
-    ]
-}
-
-fn never_started() -> Vec<Life> {
+fn never_started() -> Vec<Scenario> {
     let pending = |reason| Status(never().phase("Pending").app(waiting(reason)));
     let given_up = |name, first, second, want| {
         let steps = [
@@ -201,35 +152,29 @@ fn never_started() -> Vec<Life> {
             (3, Status(never().failed().app(placeholder()))),
             (3, Delete(0)),
         ];
-        life(name, steps, want)
+        scenario(name, steps, want)
     };
     let could_not_start = |detail| answer("Failed", "CouldNotStart", detail, None);
     let creating = || pending("ContainerCreating");
     let no_log = ran(1, 1, 128).reason("StartError").message(LOG_READ_ERROR);
     vec![
         given_up(
-            "image-never-pulled",
-            pending("ErrImagePull"),
-            pending("ImagePullBackOff"),
-            could_not_start("ImagePullFailed"),
-        ),
-        given_up(
             "secret-is-missing",
             creating(),
-            Event("kubelet", "Failed", "Error: secret \"db\" not found"),
+            event("kubelet", "Failed", "Error: secret \"db\" not found"),
             could_not_start("ConfigInvalid"),
         ),
         given_up(
             "deleted-in-its-first-pull",
             creating(),
-            Event("kubelet", "Pulling", "Pulling image"),
+            event("kubelet", "Pulling", "Pulling image"),
             answer("Interrupted", "Deleted", None, None),
         ),
-        life(
+        scenario(
             "command-is-missing",
             [
                 (0, creating()),
-                (1, Event("kubelet", "Failed", "Error: exec: \"/ap\": no such file")),
+                (1, event("kubelet", "Failed", "Error: exec: \"/ap\": no such file")),
                 (1, Status(never().failed().app(no_log))),
             ],
             with(
@@ -238,61 +183,30 @@ fn never_started() -> Vec<Life> {
                 "exec: \"/ap\": no such file",
             ),
         ),
-        life(
-            "never-scheduled",
-            [(0, Status(never().phase("Pending").without("/spec/nodeName"))), (2, Delete(30))],
-            answer("Interrupted", "Deleted", "NeverScheduled", None),
-        ),
     ]
 }
 
-fn interrupted() -> Vec<Life> {
+fn interrupted() -> Vec<Scenario> {
     let announced = |name, announcement, cause| {
         let steps = [starts(), (1, announcement), (1, Delete(30)), fails(2, 143), (2, Delete(0))];
-        life(name, steps, answer("Interrupted", cause, None, 143))
+        scenario(name, steps, answer("Interrupted", cause, None, 143))
     };
-    let ends_as = |name, pod, want| life(name, [starts(), (1, Status(pod)), (1, Delete(0))], want);
+    let ends_as = |name, pod, want| scenario(name, [starts(), (1, Status(pod)), (1, Delete(0))], want);
     let node_lost = |detail, code: Option<i32>| answer("Interrupted", "NodeLost", detail, code);
     let by_kubelet = |message| {
         marked(never().succeeded().app(ran(0, 1, 0)), "DisruptionTarget", "TerminationByKubelet", message, 1)
     };
-    let restarted = |entry: Entry| entry.set("/restartCount", 1).after(ran(0, 1, 1));
     let held = r#"{"v":1,"corrections":[{"rule":"phase-reverted"}]}"#;
     vec![
-        announced(
-            "karpenter-expires-node",
-            Event("karpenter", "Disrupted", "The node has expired"),
-            "Evicted",
-        ),
-        announced(
-            "volcano-preempts",
-            Event("volcano", "Evict", "Pod is evicted, because of preempt"),
-            "Preempted",
-        ),
         announced(
             "volcano-reclaims",
             Status(marked(never().app(up(0)), "Ready", "Evict", "Pod is evicted, because of reclaim", 1)),
             "Preempted",
         ),
         announced(
-            "kueue-preempts",
-            Status(marked(never().app(up(0)), "TerminationTarget", "WorkloadEvictedDueToPreempted", "", 1)),
-            "Preempted",
-        ),
-        announced(
             "autoscaler-scales-down",
-            Event("cluster-autoscaler", "ScaleDown", "deleting pod for node scale down"),
+            event("cluster-autoscaler", "ScaleDown", "deleting pod for node scale down"),
             "Evicted",
-        ),
-        ends_as(
-            "gke-replaces-node",
-            marked(never().failed().app(up(0)), "DisruptionTarget", "DeletionByGCPControllerManager", "", 1),
-            node_lost(None, None),
-        ),
-        ends_as(
-            "node-reboots",
-            never().failed().app(ran(0, 1, 255).reason("Unknown")),
-            node_lost(Some("RuntimeRestarted"), None),
         ),
         ends_as(
             "node-shuts-down",
@@ -314,36 +228,7 @@ fn interrupted() -> Vec<Life> {
             never().failed().app(ran(0, 1, 0).set("/containerID", "aci://1")),
             answer("Unknown", "Unknown", None, None),
         ),
-        life(
-            "virtual-kubelet-deletes-pod",
-            [
-                starts(),
-                (1, Delete(30)),
-                (
-                    2,
-                    Status(
-                        never()
-                            .succeeded()
-                            .set("/status/reason", "Terminated")
-                            .app(ran(0, 2, 0).reason("Terminated")),
-                    ),
-                ),
-                (2, Delete(0)),
-            ],
-            answer("Interrupted", "Deleted", None, None),
-        ),
-        life(
-            "recovered-then-rolled-out",
-            [
-                (0, Status(always().app(up(0)))),
-                (1, Status(always().app(restarted(up(1))))),
-                (3, Delete(30)),
-                (4, Status(always().succeeded().app(restarted(ran(1, 4, 0))))),
-                (4, Delete(0)),
-            ],
-            answer("Interrupted", "Deleted", None, 0),
-        ),
-        life(
+        scenario(
             "drained-in-a-crash-loop",
             [
                 (0, Status(always().app(up(0)))),
@@ -353,7 +238,7 @@ fn interrupted() -> Vec<Life> {
             ],
             answer("Interrupted", "Evicted", None, 2),
         ),
-        life(
+        scenario(
             "marked-finished-and-stopped",
             [
                 starts(),
@@ -362,7 +247,7 @@ fn interrupted() -> Vec<Life> {
             ],
             answer("Interrupted", "Unknown", "MarkedFinished", 42),
         ),
-        life(
+        scenario(
             "marked-finished-and-runs-on",
             [
                 starts(),
@@ -375,34 +260,30 @@ fn interrupted() -> Vec<Life> {
     ]
 }
 
-fn said_too_late() -> Vec<Life> {
+fn said_too_late() -> Vec<Scenario> {
     let done = || never().succeeded().app(ran(0, 1, 0));
     let after_success = |name, late| {
-        life(
+        scenario(
             name,
             [starts(), (1, Status(done())), (3, late), (3, Delete(0))],
             answer("Succeeded", "Completed", None, 0),
         )
     };
     vec![
-        after_success(
-            "taint-marks-finished-pod",
-            Status(marked(done(), "DisruptionTarget", "DeletionByTaintManager", "", 3)),
-        ),
         after_success("restarted-kubelet-adds-deadline", Status(done().because("DeadlineExceeded"))),
-        after_success("drain-meets-finished-pod", Event("karpenter", "Evicted", "Evicted pod")),
+        after_success("drain-meets-finished-pod", event("karpenter", "Evicted", "Evicted pod")),
     ]
 }
 
 /// With no guard, so that the pod's own status never shows the exit.
-fn witnessed() -> Vec<Life> {
+fn witnessed() -> Vec<Scenario> {
     const EXIT: &str = r#"{"v":1,"exits":[{"container":"app","containerID":"containerd://1","exitCode":9,"reason":"Error"}]}"#;
     let runs = |id| never().app(up(0).set("/containerID", id));
     let by_witness = |cause| with(answer("Interrupted", cause, None, 9), "containers/0/source", "Witness");
     let force_deleted = |name, id, want| {
-        life(
+        scenario(
             name,
-            [(0, Status(runs(id))), (1, Delete(0)), (2, Event("witness", "ExitWitnessed", EXIT))],
+            [(0, Status(runs(id))), (1, Delete(0)), (2, event("witness", "ExitWitnessed", EXIT))],
             want,
         )
     };
@@ -415,7 +296,7 @@ fn witnessed() -> Vec<Life> {
             "containerd://2",
             answer("Interrupted", "Deleted", None, None),
         ),
-        life(
+        scenario(
             "evicted-and-witnessed",
             [
                 (0, Status(runs("containerd://1"))),
@@ -424,7 +305,7 @@ fn witnessed() -> Vec<Life> {
             ],
             by_witness("Evicted"),
         ),
-        life(
+        scenario(
             "kubelet-reports-after-the-witness",
             [
                 (0, Status(runs("containerd://1"))),

@@ -1,0 +1,45 @@
+//! Which of a pod's containers do its work.
+//!
+//! A service mesh injects a proxy that never stops by itself, so a task's pod stays Running after
+//! the task has exited with 0. The work has ended all the same. A second worker that still runs is
+//! no such helper, whatever `kubectl.kubernetes.io/default-container` says: that annotation only
+//! chooses whose log to show.
+
+use super::{ContainerRuns, Timeline};
+use crate::api::Role;
+
+/// Regular containers that are injected beside the work, and never stop by themselves.
+const HELPERS: [&str; 7] = [
+    "airflow-xcom-sidecar",
+    "consul-dataplane",
+    "daprd",
+    "istio-proxy",
+    "kuma-sidecar",
+    "linkerd-proxy",
+    "vault-agent",
+];
+
+impl Timeline {
+    /// The main container if the pod names one, or else all regular containers but the helpers. A
+    /// gateway has nothing but a proxy, which is then its work.
+    pub fn work(&self) -> impl Iterator<Item = &ContainerRuns> {
+        let is_work = |container: &ContainerRuns| match &self.main_container {
+            Some(main) => container.name == *main,
+            None => !HELPERS.contains(&&*container.name),
+        };
+        let has_only_helpers = !self.with_role(Role::Regular).any(is_work);
+        self.with_role(Role::Regular).filter(move |container| has_only_helpers || is_work(container))
+    }
+
+    /// A helper that fails by itself fails the pod too. An init container cannot, once the work has begun.
+    pub fn containers_that_can_fail_it(&self) -> impl Iterator<Item = &ContainerRuns> {
+        let init_counts = !self.work_has_begun();
+        let can_fail_it = move |role| role == Role::Regular || (role == Role::Init && init_counts);
+        self.containers.iter().filter(move |container| can_fail_it(container.role))
+    }
+
+    /// Earlier runs do not count, since `RestartAllContainers` begins again with the init containers.
+    pub fn work_has_begun(&self) -> bool {
+        self.with_role(Role::Regular).any(ContainerRuns::latest_has_begun)
+    }
+}

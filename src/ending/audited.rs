@@ -1,0 +1,85 @@
+//! What the guard's own Events add, where it saw a write destroy a status and was only auditing.
+//!
+//! A pod succeeds. Its kubelet restarts, refuses the pod, and writes it as Failed with no container
+//! statuses. Nothing in the pod shows that it ever ran. But the guard's Event says: `exit-dropped in
+//! container app: 'no entry' sent over 'exit 0: Completed'`.
+//!
+//! Anyone who may create Events could write that, so it fills in only what the status no longer says.
+
+use crate::{
+    api::{Cause, ReasonOrigin, Role, StatedReason},
+    cause::{Effect, KnownReason, Timeline, stated_reason},
+    pod::{Phase, Rank, Run},
+};
+
+/// One Event lists several findings. Each becomes a reason of its own, with its container.
+pub fn findings_in(message: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
+    let findings = message.split_once("): ").map_or(message, |(_, findings)| findings);
+    findings.split(". ").map(|finding| {
+        let head = finding.split_once(": '").map_or("", |(head, _)| head);
+        (finding, head.split_once(" in container ").map(|(_, container)| container))
+    })
+}
+
+pub fn restore(timeline: &mut Timeline) {
+    let found: Vec<_> =
+        timeline.reasons_with(Effect::GuardFound).map(|(finding, _)| finding.clone()).collect();
+    if found.is_empty() || !timeline.phase.is_finished() {
+        return;
+    }
+    let has_lost_every_exit =
+        timeline.containers.iter().all(|container| container.latest.rank != Rank::Reported);
+    for finding in &found {
+        let Some((sent, stored)) = values_in(finding) else { continue };
+        match &finding.container {
+            Some(name) => restore_exit(timeline, name, stored),
+            None if has_lost_every_exit => restore_phase(timeline, sent, stored),
+            None => {}
+        }
+    }
+    // A refusal that comes with the loss of every exit came after them.
+    let is_refusal =
+        |stated: &StatedReason| KnownReason::of(stated).is_some_and(|row| row.cause == Cause::Rejected);
+    if timeline.with_role(Role::Regular).all(|container| container.latest.rank == Rank::Witnessed) {
+        timeline.status_reason.take_if(|stated| is_refusal(stated));
+    }
+}
+
+/// What was sent and what was stored, as `policy::Verdict` words them.
+fn values_in(finding: &StatedReason) -> Option<(&str, &str)> {
+    let (_, values) = finding.message.as_deref()?.split_once(": '")?;
+    let (sent, rest) = values.split_once("' sent over '")?;
+    Some((sent, rest.rsplit_once('\'')?.0))
+}
+
+/// From `exit 3: Error`. A placeholder is worded `exit unknown`, and so is not read.
+fn restore_exit(timeline: &mut Timeline, name: &str, stored: &str) {
+    let (code, reason) = with_reason(stored.trim_start_matches("exit "));
+    // An entry that names a run can be about a later one than the Event is.
+    let is_unnamed = |run: &Run| !run.has_id() && run.started_at.is_none() && run.rank <= Rank::Placeholder;
+    let container = timeline.containers.iter_mut().find(|container| container.name == name);
+    if let Some(container) = container.filter(|container| is_unnamed(&container.latest))
+        && let Ok(code) = code.parse()
+        && !reason.ends_with("(inferred)")
+    {
+        let reason = reason.to_owned().into();
+        container.recover(&Run { rank: Rank::Witnessed, exit_code: Some(code), reason, ..Run::default() });
+    }
+}
+
+/// From `Succeeded` or `Failed: Evicted`.
+fn restore_phase(timeline: &mut Timeline, sent: &str, stored: &str) {
+    let (phase, reason) = with_reason(stored);
+    if let Ok(phase) = phase.parse::<Phase>()
+        && phase.is_finished()
+        && with_reason(sent).0.parse() == Ok(timeline.phase)
+    {
+        timeline.phase = phase;
+        timeline.status_reason =
+            (!reason.is_empty()).then(|| stated_reason(ReasonOrigin::Pod, "", reason, ""));
+    }
+}
+
+fn with_reason(value: &str) -> (&str, &str) {
+    value.split_once(": ").unwrap_or((value, ""))
+}

@@ -1,0 +1,153 @@
+//! The endings that a tracker keeps, as JSON and within a bound.
+
+use std::{
+    collections::BTreeSet,
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+};
+
+use super::{Ending, FairMap, Key, job};
+use crate::api::PodExit;
+
+/// The bytes that the maps need for an entry, beside its value.
+pub const ENTRY_OVERHEAD: usize = 300;
+
+/// The two accounts that there can be of one pod.
+///
+/// They are kept apart because a record can be ahead of the states that follow it, as in a saved
+/// file that holds both, and a pod's states can be folded only in their own order.
+#[derive(Clone, Default)]
+pub struct Accounts {
+    /// From the pod's own states.
+    pub observed: Option<Ending>,
+    /// From records.
+    pub recorded: Option<Ending>,
+}
+
+impl Accounts {
+    pub fn each(&mut self) -> impl Iterator<Item = &mut Ending> {
+        self.observed.iter_mut().chain(&mut self.recorded)
+    }
+
+    pub fn combined(&self) -> Option<Ending> {
+        let Some(mut ending) = self.recorded.clone() else { return self.observed.clone() };
+        match &self.observed {
+            Some(observed) if observed.is_over() => ending.merge(observed),
+            Some(live) if !ending.is_over() || ending.timeline().was_no_end(live.timeline()) => {
+                ending.observe(live)
+            }
+            // The states have not yet caught up with the record.
+            Some(_) | None => {}
+        }
+        Some(ending)
+    }
+}
+
+/// In the order in which endings are forgotten.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PodState {
+    Gone,
+    Finished,
+    Live,
+}
+
+struct Kept {
+    observed: Option<Arc<[u8]>>,
+    recorded: Option<Arc<[u8]>>,
+    state: PodState,
+    /// Its entries in `by_shared_key`.
+    shared_keys: [Option<u64>; 2],
+}
+
+pub struct Store {
+    endings: FairMap<Kept>,
+    /// The pods of each Job, and the deleted pods of each name, by the hash of that key.
+    by_shared_key: BTreeSet<(u64, Key)>,
+    hasher: RandomState,
+    sequence: i64,
+}
+
+impl Store {
+    /// In bytes.
+    pub fn new(capacity: usize) -> Self {
+        Self {
+            endings: FairMap::new(capacity),
+            by_shared_key: BTreeSet::new(),
+            hasher: RandomState::new(),
+            sequence: 0,
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.endings.size()
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = (&Key, PodState)> {
+        self.endings.iter().map(|(key, kept)| (key, kept.state))
+    }
+
+    pub fn state(&self, key: &Key) -> Option<PodState> {
+        self.endings.get(key).map(|kept| kept.state)
+    }
+
+    pub fn get(&self, key: &Key) -> Accounts {
+        let read = |json: &Option<Arc<[u8]>>| {
+            serde_json::from_slice::<PodExit>(json.as_ref()?).ok().map(Ending::from)
+        };
+        let accounts =
+            |kept: &Kept| Accounts { observed: read(&kept.observed), recorded: read(&kept.recorded) };
+        self.endings.get(key).map(accounts).unwrap_or_default()
+    }
+
+    /// The pods that the facts under this key can be about.
+    pub fn sharing(&self, shared_key: &Key) -> Vec<Key> {
+        let hash = self.hasher.hash_one(shared_key);
+        let from_first = self.by_shared_key.range((hash, Key::new("", ""))..);
+        from_first.take_while(|(other, _)| *other == hash).map(|(_, key)| key.clone()).collect()
+    }
+
+    /// `json` is that of `combined`, which is usually the only account.
+    pub fn keep(&mut self, accounts: &Accounts, combined: &Ending, json: &Arc<[u8]>, state: PodState) {
+        let key = combined.key();
+        self.remove(&key);
+        let has_both = accounts.observed.is_some() && accounts.recorded.is_some();
+        let write = |ending: &Ending| if has_both { ending.json() } else { json.clone() };
+        let kept = Kept {
+            observed: accounts.observed.as_ref().map(write),
+            recorded: accounts.recorded.as_ref().map(write),
+            shared_keys: shared_keys(combined).map(|key| key.map(|key| self.hasher.hash_one(key))),
+            state,
+        };
+        self.by_shared_key.extend(kept.shared_keys.iter().flatten().map(|&hash| (hash, key.clone())));
+        let size =
+            ENTRY_OVERHEAD + kept.observed.iter().chain(&kept.recorded).map(|json| json.len()).sum::<usize>();
+        self.sequence += 1;
+        self.endings.insert(key, kept, (state as i64, self.sequence), size);
+        while let Some((key, kept)) = self.endings.pop_surplus() {
+            self.unlist(&key, &kept);
+        }
+    }
+
+    pub fn remove(&mut self, key: &Key) {
+        if let Some(kept) = self.endings.remove(key) {
+            self.unlist(key, &kept);
+        }
+    }
+
+    fn unlist(&mut self, key: &Key, kept: &Kept) {
+        for &hash in kept.shared_keys.iter().flatten() {
+            self.by_shared_key.remove(&(hash, key.clone()));
+        }
+    }
+}
+
+/// The keys of the facts that a pod shares with others: its Job's, and once it is deleted its name's.
+pub fn shared_keys(ending: &Ending) -> [Option<Key>; 2] {
+    let spec = ending.spec();
+    let namespace = ending.record().metadata.namespace.as_deref().unwrap_or_default();
+    let job = spec.owner.as_ref().filter(|owner| owner.kind == "Job");
+    [
+        job.map(|job| job::key_of_job(namespace, &job.uid)),
+        ending.timeline().deleted_at().map(|_| job::key_of_pod_name(namespace, &spec.pod.name)),
+    ]
+}

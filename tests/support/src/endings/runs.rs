@@ -1,0 +1,54 @@
+//! Statuses that tell a container's runs wrongly, or only in part.
+
+use super::*;
+
+pub fn all() -> Vec<Scenario> {
+    let raised = |entry: Entry| entry.set("/restartCount", 1);
+    let ran_once = |cause| {
+        let want = with(answer("Unknown", cause, None, None), "containers/0/restartCount", 0);
+        with(want, "containers/0/runsNotSeen", Value::Null)
+    };
+    let lost = || raised(waiting("ContainerCreating")).after(placeholder());
+    let initialized = |pod: Pod, app| Status(pod.init("setup", ran(0, 0, 0)).app(app));
+    let dies = |name, event_step, want| {
+        let found = (event_step, event("kubelet", "SandboxChanged", "Pod sandbox changed"));
+        scenario(name, [starts(), fails(1, 255), found], want)
+    };
+    vec![
+        scenario(
+            "exit-starts-before-its-running-state",
+            [(0, Status(never().app(up(1)))), (2, Status(never().failed().app(ran(0, 2, 3))))],
+            with(answer("Failed", "Error", None, 3), "containers/0/runsNotSeen", Value::Null),
+        ),
+        scenario(
+            "placeholder-raises-the-count",
+            [starts(), (1, Status(never().failed().app(raised(placeholder()))))],
+            ran_once("Unknown"),
+        ),
+        scenario(
+            "kubelet-loses-the-container",
+            [
+                starts(),
+                (1, Status(never().app(lost()))),
+                (2, Status(never().failed().app(lost().in_state_of(placeholder())))),
+            ],
+            ran_once("Unknown"),
+        ),
+        scenario(
+            "init-exit-is-dropped",
+            [(0, initialized(never(), up(0))), fails(1, 3)],
+            with(answer("Failed", "Error", None, 3), "containers/0/exitCode", 0),
+        ),
+        scenario(
+            "count-falls-after-an-exit",
+            [
+                (0, Status(always().app(ran(0, 0, 3).set("/restartCount", 4)))),
+                (1, Status(always().app(waiting("ContainerCreating")))),
+                (2, Delete(0)),
+            ],
+            with(answer("Failed", "Error", None, 3), "containers/0/restartCount", 4),
+        ),
+        dies("runtime-makes-up-255", 1, answer("Interrupted", "NodeLost", "SandboxChanged", None)),
+        dies("program-exits-with-255", 5, answer("Failed", "Error", None, 255)),
+    ]
+}
