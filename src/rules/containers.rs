@@ -83,7 +83,7 @@ impl<'a> ContainerWrite<'_, 'a> {
     /// Which run the incoming entry is about, beside the stored one.
     pub fn order(&self) -> RunOrder {
         let Some((stored, incoming)) = self.both() else { return RunOrder::Same };
-        match self.evidence.as_ref().filter(|_| self.pod.enforced.contains(Rule::ExitWitnessed)) {
+        match self.enforced_evidence() {
             Some(evidence) => evidence.order(incoming, stored),
             None => Run::in_state(incoming).compare(&Run::in_state(stored)),
         }
@@ -97,7 +97,9 @@ impl<'a> ContainerWrite<'_, 'a> {
     pub fn later_exit(&self) -> Option<&'a Exit<'a>> {
         let (stored, incoming) = self.both()?;
         let exit = incoming.last_state.exit().filter(|exit| exit.is_real())?;
-        let known = Run::in_state(stored);
+        let known = self
+            .enforced_evidence()
+            .map_or_else(|| Run::in_state(stored), |evidence| evidence.run_in(stored));
         let is_later = match Run::of_exit(exit).compare(&known) {
             RunOrder::Later => true,
             RunOrder::Earlier => false,
@@ -143,6 +145,10 @@ impl<'a> ContainerWrite<'_, 'a> {
     pub fn ending_with(&self, rule: Rule, exit: NewExit<'a>) -> Finding<'a> {
         let kept = exit.exit().clone();
         self.finding(rule, EntryRepair { exit: Some(exit), ..self.incoming_entry() }).keeping(kept)
+    }
+
+    fn enforced_evidence(&self) -> Option<&Evidence<'a>> {
+        self.evidence.as_ref().filter(|_| self.pod.enforced.contains(Rule::ExitWitnessed))
     }
 
     fn both(&self) -> Option<(&'a ContainerStatus<'a>, &'a ContainerStatus<'a>)> {

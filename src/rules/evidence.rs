@@ -40,16 +40,23 @@ impl<'a> Evidence<'a> {
         lacks_exit(&run) && is_identified && run.compare(&self.run) == RunOrder::Same
     }
 
+    /// The run in the entry's state, with the witness's start for it if it has none.
+    pub fn run_in<'e>(&self, entry: &'e ContainerStatus) -> Run<'e> {
+        let run = Run::in_state(entry);
+        let witnessed_start = self.run.started_at.filter(|_| self.is_missing_from(entry));
+        Run { started_at: run.started_at.or(witnessed_start), ..run }
+    }
+
     /// Which run the incoming entry is about. The witness's runtime gives each run an ID of its own,
     /// which outweighs the restart count and the start that come with a lost exit.
     pub fn order(&self, incoming: &ContainerStatus, stored: &ContainerStatus) -> RunOrder {
-        let stored = Run::in_state(stored);
+        let stored = self.run_in(stored);
         let sent = Run::in_state(incoming);
         let is_witnessed = self.is_missing_from(incoming);
         if self.names_stored_run() && (is_witnessed || (self.exit.last && lacks_exit(&sent))) {
             RunOrder::Same
         } else if is_witnessed && sent.has_id() {
-            Run { started_at: sent.started_at.or(self.run.started_at), ..sent }.compare(&stored)
+            self.run_in(incoming).compare(&stored)
         } else if is_witnessed && stored.has_id() {
             self.run.compare(&stored)
         } else {

@@ -142,6 +142,16 @@ pub fn witnessed() -> Vec<Case> {
         .repaired(|pod| {
             pod.app(waiting("").after(exit(3).message("bye")).in_state_of(exit(3).message("bye")))
         }),
+        case(
+            "a later run's exit in lastState is better than the witnessed exit of the stored run",
+            on_failure()
+                .failed()
+                .app(placeholder().set("/containerID", "containerd://run1"))
+                .witnessed(evidence(1, 3)),
+        )
+        .written(|pod| pod.app(waiting("ContainerCreating").after(recovered(2, 4))))
+        .finds(["exit-overwritten"])
+        .repaired(|pod| pod.app(waiting("").after(recovered(2, 4)).in_state_of(recovered(2, 4)))),
         case("evidence changes no live pod", always().app(running()).witnessed(evidence(1, 3)))
             .written(|pod| pod.app(waiting("CrashLoopBackOff"))),
         case(
