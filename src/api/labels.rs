@@ -21,7 +21,8 @@ pub fn pod_name_selector(pod: &str) -> String {
 
 /// Sets the labels that follow from a record's spec. A pod's own label of the same name gives way.
 pub fn apply(spec: &PodExitSpec, labels: &mut BTreeMap<String, String>) {
-    let (owner, workload) = (spec.owner.as_ref(), spec.workload.as_ref());
+    let owner = spec.owner.as_ref();
+    let workload = spec.workload.as_ref();
     let had_oom_kill = spec.containers.iter().any(|container| container.oom_killed);
     for (key, text) in [
         ("pod-name", Some(&*spec.pod.name)),

@@ -46,7 +46,8 @@ impl History {
     }
 
     pub fn take(&mut self, step: Step) -> ToJudge {
-        let (known, logged_at) = (self.pods.remove(&step.pod), step.times.map(|(ended, _)| ended));
+        let known = self.pods.remove(&step.pod);
+        let logged_at = step.times.map(|(ended, _)| ended);
         let Change::Whole(json, may_be_gone) = step.change else { return self.take_request(known, step) };
         let mut known = known.filter(|known| uid(&known.json) == uid(&json) || uid(&known.json).is_empty());
         let began = step.times.map(|(_, began)| began);

@@ -82,7 +82,8 @@ impl Checker {
     /// Judges what has waited, and prints the summary.
     pub fn finish(&mut self) -> io::Result<()> {
         self.output().hold();
-        let (mut group, mut size) = (Vec::<Step>::new(), 0);
+        let mut group = Vec::<Step>::new();
+        let mut size = 0;
         let mut steps = std::mem::take(&mut self.waiting).sorted().peekable();
         while let Some(step) = steps.next().transpose()? {
             let is_last_of_pod = !matches!(steps.peek(), Some(Ok(next)) if next.pod == step.pod);
@@ -148,7 +149,8 @@ impl Checker {
     }
 
     fn judge(&mut self, step: Step) -> io::Result<()> {
-        let (place, writer) = (step.place.clone(), step.writer.clone());
+        let place = step.place.clone();
+        let writer = step.writer.clone();
         let judged = match self.history.take(step) {
             ToJudge::Nothing => Ok(()),
             ToJudge::First(pod) => self.judge.first_sight(&place, &pod),

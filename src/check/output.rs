@@ -82,7 +82,8 @@ pub struct Found<'a> {
 impl<'a> Found<'a> {
     /// A note that says no more than where, and about which pod.
     pub fn about(place: &'a Place, pod: &'a Metadata) -> Self {
-        let (namespace, pod) = (&*pod.namespace, &*pod.name);
+        let namespace = &*pod.namespace;
+        let pod = &*pod.name;
         Self {
             place,
             namespace,
@@ -238,7 +239,8 @@ impl Output {
 
     fn print(&mut self, found: &Found, line: &Line) -> io::Result<()> {
         let text = if self.format == Format::Json { serde_json::to_string(line)? } else { as_text(found) };
-        let (size, Summary { to_repair, notes, corrections, .. }) = (text.len(), &self.summary);
+        let size = text.len();
+        let Summary { to_repair, notes, corrections, .. } = &self.summary;
         match &mut self.held {
             Some(held) => held.push((found.place.clone(), to_repair + notes + corrections, text), size),
             None => writeln!(io::stdout(), "{text}"),

@@ -91,7 +91,8 @@ pub fn in_order(steps: Vec<Step>) -> impl Iterator<Item = Step> {
     let (mut versions, others): (Vec<_>, Vec<_>) = steps.into_iter().partition(|step| step.version.is_some());
     // Of those that show one version, the write that made it comes first.
     versions.sort_by_key(|step| (step.version, step.writer.is_none()));
-    let (mut versions, mut others) = (versions.into_iter(), others.into_iter());
+    let mut versions = versions.into_iter();
+    let mut others = others.into_iter();
     has_version
         .into_iter()
         .filter_map(move |has_version| if has_version { versions.next() } else { others.next() })

@@ -58,7 +58,8 @@ pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         _ = signals.next() => {}
     }
     let mut checker = checker.lock();
-    let (finished, summary) = (checker.finish(), &checker.output().summary);
+    let finished = checker.finish();
+    let summary = &checker.output().summary;
     let code = match finished {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             return Ok(super::fail(&format!("cannot write the report: {error}"), 2));
@@ -74,7 +75,8 @@ pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
 
 /// Fails only when nobody reads the output any more.
 fn check_file(checker: &Mutex<Checker>, (file, reader): (String, io::Result<impl Read>)) -> io::Result<()> {
-    let (place, mut is_empty) = (Place { order: 0, file, line: None }, true);
+    let place = Place { order: 0, file, line: None };
+    let mut is_empty = true;
     let checked = reader.and_then(|reader| {
         saved::read(reader, |record| {
             is_empty = false;

@@ -120,7 +120,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let shutdown = Shutdown::default();
     tokio::spawn(shutdown.clone().on(signals, args.shutdown_delay));
     admin::start(admin_listener, registry, {
-        let (tls, leaving) = (tls.clone(), shutdown.leaving.clone());
+        let tls = tls.clone();
+        let leaving = shutdown.leaving.clone();
         move || {
             let no_certificate = tls.config().is_none().then_some("no certificate yet; see the log");
             let reason = leaving.is_cancelled().then_some("shutting down").or(no_certificate);

@@ -110,7 +110,8 @@ async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
             question.namespace.get_or_insert(config.default_namespace.clone());
         }
         let server = config.cluster_url.to_string();
-        let (api, mut observations) = (ApiServer::new(cluster::client(config)?), Observations::new(question));
+        let api = ApiServer::new(cluster::client(config)?);
+        let mut observations = Observations::new(question);
         let follow = match (args.wait, args.watch) {
             (true, _) => Follow::UntilWorkEnds,
             (_, true) => Follow::Forever(announce),

@@ -160,7 +160,8 @@ mod tests {
 
     #[test]
     fn nothing_is_left_of_what_was_replaced_or_removed() {
-        let (mut map, key) = (FairMap::new(10), Key::new("a", "b"));
+        let mut map = FairMap::new(10);
+        let key = Key::new("a", "b");
         map.insert(key.clone(), 1, (0, 0), 7);
         map.insert(key.clone(), 2, (1, 0), 3);
         assert_eq!((map.size(), map.remove(&key)), (3, Some(2)));

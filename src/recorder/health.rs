@@ -73,7 +73,9 @@ impl Health {
 
     pub fn failed(&mut self, operation: Operation, subject: &str, cause: &str, stops_recording: bool) {
         self.metrics.errors.get_or_create(&[("operation", operation.into())]).inc();
-        let (now, key, cause) = (Instant::now(), (operation, subject.to_owned()), one_line(cause, 512));
+        let now = Instant::now();
+        let key = (operation, subject.to_owned());
+        let cause = one_line(cause, 512);
         let earlier = self.failures.remove(&key);
         if earlier.is_none() && self.failure_lines.take(now) {
             tracing::warn!(%operation, subject, error = cause, "a call failed");

@@ -169,8 +169,8 @@ impl Recorder {
     }
 
     fn take_record(&mut self, json: &str, event_type: WatchEventType) -> serde_json::Result<()> {
-        let (Object { metadata }, record) =
-            (serde_json::from_str(json)?, serde_json::from_str::<PodExit>(json)?);
+        let Object { metadata } = serde_json::from_str(json)?;
+        let record = serde_json::from_str::<PodExit>(json)?;
         if self.covers(&metadata) {
             let ending = Ending::from(record);
             self.records.observe(&metadata, Some(&ending), event_type);

@@ -126,7 +126,8 @@ mod tests {
 
     #[test]
     fn a_namespace_with_a_long_queue_leaves_room_for_another() {
-        let (mut queue, now) = (Queue::new(1000), Instant::now());
+        let mut queue = Queue::new(1000);
+        let now = Instant::now();
         (0..100).for_each(|number| queue.push(Key::new("slow", &number.to_string()), 0));
         assert_eq!(std::iter::from_fn(|| queue.start(now)).count(), CALLS_FOR_ONE_NAMESPACE);
         queue.push(Key::new("other", "a"), 1);
@@ -135,8 +136,10 @@ mod tests {
 
     #[test]
     fn a_retry_waits_and_a_first_try_does_not() {
-        let (mut queue, now) = (Queue::new(10), Instant::now());
-        let (refused, new) = (Key::new("a", "refused"), Key::new("a", "new"));
+        let mut queue = Queue::new(10);
+        let now = Instant::now();
+        let refused = Key::new("a", "refused");
+        let new = Key::new("a", "new");
         queue.push(refused.clone(), 1);
         queue.start(now);
         queue.retry(&refused, now);
@@ -149,7 +152,9 @@ mod tests {
 
     #[test]
     fn news_during_a_call_is_sent_after_it() {
-        let (mut queue, now, key) = (Queue::new(10), Instant::now(), Key::new("a", "b"));
+        let mut queue = Queue::new(10);
+        let now = Instant::now();
+        let key = Key::new("a", "b");
         queue.push(key.clone(), 1);
         queue.start(now);
         queue.push(key.clone(), 2);

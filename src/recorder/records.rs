@@ -198,8 +198,9 @@ impl Records {
         while self.stored.count() + self.deletes.count() < self.max_records.saturating_add(MARGIN)
             && let Some((key, Write { json, .. })) = self.writes.start(now)
         {
-            let (api, exists, is_needed) =
-                (self.api.clone(), self.exists(&key), !self.is_up_to_date(&key, &json));
+            let api = self.api.clone();
+            let exists = self.exists(&key);
+            let is_needed = !self.is_up_to_date(&key, &json);
             self.calls.spawn(async move {
                 let result = if is_needed { store::write(&api, &key, &json, exists).await } else { Ok(()) };
                 (Operation::Write, key, result)

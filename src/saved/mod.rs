@@ -24,8 +24,10 @@ use yaml::YamlSplitter;
 pub fn read(input: impl Read, mut visit: impl FnMut(Record) -> io::Result<()>) -> io::Result<()> {
     let mut input = as_utf8(unpacked(input)?)?;
     let mut splitter: Option<Box<dyn Splitter>> = None;
-    let (mut piece, mut done) = (Vec::new(), Vec::new());
-    let (mut line, mut starts_line) = (1, true);
+    let mut piece = Vec::new();
+    let mut done = Vec::new();
+    let mut line = 1;
+    let mut starts_line = true;
     while input.by_ref().take(64 * 1024).read_until(b'\n', &mut piece)? > 0 {
         // Files that were joined end to end have byte-order marks in the middle.
         let text = piece.strip_prefix("\u{feff}".as_bytes()).filter(|_| starts_line).unwrap_or(&piece);

@@ -60,7 +60,8 @@ impl ApiServer {
 
     /// The time by the API server's clock, as of its latest answer.
     pub fn now(&self) -> Timestamp {
-        let (now, offset) = (Timestamp::now(), self.clock_offset.load(Ordering::Relaxed));
+        let now = Timestamp::now();
+        let offset = self.clock_offset.load(Ordering::Relaxed);
         now.checked_add(SignedDuration::from_secs(offset)).unwrap_or(now)
     }
 

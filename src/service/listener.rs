@@ -98,7 +98,8 @@ impl Listener {
                 continue;
             };
             let _ = stream.set_nodelay(true);
-            let (server, close) = (server.clone(), CloseSignal::default());
+            let server = server.clone();
+            let close = CloseSignal::default();
             let slot = slots.reserve(1, &close);
             connections.spawn(async move {
                 let connection = async {
@@ -121,7 +122,8 @@ impl Listener {
 
 impl<H: Handshake> Server<H> {
     async fn serve_connection(&self, stream: H::Stream, slot: Reservation, close: &CloseSignal) {
-        let (routes, slot) = (TowerToHyperService::new(self.routes.clone()), Mutex::new(slot));
+        let routes = TowerToHyperService::new(self.routes.clone());
+        let slot = Mutex::new(slot);
         let service = hyper::service::service_fn(|mut request: Request<Incoming>| {
             slot.lock().renew();
             request.extensions_mut().insert(close.clone());

@@ -51,7 +51,8 @@ impl RateLimit {
     pub fn take(&self, now: Instant) -> bool {
         let (used, since) = &mut *self.used_since.lock();
         if now.duration_since(*since) >= self.period {
-            (*used, *since) = (0, now);
+            *used = 0;
+            *since = now;
         }
         *used = used.saturating_add(1);
         *used <= self.uses

@@ -153,8 +153,10 @@ impl Watch {
             .with_max_delay(Duration::from_millis(250))
             .with_jitter()
             .without_max_times();
-        let (mut pauses, mut refusals) = (quick.build(), 0);
-        let (mut version, mut list_timeout) = (None, TIMEOUT);
+        let mut pauses = quick.build();
+        let mut refusals = 0;
+        let mut version = None;
+        let mut list_timeout = TIMEOUT;
         loop {
             let began = tokio::time::Instant::now();
             let result = match &mut version {
@@ -165,7 +167,8 @@ impl Watch {
             let mut pause = pauses.next().unwrap_or_default();
             match result {
                 Ok(()) if refusals == 0 && began.elapsed() > pause => {
-                    (pauses, pause) = (quick.build(), Duration::ZERO)
+                    pauses = quick.build();
+                    pause = Duration::ZERO;
                 }
                 Ok(()) => refusals = 0,
                 // The version is too old, as is routine on a quiet watch, or is from before a restore of etcd.
@@ -192,7 +195,8 @@ impl Watch {
 
     /// Returns the version from which to watch.
     async fn list(&self, timeout: Duration) -> Result<String, Error> {
-        let (label_selector, field_selector) = (self.query.labels.clone(), self.query.fields.clone());
+        let label_selector = self.query.labels.clone();
+        let field_selector = self.query.fields.clone();
         let mut params =
             ListParams { label_selector, field_selector, ..ListParams::default() }.limit(PAGE_SIZE);
         loop {
@@ -200,7 +204,8 @@ impl Watch {
             if params.continue_token.is_none() {
                 self.send(Seen::ListBegan).await;
             }
-            let (body, this) = (SyncIoBridge::new(reader(body, timeout)), self.clone());
+            let body = SyncIoBridge::new(reader(body, timeout));
+            let this = self.clone();
             let take = move |item| {
                 this.sender
                     .blocking_send((this.query.clone(), Seen::Object(WatchEventType::Listed, item)))
@@ -220,7 +225,8 @@ impl Watch {
         // Only its failure to end shows that a watch is half open. But Events get no bookmarks, so
         // each new watch of them risks a list.
         let seconds = if self.query.resource == Resource::Events { 290 } else { 60 };
-        let (label_selector, field_selector) = (self.query.labels.clone(), self.query.fields.clone());
+        let label_selector = self.query.labels.clone();
+        let field_selector = self.query.fields.clone();
         let params =
             WatchParams { label_selector, field_selector, ..WatchParams::default() }.timeout(seconds);
         let body =

@@ -207,7 +207,8 @@ impl Observations {
     }
 
     fn is_new_answer(&mut self, ending: &Ending) -> bool {
-        let (key, spec) = (ending.key(), ending.spec());
+        let key = ending.key();
+        let spec = ending.spec();
         let answer = self.hasher.hash_one((<&str>::from(spec.cause), &spec.detail, spec.exit_code));
         let before = self.announced.remove(&key);
         let ended = spec.ended_at.map_or(i64::MAX, Timestamp::as_second);

@@ -50,7 +50,8 @@ pub fn table(
 }
 
 fn cells(Attempt { ending, exists }: &Attempt) -> [String; HEADINGS.len()] {
-    let (spec, none) = (ending.spec(), || "-".to_owned());
+    let spec = ending.spec();
+    let none = || "-".to_owned();
     let if_ended = |text: String| if ending.work_has_ended() { text } else { none() };
     let exit = match (spec.exit_code, spec.exit) {
         (Some(code), Certainty::Inferred) => format!("{code} (inferred)"),

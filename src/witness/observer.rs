@@ -192,7 +192,8 @@ impl Lookup {
         let began = Instant::now();
         loop {
             let status = runtime.status(&self.id).await.ok().flatten();
-            let (state, seconds) = (status.as_ref().map(|status| status.state), began.elapsed().as_secs());
+            let state = status.as_ref().map(|status| status.state);
+            let seconds = began.elapsed().as_secs();
             self.status = status.or(self.status);
             let is_done = match (&self.until, state) {
                 (Until::Answered, _)

@@ -70,7 +70,8 @@ impl Runtime {
         let version = runtime.call("/runtime.v1.RuntimeService/Version", ()).await;
         let version: proto::VersionResponse =
             version.with_context(|| format!("{socket} does not speak CRI v1"))?;
-        (runtime.name, runtime.version) = (version.runtime_name, version.runtime_version);
+        runtime.name = version.runtime_name;
+        runtime.version = version.runtime_version;
         Ok(runtime)
     }
 
@@ -98,7 +99,8 @@ impl Runtime {
     pub async fn subscribe(&self) -> Result<Streaming<Envelope>, Status> {
         let filters = ["/tasks/exit", "/containers/create"]
             .map(|topic| format!(r#"namespace=="k8s.io",topic=="{topic}""#));
-        let (request, mut grpc) = (proto::SubscribeRequest { filters: filters.into() }, self.ready().await?);
+        let request = proto::SubscribeRequest { filters: filters.into() };
+        let mut grpc = self.ready().await?;
         let path = PathAndQuery::from_static("/containerd.services.events.v1.Events/Subscribe");
         Ok(grpc.server_streaming(Request::new(request), path, ProstCodec::default()).await?.into_inner())
     }

@@ -17,7 +17,8 @@ pub fn updated(
     repaired: &[&Finding],
     writer: &str,
 ) -> Option<String> {
-    let (stored_value, sent_value) = (stored.corrections.as_deref(), incoming.corrections.as_deref());
+    let stored_value = stored.corrections.as_deref();
+    let sent_value = incoming.corrections.as_deref();
     if repaired.is_empty() && (stored_value.is_none() || stored_value == sent_value) {
         return None;
     }

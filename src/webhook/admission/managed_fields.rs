@@ -11,7 +11,8 @@ static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(OPENING));
 
 /// Leaves in whatever it is not sure of, for the parser to skip.
 pub fn without_managed_fields(body: &[u8]) -> Cow<'_, [u8]> {
-    let (mut trimmed, mut rest) = (Vec::new(), body);
+    let mut trimmed = Vec::new();
+    let mut rest = body;
     // One for each of the two pods.
     for _ in 0..2 {
         let Some((before, list)) =

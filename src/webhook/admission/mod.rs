@@ -60,7 +60,8 @@ fn decide_write<'a>(
     webhook: Webhook,
 ) -> serde_json::Result<Decision<'a>> {
     let verdicts = policy.verdicts(webhook, &write.stored, &write.incoming.status);
-    let (stored, incoming) = (&write.stored.metadata, &write.incoming.metadata);
+    let stored = &write.stored.metadata;
+    let incoming = &write.incoming.metadata;
     let mut patch = None;
     if webhook == Webhook::Mutate && policy.mode_in(&stored.namespace) != Mode::Audit {
         let repaired: Vec<_> = (verdicts.iter())

@@ -20,7 +20,8 @@ use crate::{
 
 /// The patch that makes these repairs, and sets the annotation if there is a new value for it.
 pub fn build(write: &StatusWrite, repaired: &[&Finding], annotation: Option<&str>) -> Result<Vec<u8>> {
-    let (stored, incoming) = (&write.stored.status, &write.incoming.status);
+    let stored = &write.stored.status;
+    let incoming = &write.incoming.status;
     let repairs = || repaired.iter().flat_map(|finding| &finding.repairs).copied();
     let mut patch = Patch(Vec::with_capacity(1024));
 
@@ -67,7 +68,8 @@ fn restore_conditions(
     write: &StatusWrite,
     repairs: impl Iterator<Item = Repair>,
 ) -> Result<()> {
-    let (mut restore_erased, mut restored) = (false, Vec::<ConditionType>::new());
+    let mut restore_erased = false;
+    let mut restored = Vec::<ConditionType>::new();
     for repair in repairs {
         match repair {
             Repair::ErasedConditions => restore_erased = true,
@@ -79,7 +81,8 @@ fn restore_conditions(
         return Ok(());
     }
     let is_restored = |name: &str| restored.iter().any(|kind| kind.name() == name);
-    let (stored, incoming) = (&write.stored.status.conditions, &write.incoming.status.conditions);
+    let stored = &write.stored.status.conditions;
+    let incoming = &write.incoming.status.conditions;
 
     for (index, sent) in incoming.iter().enumerate().rev().filter(|(_, sent)| is_restored(&sent.kind)) {
         let path = format!("/status/conditions/{index}");

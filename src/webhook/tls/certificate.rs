@@ -33,7 +33,8 @@ impl Certificate {
         let time = |time: x509_parser::time::ASN1Time| {
             Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX)
         };
-        let (not_before, not_after) = (time(parsed.validity().not_before), time(parsed.validity().not_after));
+        let not_before = time(parsed.validity().not_before);
+        let not_after = time(parsed.validity().not_after);
         Ok(Self { der, not_before, not_after })
     }
 

@@ -142,7 +142,8 @@ impl Manager {
             signer.certificate != current.certificate && (settled || !still_good)
         });
         if switch {
-            (self.signer, self.leaf) = (Some(current), None);
+            self.signer = Some(current);
+            self.leaf = None;
         }
     }
 
