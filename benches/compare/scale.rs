@@ -13,7 +13,7 @@ use support::{
     guard::Guard,
     pki::write,
     process::{self, Process, isolated},
-    scenario::{Step, event},
+    scenario::whole_event,
     story::{Pod, exit},
     traces, within,
 };
@@ -166,11 +166,8 @@ impl Scale {
             timed(|| mock.written.load(Relaxed) == batch * 1000)
         };
         let quiet = end_1000(1);
-        let kill = event(
-            &template("Running").0,
-            &Step::Event("kubelet", "Killing", "Container app failed liveness probe"),
-            Timestamp::now(),
-        );
+        let kill = json!({"source": "kubelet", "reason": "Killing", "message": "Container app failed liveness probe", "container": "app"});
+        let kill = whole_event(&template("Running").0, &kill, Timestamp::now(), 0);
         let (sent, make) = (Arc::new(std::sync::atomic::AtomicUsize::new(0)), changed(0, kill).1);
         let counter = sent.clone();
         mock.event_changes.send_replace(Objects(

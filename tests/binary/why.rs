@@ -155,7 +155,7 @@ fn it_shows_what_the_guard_saw_and_did_not_repair() {
         .into_iter()
         .find(|trace| !trace.is_healthy())
         .unwrap();
-    let answer = Guard::start(BINARY, &["--mode=audit"]).ask("mutate", trace.json.parse().unwrap());
+    let answer = Guard::start(BINARY, &["--mode=audit"]).ask("mutate", trace.json);
     let findings: Vec<_> =
         answer.warnings().iter().map(|warning| warning.replace("pod-status-guard: ", "")).collect();
     let pod = trace.request()["object"].take();

@@ -120,6 +120,11 @@ fn an_ending_pods_write_is_skipped_only_if_the_guard_has_nothing_to_say() {
             stored = stored.set(&format!("/status/{list}"), entries.clone());
             sent = sent.set(&format!("/status/{list}"), entries);
         }
+        // Nor is one with the witness's evidence, which most generated writes have.
+        if random.bool() {
+            stored = stored.set("/status/conditions", json!([]));
+            sent = sent.set("/status/conditions", json!([]));
+        }
         let reply = send(&cluster, &stored, &sent);
         if reply.is_ok() && !reply.reached("mutate") {
             assert_eq!(

@@ -42,10 +42,9 @@ fn released_flags_and_their_variables_are_still_there() {
         let help = run(isolated(BINARY).args([command, "--help"]));
         for flag in flags.split(' ') {
             let variable = format!("POD_STATUS_GUARD_{}=", flag[2..].to_uppercase().replace('-', "_"));
-            assert!(
-                help.split_whitespace().any(|word| word == flag) && help.contains(&variable),
-                "{command} {flag}"
-            );
+            assert!(help.split_whitespace().any(|word| word == flag), "{command} {flag}");
+            // Like kubectl, `why` takes its question from the command line alone.
+            assert!(command == "why" || help.contains(&variable), "{command} {flag}");
         }
     }
 }
@@ -76,7 +75,9 @@ fn the_json_of_check_keeps_its_keys_and_values() {
 #[test]
 fn the_definition_of_a_record_has_only_gained_optional_fields() {
     let today = manifests::parse(&run(isolated(BINARY).args(["record", "--print-crd"])));
-    assert_kept(&manifests::parse(&released("podexits.yaml"))[0], &today[0], "crd");
+    for name in ["podexits.yaml", "podexits-with-runs.yaml"] {
+        assert_kept(&manifests::parse(&released(name))[0], &today[0], name);
+    }
 }
 
 #[test]
@@ -93,17 +94,28 @@ fn a_released_record_opens_whole_and_can_gain() {
     );
 }
 
+/// The spec that `why` gives for a released file.
+fn opened(name: &str) -> Value {
+    let file = repository().join("tests/data/released").join(name);
+    json_lines(&run(isolated(BINARY).args(["why", "-o", "json", "-f"]).arg(file)))[0]["spec"].take()
+}
+
+#[test]
+fn a_released_record_with_runs_and_marks_opens_whole() {
+    let stored: Value = released("podexit-with-runs.json").parse().unwrap();
+    assert_kept(&stored["spec"], &opened("podexit-with-runs.json"), "spec");
+}
+
 #[test]
 fn a_released_annotation_and_inferred_exit_are_understood() {
-    let said = run(isolated(BINARY).current_dir(repository()).args([
-        "why",
-        "-o",
-        "json",
-        "-f",
-        "tests/data/released/pod.json",
-    ]));
     let wanted = json!({"exit": "Inferred", "corrections": [{"rule": "exit-inferred", "container": "app", "writer": "system:node:n1"}]});
-    assert_kept(&wanted, &json_lines(&said)[0]["spec"], "spec");
+    assert_kept(&wanted, &opened("pod.json"), "spec");
+}
+
+#[test]
+fn the_released_evidence_of_a_witness_is_understood() {
+    let wanted = json!({"containers": [{"name": "app", "exitCode": 3, "source": "Witness"}]});
+    assert_kept(&wanted, &opened("pod-witnessed.json"), "spec");
 }
 
 /// The sample is made here, so that no private key is in the repository.

@@ -9,7 +9,7 @@ use support::{
     eventually,
     guard::{Guard, sum_of},
     process::{free_port, isolated, run},
-    scenario::{Step, event},
+    scenario::whole_event,
     story::*,
 };
 
@@ -57,7 +57,8 @@ fn an_object_that_cannot_be_read_is_named_and_stops_nothing() {
     drop(recorder);
     loosen_the_definition(admin);
     let newer = change_record(admin, &record, |record| record.set("/spec/cause", "Sunspots"));
-    let dated = Pod(event(&pod, &Step::Event("kubelet", "Evicted", "late"), jiff::Timestamp::now()));
+    let evicted = json!({"source": "kubelet", "reason": "Evicted", "message": "late"});
+    let dated = Pod(whole_event(&pod, &evicted, jiff::Timestamp::now(), 0));
     admin.create(&dated.set("/lastTimestamp", END_OF_TIME).set("/metadata/name", "poison").0);
     let far = finish(
         admin,

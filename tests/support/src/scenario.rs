@@ -233,7 +233,7 @@ fn delete(pod: &mut Value, grace: i64, now: Timestamp) {
 }
 
 /// The Event of a step, about this pod or its Job.
-fn whole_event(pod: &Value, event: &Value, start: Timestamp, step: i64) -> Value {
+pub fn whole_event(pod: &Value, event: &Value, start: Timestamp, step: i64) -> Value {
     let event = with_times(event, start);
     let metadata = &pod["metadata"];
     let owner = &metadata["ownerReferences"][0];
