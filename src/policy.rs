@@ -23,7 +23,7 @@ pub enum Mode {
 }
 
 /// The two stages of admission. Only the first may change a write, and only the second denies one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr, clap::ValueEnum)]
 #[strum(serialize_all = "lowercase")]
 pub enum Webhook {
     Mutate,
@@ -31,13 +31,16 @@ pub enum Webhook {
 }
 
 impl Webhook {
+    pub const BOTH: [Self; 2] = [Self::Mutate, Self::Validate];
+
     pub fn name(self) -> &'static str {
         self.into()
     }
 }
 
 /// The right side of `--rule RULE=SETTING`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, clap::ValueEnum)]
+#[strum(serialize_all = "lowercase")]
 pub enum RuleSetting {
     Enforce,
     Audit,
@@ -107,6 +110,66 @@ impl Policy {
     pub fn exempts(&self, stored: &StoredPod, writer: &str) -> bool {
         (self.pods_may_opt_out && stored.metadata.opts_out())
             || self.exempt_users.iter().any(|user| user == writer)
+    }
+
+    /// The mode as it works out. With no rule enforced, every mode only audits.
+    pub fn effective_mode(&self, mode: Mode) -> Mode {
+        if self.rules_set_to(RuleSetting::Enforce).is_empty() { Mode::Audit } else { mode }
+    }
+
+    /// What is done about a rule where the policy is enforced.
+    pub fn setting_of(&self, rule: Rule) -> RuleSetting {
+        if !self.reported.contains(rule) {
+            RuleSetting::Off
+        } else if self.mode != Mode::Audit && self.enforced.contains(rule) {
+            RuleSetting::Enforce
+        } else {
+            RuleSetting::Audit
+        }
+    }
+
+    /// Notes are left out, since they change nothing under any setting.
+    pub fn rules_set_to(&self, setting: RuleSetting) -> Vec<&'static str> {
+        let rules = Rule::ALL.iter().filter(|rule| rule.class() != Class::Note);
+        rules.filter(|&&rule| self.setting_of(rule) == setting).map(|rule| rule.name()).collect()
+    }
+
+    /// Where the policy does less than its mode says, in words. `None` if it does all or nothing.
+    pub fn limits(&self) -> Option<String> {
+        if self.effective_mode(self.mode) == Mode::Audit {
+            return None;
+        }
+        let enforced = self.rules_set_to(RuleSetting::Enforce);
+        let others =
+            [RuleSetting::Audit, RuleSetting::Off].map(|setting| self.rules_set_to(setting)).concat();
+        let mut limits = Vec::new();
+        if enforced.len() < others.len() {
+            limits.push(format!("enforces only {}", enforced.join(", ")));
+        } else if !others.is_empty() {
+            limits.push(format!("does not enforce {}", others.join(", ")));
+        }
+        if !self.enforced_namespaces.is_empty() {
+            limits.push(format!("audits every namespace but {}", self.enforced_namespaces.join(", ")));
+        }
+        (!limits.is_empty()).then(|| limits.join("; "))
+    }
+
+    /// Every action that [`Self::verdicts`] can take on a rule.
+    pub fn possible_actions(&self, webhook: Webhook, rule: Rule) -> Vec<Action> {
+        let setting = self.setting_of(rule);
+        let mut actions = match (setting, rule.class(), webhook) {
+            (RuleSetting::Off, ..) => return Vec::new(),
+            (_, Class::Note, _) => return vec![Action::Noted],
+            (RuleSetting::Audit, ..) => return vec![Action::Audited],
+            (_, _, Webhook::Mutate) if self.mode == Mode::Reject => vec![Action::Repaired, Action::Deferred],
+            (_, _, Webhook::Mutate) => vec![Action::Repaired],
+            (_, Class::Violation, Webhook::Validate) => vec![Action::Denied, Action::Warned],
+            (_, _, Webhook::Validate) => vec![Action::Warned],
+        };
+        if !self.enforced_namespaces.is_empty() {
+            actions.push(Action::Audited);
+        }
+        actions
     }
 
     pub fn mode_in(&self, namespace: &str) -> Mode {

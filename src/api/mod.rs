@@ -20,6 +20,8 @@ pub const IGNORE_LABEL: &str = "pod-status-guard.io/ignore";
 pub const CANARY_LABEL: &str = "pod-status-guard.io/canary";
 /// Names the container whose work a pod is for, where others only help it.
 pub const MAIN_CONTAINER_ANNOTATION: &str = "pod-status-guard.io/main-container";
+/// On a registration, `"true"` asks the guard to keep a secret in its path.
+pub const SECRET_PATH_ANNOTATION: &str = "pod-status-guard.io/secret-path";
 
 /// The message of an exit that the guard inferred. It is the only mark of one in a pod.
 pub const INFERRED_MESSAGE: &str = "Exit code inferred by pod-status-guard from the pod's Succeeded phase";

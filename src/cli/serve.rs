@@ -13,9 +13,10 @@ use humantime::parse_duration;
 use super::{LogArgs, PolicyArgs, certs::host_name};
 use crate::{
     api,
+    policy::Webhook,
     service::{Listener, Server, Shutdown, Signals, admin, cluster, metrics},
     webhook::{
-        self, Events, Metrics, Reporter, TlsHandshake,
+        self, Callers, Events, Metrics, Registered, Reporter, TlsHandshake,
         tls::{ServerTls, development, files, managed},
     },
 };
@@ -71,9 +72,19 @@ struct TlsArgs {
     /// A name for the certificate, beside those that the registrations call; may be repeated
     #[arg(long, env = "POD_STATUS_GUARD_TLS_NAME", value_name = "DNS-OR-IP", value_delimiter = ',', value_parser = host_name, requires = "tls_secret")]
     tls_name: Vec<String>,
-    /// The name of the webhook configurations whose caBundle --tls-secret keeps
+    /// The name of the webhook configurations whose caBundle and secret path --tls-secret keeps
     #[arg(long, env = "POD_STATUS_GUARD_REGISTRATION", value_name = "NAME", default_value = api::NAME)]
     registration: String,
+    /// The webhooks whose registration --tls-secret reports if it is missing
+    #[arg(
+        long,
+        env = "POD_STATUS_GUARD_WEBHOOK",
+        value_name = "NAME",
+        value_enum,
+        value_delimiter = ',',
+        default_value = "mutate,validate"
+    )]
+    webhook: Vec<Webhook>,
     /// How long a CA from --tls-secret lasts; it is replaced after two thirds of that
     #[arg(long, env = "POD_STATUS_GUARD_CA_LIFETIME", value_name = "DURATION", default_value = "5y", value_parser = lifetime)]
     ca_lifetime: Duration,
@@ -98,9 +109,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let admin_listener = Listener::bind(args.admin_listen, "--admin-listen")?;
     let policy = args.policy.into_policy();
     let mut registry = metrics::registry();
-    let metrics = Metrics::new(&mut registry, policy.mode);
+    let metrics = Metrics::new(&mut registry, &policy);
     let events = if args.events { Some(Events::start(cluster::connect().await?, &metrics)) } else { None };
     let tls = Arc::new(ServerTls::new(&mut registry));
+    let callers = Arc::new(Callers::default());
+    let registered = Registered::new(&mut registry, &args.tls.webhook);
     let source = args.tls.start(&tls).await?;
 
     // From here on nothing fails, so a failed start has printed its one line and no log.
@@ -108,13 +121,16 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     tracing::info!(
         listen = %listener.address,
         admin = %admin_listener.address,
-        mode = %policy.mode,
+        mode = %policy.effective_mode(policy.mode),
+        limits = policy.limits(),
         version = env!("CARGO_PKG_VERSION"),
         "serving",
     );
     match source {
         Source::Files => {}
-        Source::Secret(client, settings) => drop(tokio::spawn(managed::run(client, settings, tls.clone()))),
+        Source::Secret(client, settings) => {
+            tokio::spawn(managed::run(client, settings, tls.clone(), callers.clone(), registered));
+        }
         Source::Development { ca, sample } => print_curl_line(listener.address, &ca, &sample),
     }
     let shutdown = Shutdown::default();
@@ -132,7 +148,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         handshake: TlsHandshake::new(tls, &metrics),
         max_connections: MAX_CONNECTIONS,
         shed: metrics.connections_shed.clone(),
-        routes: webhook::routes(policy, Reporter::new(metrics, events)),
+        routes: webhook::routes(policy, Reporter::new(metrics, events), callers),
         shutdown,
     };
     listener.serve(server).await;

@@ -1,13 +1,15 @@
 //! The webhook's metrics. No label holds a pod, namespace or user name.
 
+use itertools::iproduct;
 use prometheus_client::{
-    metrics::{counter::Counter, family::Family, histogram::Histogram},
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::Registry,
 };
-use strum::{EnumCount, VariantNames};
+use strum::{EnumCount, IntoStaticStr, VariantArray, VariantNames};
 
 use crate::{
-    policy::{Mode, Webhook},
+    policy::{Action, Policy, Webhook},
+    rules::Rule,
     service::metrics::{Labels, constant, counters, register},
 };
 
@@ -21,12 +23,24 @@ pub enum Outcome {
     Skipped,
     Unreadable,
     BadRequest,
+    /// It did not come by the secret path, so it was answered and not reported.
+    UnknownCaller,
+}
+
+/// The `writer` label of a finding.
+#[derive(Clone, Copy, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum WriterKind {
+    Node,
+    ControlPlane,
+    ServiceAccount,
+    User,
 }
 
 /// Handles to the metrics of `serve`, apart from those of its certificates.
 pub struct Metrics {
     webhooks: [WebhookMetrics; 2],
-    pub findings: Family<Labels<4>, Counter>,
+    findings: Family<Labels<4>, Counter>,
     pub handshake_failures: Family<Labels<1>, Counter>,
     pub connections_shed: Counter,
     pub events_dropped: Family<Labels<1>, Counter>,
@@ -40,8 +54,8 @@ struct WebhookMetrics {
 }
 
 impl Metrics {
-    pub fn new(registry: &mut Registry, mode: Mode) -> Self {
-        registry.register("mode", "The configured mode", constant("mode", mode));
+    pub fn new(registry: &mut Registry, policy: &Policy) -> Self {
+        register_policy(registry, policy);
         let reviews: Family<Labels<2>, Counter> =
             register(registry, "reviews", "Reviews answered; one write can take several");
         let durations = Family::<Labels<1>, Histogram, fn() -> Histogram>::new_with_constructor(|| {
@@ -52,7 +66,7 @@ impl Metrics {
             "From a review's headers to its answer",
             durations.clone(),
         );
-        let webhooks = [Webhook::Mutate, Webhook::Validate].map(|webhook| {
+        let webhooks = Webhook::BOTH.map(|webhook| {
             let webhook = ("webhook", webhook.name());
             WebhookMetrics {
                 reviews: std::array::from_fn(|index| {
@@ -61,7 +75,7 @@ impl Metrics {
                 duration: durations.get_or_create_owned(&[webhook]),
             }
         });
-        Self {
+        let metrics = Self {
             webhooks,
             findings: register(registry, "findings", "Findings, repeats included"),
             handshake_failures: counters(
@@ -88,7 +102,23 @@ impl Metrics {
                 "logs_dropped",
                 "Findings left out of the log by its rate limit",
             ),
+        };
+        // Each series starts at zero, so that `increase` sees the first finding of its kind.
+        for (webhook, &rule) in iproduct!(Webhook::BOTH, Rule::ALL) {
+            for (action, &writer) in iproduct!(policy.possible_actions(webhook, rule), WriterKind::VARIANTS) {
+                metrics.findings(webhook, rule, action, writer);
+            }
         }
+        metrics
+    }
+
+    pub fn findings(&self, webhook: Webhook, rule: Rule, action: Action, writer: WriterKind) -> Counter {
+        self.findings.get_or_create_owned(&[
+            ("webhook", webhook.name()),
+            ("rule", rule.name()),
+            ("action", action.name()),
+            ("writer", writer.into()),
+        ])
     }
 
     pub fn count_review(&self, webhook: Webhook, outcome: Outcome) {
@@ -98,4 +128,16 @@ impl Metrics {
     pub fn time_review(&self, webhook: Webhook, duration: std::time::Duration) {
         self.webhooks[webhook as usize].duration.observe(duration.as_secs_f64());
     }
+}
+
+fn register_policy(registry: &mut Registry, policy: &Policy) {
+    let mode = constant("mode", policy.effective_mode(policy.mode));
+    registry.register("mode", "The mode, which is audit if no rule is enforced", mode);
+    let rules: Family<Labels<2>, Gauge> = register(registry, "rule", "What is done about each rule");
+    for &rule in Rule::ALL {
+        rules.get_or_create(&[("rule", rule.name()), ("setting", policy.setting_of(rule).into())]).set(1);
+    }
+    let namespaces: Gauge =
+        register(registry, "enforced_namespaces", "How many namespaces are enforced, or 0 for all");
+    namespaces.set(policy.enforced_namespaces.len() as i64);
 }

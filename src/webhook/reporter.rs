@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::{
     Events,
     admission::{Decision, Review, StatusWrite, Subject},
-    metrics::{Metrics, Outcome},
+    metrics::{Metrics, Outcome, WriterKind},
 };
 use crate::{
     policy::{Action, Verdict, Webhook},
@@ -59,14 +59,11 @@ impl Reporter {
         let mut first_seen = Vec::new();
         let mut event_key = 0;
         for verdict in verdicts {
-            let labels = [
-                ("webhook", webhook.name()),
-                ("rule", verdict.finding.rule.name()),
-                ("action", verdict.action.name()),
-                ("writer", writer_kind(&write.writer)),
-            ];
             // A dry run, such as `doctor`'s, repairs and denies nothing.
-            self.metrics.findings.get_or_create(&labels).inc_by((!write.dry_run).into());
+            if !write.dry_run {
+                let writer = writer_kind(&write.writer);
+                self.metrics.findings(webhook, verdict.finding.rule, verdict.action, writer).inc();
+            }
             let key = repeat_key(write, verdict);
             if !self.repeats.lock().is_first(key, now) {
                 continue;
@@ -99,15 +96,15 @@ fn outcome(decision: &Decision) -> Outcome {
     }
 }
 
-fn writer_kind(user: &str) -> &'static str {
+fn writer_kind(user: &str) -> WriterKind {
     if user.starts_with("system:node:") {
-        "node"
+        WriterKind::Node
     } else if user.starts_with("system:serviceaccount:kube-system:") || user.starts_with("system:kube-") {
-        "control_plane"
+        WriterKind::ControlPlane
     } else if user.starts_with("system:serviceaccount:") {
-        "service_account"
+        WriterKind::ServiceAccount
     } else {
-        "user"
+        WriterKind::User
     }
 }
 

@@ -1,4 +1,4 @@
-//! `/mutate` and `/validate`.
+//! `/mutate` and `/validate`, each with or without a secret after it.
 
 use std::{sync::Arc, time::Instant};
 
@@ -10,7 +10,7 @@ use axum::{
     routing::post,
 };
 
-use super::{Reporter, admission, intake::Intake, metrics::Outcome};
+use super::{Callers, Reporter, admission, intake::Intake, metrics::Outcome};
 use crate::{
     policy::{Policy, Webhook},
     service::budget::CloseSignal,
@@ -21,16 +21,23 @@ const JSON: &str = "application/json";
 struct Guard {
     policy: Policy,
     reporter: Reporter,
+    callers: Arc<Callers>,
     intake: Intake,
 }
 
-pub fn routes(policy: Policy, reporter: Reporter) -> Router {
+pub fn routes(policy: Policy, reporter: Reporter, callers: Arc<Callers>) -> Router {
     let intake = Intake::new(&reporter.metrics.connections_shed);
+    let mutate = post(|guard, request| handle(guard, Webhook::Mutate, request));
+    let validate = post(|guard, request| handle(guard, Webhook::Validate, request));
     Router::new()
-        .route("/mutate", post(|guard, request| handle(guard, Webhook::Mutate, request)))
-        .route("/validate", post(|guard, request| handle(guard, Webhook::Validate, request)))
+        .route("/mutate", mutate.clone())
+        .route("/mutate/{secret}", mutate.clone())
+        .route("/validate", validate.clone())
+        .route("/validate/{secret}", validate)
+        // A registration calls this from when an upgrade takes its path until the guard sets it again.
+        .route("/", mutate)
         .fallback(async || (StatusCode::NOT_FOUND, "the routes here are POST /mutate and POST /validate\n"))
-        .with_state(Arc::new(Guard { policy, reporter, intake }))
+        .with_state(Arc::new(Guard { policy, reporter, callers, intake }))
 }
 
 async fn handle(State(guard): State<Arc<Guard>>, webhook: Webhook, request: Request) -> Response {
@@ -58,13 +65,18 @@ async fn answer(
         return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("the Content-Type must be {JSON}")));
     }
     let close: CloseSignal = head.extensions.remove().unwrap_or_default();
+    let is_believed = guard.callers.are_believed_at(head.uri.path());
     // The headers point into the connection's buffer, which can be reused once they are gone.
     drop(head);
     let judge = {
         let guard = guard.clone();
         move |body: &[u8]| {
             admission::answer(body, &guard.policy, webhook, |review, decision| {
-                guard.reporter.review(webhook, review, decision);
+                if is_believed {
+                    guard.reporter.review(webhook, review, decision);
+                } else {
+                    guard.reporter.metrics.count_review(webhook, Outcome::UnknownCaller);
+                }
             })
         }
     };

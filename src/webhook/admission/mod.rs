@@ -10,7 +10,7 @@ mod verbatim;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use managed_fields::without_managed_fields;
-pub use response::canary_greeting;
+pub use response::{CANARY_LIMITS, canary_greeting};
 pub use review::{NotAReview, Review, StatusWrite, Subject};
 
 use crate::policy::{Action, Mode, Policy, Verdict, Webhook};

@@ -73,8 +73,11 @@ pub fn encode(review: &Review, decision: &Decision, policy: &Policy, webhook: We
     if let Subject::StatusWrite(write) = &review.subject {
         status = denial(write, &decision.verdicts, policy);
         if write.stored.metadata.is_canary() {
-            let mode = policy.mode_in(&write.stored.metadata.namespace);
+            let mode = policy.effective_mode(policy.mode_in(&write.stored.metadata.namespace));
             warnings.push(format!("{}{mode}", canary_greeting(webhook)));
+            warnings.extend(
+                policy.limits().map(|limits| one_line(format_args!("{CANARY_LIMITS}{limits}"), 1024)),
+            );
         }
     }
     let response = Response {
@@ -98,6 +101,9 @@ pub fn encode(review: &Review, decision: &Decision, policy: &Policy, webhook: We
 pub fn canary_greeting(webhook: Webhook) -> String {
     format!("pod-status-guard: /{} saw the canary; mode ", webhook.name())
 }
+
+/// The start of the warning that tells `doctor` which rules and namespaces are not enforced.
+pub const CANARY_LIMITS: &str = "pod-status-guard: the guard ";
 
 fn warnings(decision: &Decision) -> Vec<String> {
     let warning =

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
+use aws_lc_rs::hmac;
 use jiff::Timestamp;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
@@ -40,6 +41,13 @@ impl Authority {
         let certificate = Identity::from_pem(certificate, key)?.leaf;
         let key = KeyPair::from_pem(str::from_utf8(key)?)?;
         Ok(Self { issuer: Issuer::from_ca_cert_der(&certificate.der, key)?, certificate })
+    }
+
+    /// The secret for the registrations' paths. It follows from the key, so every replica knows it
+    /// before the API server does, and a new CA brings a new one.
+    pub fn path_secret(&self) -> String {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, self.issuer.key().serialized_der());
+        hmac::sign(&key, b"path").as_ref().iter().take(16).map(|byte| format!("{byte:02x}")).collect()
     }
 
     /// A serving certificate, which never outlasts the authority.

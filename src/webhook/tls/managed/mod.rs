@@ -16,7 +16,7 @@ use anyhow::Context;
 use kube::{Api, Client};
 
 use super::{Authority, Certificate, Identity, ServerTls};
-use crate::webhook::registration::Registration;
+use crate::webhook::{Callers, Registered, Registration, secret_path::SecretPath};
 
 const BUNDLE_LIMIT: usize = 8;
 
@@ -51,6 +51,8 @@ struct Manager {
     client: Client,
     settings: Settings,
     tls: Arc<ServerTls>,
+    registered: Registered,
+    secret_path: SecretPath,
     names: Vec<String>,
     /// Signs this replica's leaf. It trails the Secret's CA during a rotation.
     signer: Option<Authority>,
@@ -60,9 +62,27 @@ struct Manager {
     trusted: Option<(Certificate, Instant)>,
 }
 
-pub async fn run(client: Client, settings: Settings, tls: Arc<ServerTls>) {
-    let mut manager =
-        Manager { client, settings, tls, names: Vec::new(), signer: None, leaf: None, trusted: None };
+pub async fn run(
+    client: Client,
+    settings: Settings,
+    tls: Arc<ServerTls>,
+    callers: Arc<Callers>,
+    registered: Registered,
+) {
+    // The chart gives the Deployment the name of the registrations.
+    let deployment = (settings.namespace.clone(), settings.registration.clone());
+    let secret_path = SecretPath::new(client.clone(), callers, deployment, settings.settling());
+    let mut manager = Manager {
+        client,
+        settings,
+        tls,
+        registered,
+        secret_path,
+        names: Vec::new(),
+        signer: None,
+        leaf: None,
+        trusted: None,
+    };
     let mut last_failure = None;
     loop {
         let synced = manager.sync().await;
@@ -80,17 +100,21 @@ impl Manager {
         let Settings { secret, namespace, registration, ca_lifetime, .. } = &self.settings;
         // In this order, a patch made from an outdated Secret fails its precondition, and so cannot
         // remove a CA that another replica has just added.
-        let registrations = Registration::read_all(&self.client, registration)
+        let mut registrations = Registration::read_all(&self.client, registration)
             .await
             .with_context(|| format!("cannot read the registrations named {registration}"))?;
+        self.registered.observe(&registrations);
         let current =
             secret::authority(&Api::namespaced(self.client.clone(), namespace), secret, *ca_lifetime)
                 .await
                 .with_context(|| format!("cannot keep the CA in Secret {namespace}/{secret}"))?;
         self.names = self.names_for(&registrations);
+        // The path comes first, since the API server starts to call once it has the CA. A failure
+        // to set it must not keep the certificates from being served.
+        let path_result = self.secret_path.sync(&mut registrations, &current.path_secret()).await;
 
         let in_overlap = current.certificate.age() < self.settings.overlap();
-        for registration in &registrations {
+        for registration in &mut registrations {
             let bundles: Vec<_> =
                 registration.ca_bundles().map(|pem| Certificate::all_in(pem).unwrap_or_default()).collect();
             let mut wanted = vec![&current.certificate];
@@ -118,7 +142,7 @@ impl Manager {
             }
         }
         self.adopt(current, in_overlap);
-        Ok(())
+        path_result
     }
 
     fn names_for(&self, registrations: &[Registration]) -> Vec<String> {
