@@ -77,10 +77,16 @@ fn is_better_than_stored(container: &ContainerWrite, evidence: &Evidence) -> boo
 fn last_state_is_better(entry: &ContainerStatus, evidence: &Evidence, is_recovered: bool) -> bool {
     let Some(exit) = entry.last_state.exit().filter(|exit| exit.is_real()) else { return false };
     match Run::of_exit(exit).compare(&evidence.run) {
+        // A run that could not start has no start to compare, but another began after its end.
+        _ if evidence.run.started_at.is_none() && began_after(exit, &evidence.run) => true,
         RunOrder::Later => true,
         RunOrder::Same => is_recovered || exit.code != evidence.exit.exit_code,
         RunOrder::Earlier => false,
     }
+}
+
+fn began_after(exit: &Exit, run: &Run) -> bool {
+    exit.started_at.zip(run.finished_at).is_some_and(|(began, ended)| began > ended)
 }
 
 /// With the guard down, the API server would refuse the kubelet's next `waiting` over an exit that

@@ -152,6 +152,28 @@ pub fn witnessed() -> Vec<Case> {
         .written(|pod| pod.app(waiting("ContainerCreating").after(recovered(2, 4))))
         .finds(["exit-overwritten"])
         .repaired(|pod| pod.app(waiting("").after(recovered(2, 4)).in_state_of(recovered(2, 4)))),
+        case(
+            "a run in lastState that began after the witnessed one ended is better, whenever that began",
+            (always().deleting().app(recovered(1, 0))).witnessed(with(
+                evidence(1, 3),
+                "startedAt",
+                Value::Null,
+            )),
+        )
+        .written(|pod| {
+            pod.app(
+                waiting("CrashLoopBackOff").set("/containerID", "containerd://run1").after(recovered(2, 4)),
+            )
+        })
+        .finds(["exit-overwritten"])
+        .repaired(|pod| {
+            pod.app(
+                waiting("")
+                    .set("/containerID", "containerd://run1")
+                    .after(recovered(2, 4))
+                    .in_state_of(recovered(2, 4)),
+            )
+        }),
         case("evidence changes no live pod", always().app(running()).witnessed(evidence(1, 3)))
             .written(|pod| pod.app(waiting("CrashLoopBackOff"))),
         case(
