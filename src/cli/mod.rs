@@ -4,6 +4,7 @@ mod certs;
 mod check;
 mod doctor;
 mod input;
+mod kubeconfig;
 mod policy;
 mod record;
 mod serve;
@@ -19,6 +20,7 @@ use std::{
 };
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, error::ErrorKind};
+use kubeconfig::KubeconfigArgs;
 use policy::PolicyArgs;
 
 use crate::{

@@ -8,12 +8,11 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-use kube::{
-    Config,
-    config::{KubeConfigOptions, Kubeconfig},
-};
 
-use super::input::{files_in, open, progress_of_files, progress_of_objects};
+use super::{
+    KubeconfigArgs,
+    input::{files_in, open, progress_of_files, progress_of_objects},
+};
 use crate::{
     check::Format,
     ending::Ending,
@@ -64,12 +63,8 @@ pub struct Args {
     /// The form of the answer; json is one PodExit a line
     #[arg(long, short, env = "POD_STATUS_GUARD_OUTPUT", value_name = "FORMAT", default_value = "text")]
     output: Format,
-    /// The kubeconfig's context to use [default: its current one]
-    #[arg(long, env = "POD_STATUS_GUARD_CONTEXT", value_name = "NAME")]
-    context: Option<String>,
-    /// The kubeconfig to use [default: KUBECONFIG, or ~/.kube/config]
-    #[arg(long, env = "POD_STATUS_GUARD_KUBECONFIG", value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: KubeconfigArgs,
 }
 
 /// It becomes part of a URL.
@@ -105,7 +100,7 @@ async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
     });
     let limit = args.timeout.filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX);
     let (mut observations, timed_out) = if args.filename.is_empty() {
-        let config = config(args).await?;
+        let config = args.cluster.config().await?;
         if !args.all_namespaces {
             question.namespace.get_or_insert(config.default_namespace.clone());
         }
@@ -172,18 +167,6 @@ async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
         );
     }
     Ok(ExitCode::from(if args.exit_code { why::exit_code(&observations) } else { 0 }))
-}
-
-async fn config(args: &Args) -> anyhow::Result<Config> {
-    let options = KubeConfigOptions { context: args.context.clone(), ..KubeConfigOptions::default() };
-    let kubeconfig = match (&args.kubeconfig, &args.context) {
-        (None, None) => return cluster::infer_config().await,
-        (Some(path), _) => Kubeconfig::read_from(path),
-        (None, Some(_)) => Kubeconfig::read(),
-    };
-    // These errors' texts already hold their sources.
-    let config = async { Config::from_custom_kubeconfig(kubeconfig?, &options).await }.await;
-    config.map_err(|error| anyhow::anyhow!("cannot use the kubeconfig: {error}"))
 }
 
 /// Returns whether there was any pod to tell of.

@@ -13,7 +13,7 @@ use crate::{
     api::CANARY_LABEL,
     policy::Webhook,
     service::cluster::{self, call},
-    webhook::admission::canary_greeting,
+    webhook::admission::{CANARY_LIMITS, canary_greeting},
 };
 
 pub struct Canary {
@@ -33,8 +33,21 @@ pub struct Answer {
 impl Answer {
     /// The mode that the webhook reported, if the write reached it.
     pub fn mode_of(&self, webhook: Webhook) -> Option<&str> {
-        let greeting = canary_greeting(webhook);
-        self.warnings.iter().find_map(|warning| Some(warning.split_once(&greeting)?.1.trim_end_matches('"')))
+        self.warning_after(&canary_greeting(webhook))
+    }
+
+    /// The rules and namespaces that the guard does not enforce, in its own words.
+    pub fn limits(&self) -> Option<&str> {
+        self.warning_after(CANARY_LIMITS)
+    }
+
+    /// The guard saw a broken rule, and let it pass.
+    pub fn was_audited(&self) -> bool {
+        self.warning_after("; audited only").is_some()
+    }
+
+    fn warning_after(&self, start: &str) -> Option<&str> {
+        self.warnings.iter().find_map(|warning| Some(warning.split_once(start)?.1.trim_end_matches('"')))
     }
 
     pub fn failed_call(&self) -> Option<&str> {
@@ -81,7 +94,7 @@ impl Canary {
             head.headers.get_all(header::WARNING).iter().filter_map(|warning| warning.to_str().ok());
         Ok(Answer {
             refusal: (!head.status.is_success())
-                .then(|| body["message"].as_str().unwrap_or("refused").to_owned()),
+                .then(|| without_secret_path(body["message"].as_str().unwrap_or("refused"))),
             phase: body["status"]["phase"].as_str().map(str::to_owned),
             warnings: warnings.map(str::to_owned).collect(),
         })
@@ -93,7 +106,8 @@ impl Canary {
         let probe = from_value(json!({
             "metadata": {"name": self.name},
             "webhooks": [{
-                "name": "probe.pod-status-guard.io",
+                // Its calls are meant to fail, so no alert about the guard's webhooks may match it.
+                "name": "probe.pod-status-guard.invalid",
                 "admissionReviewVersions": ["v1"],
                 "sideEffects": "None",
                 "failurePolicy": "Fail",
@@ -128,4 +142,14 @@ impl Canary {
     fn probes(&self) -> Api<ValidatingWebhookConfiguration> {
         Api::all(self.client.clone())
     }
+}
+
+/// The API server quotes the URL of a call that failed, and people paste `doctor`'s output in public.
+fn without_secret_path(message: &str) -> String {
+    for route in ["/mutate/", "/validate/"] {
+        if let Some((before, after)) = message.split_once(route) {
+            return format!("{before}{route}SECRET{}", after.trim_start_matches(char::is_alphanumeric));
+        }
+    }
+    message.to_owned()
 }

@@ -10,6 +10,19 @@ pub const NO_REGISTRATION: Diagnosis = Diagnosis {
     cause: "no registration: the guard is not installed, is switched off, or has another name",
     cure: "apply manifests/install.yaml or install the chart, or give the name with --registration",
 };
+pub const REGISTRATION_DELETED: Diagnosis = Diagnosis {
+    cause: "it was deleted, as by the emergency switch-off, so the API server does not call the replicas",
+    cure: "apply the manifests again, or upgrade the chart with the same values",
+};
+pub const BACKSTOP_ALONE: Diagnosis = Diagnosis {
+    cause: "the mutating registration was deleted or has another name, and the backstop's binding was left",
+    cure: "restore the registration, or run: kubectl delete validatingadmissionpolicybinding \
+        -l app.kubernetes.io/name=pod-status-guard,app.kubernetes.io/component=backstop",
+};
+pub const BACKSTOP_DIFFERS: Diagnosis = Diagnosis {
+    cause: "the guard's flags were edited by hand, or the backstop was applied apart from the guard",
+    cure: "set the mode with the chart's values or the kustomize component audit, which change both",
+};
 pub const NO_CA: Diagnosis = Diagnosis {
     cause: "no usable CA: no guard has run yet, it may not patch the registration, or something resets caBundle",
     cure: "read the guard's log; with cert-manager check its CA injector, and with your own Secret set tls.caBundle",

@@ -1,10 +1,9 @@
 //! Checks the recorders that the chart has installed. One that cannot write looks quiet too.
 
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
-use kube::{Api, Client, ResourceExt, api::ListParams};
+use kube::{Client, ResourceExt};
 
 use super::{Check, diagnosis, parts};
-use crate::service::cluster::call;
 
 /// With `--lines-only`, the last is not needed.
 const RIGHTS: [parts::Right; 4] = [
@@ -15,15 +14,9 @@ const RIGHTS: [parts::Right; 4] = [
 ];
 
 /// Returns whether there is a recorder.
-pub async fn examine(client: &Client, report: &mut impl FnMut(Check)) -> bool {
-    let listed =
-        call(Api::<Deployment>::all(client.clone()).list(&ListParams::default().labels(parts::ALL))).await;
-    let deployments = listed.map(|list| list.items).unwrap_or_else(|error| {
-        report(Check::Unsure(format!("cannot look for a recorder: {error}")));
-        Vec::new()
-    });
+pub async fn examine(client: &Client, deployments: &[Deployment], report: &mut impl FnMut(Check)) -> bool {
     let mut found = false;
-    for deployment in &deployments {
+    for deployment in deployments {
         let Some(spec) = deployment.spec.as_ref().filter(|spec| parts::is(&spec.template, "recorder")) else {
             continue;
         };
