@@ -6,7 +6,7 @@ use serde_json::json;
 use support::{
     control_plane::ControlPlane,
     eventually,
-    guard::Guard,
+    guard::{Guard, json_lines},
     pki::write,
     process::{Process, free_port, isolated, run, tool},
     repository,
@@ -51,8 +51,32 @@ fn recorded_lines() -> String {
             drop(cluster.admin.write_status(&pod, &never().failed().app(exit).0["status"], "").ok())
         });
     }
-    eventually("all are printed", || recorder.process.stdout().lines().count() == 4);
+    // A pipeline's pod, whose steps each leave a long message.
+    let steps = || (0..40).map(|step| format!("step-{step}"));
+    let containers: Vec<_> = steps().map(|name| json!({"name": name, "image": "step:1"})).collect();
+    let entries: Vec<_> =
+        steps().map(|name| exit(0).message(&"終".repeat(300)).set("/name", name).0).collect();
+    let pipeline = never()
+        .set("/metadata/name", "pipeline")
+        .without("/metadata/uid")
+        .set("/spec/containers", containers);
+    let status = json!({"phase": "Succeeded", "containerStatuses": entries});
+    cluster.admin.write_status(&cluster.admin.create(&pipeline.0), &status, "").ok();
+    eventually("all are printed", || recorder.process.stdout().lines().count() == 5);
     recorder.process.stdout()
+}
+
+/// In pieces of 16 kB, with lines of standard error between them.
+fn as_the_runtime_logs(line: &str) -> Vec<u8> {
+    let mut log = Vec::new();
+    let mut pieces = line.as_bytes().chunks(16 * 1024).peekable();
+    while let Some(piece) = pieces.next() {
+        let tag = if pieces.peek().is_some() { "P" } else { "F" };
+        log.extend(format!("2026-01-05T10:00:00.1Z stdout {tag} ").bytes());
+        log.extend(piece);
+        log.extend(b"\n2026-01-05T10:00:00.2Z stderr F {}\n");
+    }
+    log
 }
 
 #[test]
@@ -81,10 +105,9 @@ fn the_lines_reach_postgresql_and_the_three_queries_answer() {
     query("schema.sql");
 
     // Two replicas, as the runtime logs them.
-    let log: String = recorded_lines()
-        .lines()
-        .map(|line| format!("2026-01-05T10:00:00.1Z stdout F {line}\n2026-01-05T10:00:00.2Z stderr F {{}}\n"))
-        .collect();
+    let lines = recorded_lines();
+    let log: Vec<u8> = lines.lines().flat_map(as_the_runtime_logs).collect();
+    assert!(str::from_utf8(&log).is_err(), "no line is split within a character");
     (1..=2).for_each(|replica| {
         drop(write(
             &folder.path().join(format!("pods/ns_pod-status-guard-recorder-{replica}/recorder")),
@@ -105,8 +128,12 @@ fn the_lines_reach_postgresql_and_the_three_queries_answer() {
         &write(folder.path(), "rsyslog.conf", config),
     ]));
     eventually("all have arrived", || {
-        run(program("psql").args(["-Atc", "SELECT count(*) FROM pod_exit_lines"])) == "8\n"
+        run(program("psql").args(["-Atc", "SELECT count(*) FROM pod_exit_lines"])) == "10\n"
     });
+    let stored = run(program("psql")
+        .env("PGCLIENTENCODING", "UTF8")
+        .args(["-Atc", "SELECT line FROM pod_exits WHERE pod = 'pipeline'"]));
+    assert_eq!(json_lines(&stored), json_lines(lines.lines().last().unwrap()));
     assert_eq!(
         query("queries.sql"),
         "Error|3\ndefault|import|Error|2\ndefault|import|OutOfMemory|1\n2026-01-05|1\n"

@@ -9,6 +9,23 @@ use crate::text::name_prefix;
 pub const PREFIX: &str = "pod-status-guard.io/";
 const VALUE_LIMIT: usize = 63;
 
+/// kapp and `kubectl apply --prune` take whatever has a label under these for their own. They would
+/// delete a record, or wait for it to go.
+const OWNING_DOMAINS: [&str; 2] = ["kapp.k14s.io", "applyset.kubernetes.io"];
+
+/// Argo CD can track by any label, so a record asks it outright to be left alone.
+pub const ANNOTATIONS: [(&str, &str); 2] = [
+    ("argocd.argoproj.io/compare-options", "IgnoreExtraneous"),
+    ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false"),
+];
+
+/// A pod's label key, or a selector of pods, as it is on records: `kapp.k14s.io/app` becomes
+/// `kapp.k14s.io.pod-status-guard.io/app`. Only a key can hold a slash.
+pub fn on_record(text: &str) -> String {
+    let rename = |text: String, domain| text.replace(&format!("{domain}/"), &format!("{domain}.{PREFIX}"));
+    OWNING_DOMAINS.into_iter().fold(text.to_owned(), rename)
+}
+
 /// The same in every replica, which is what makes their writes idempotent.
 pub fn record_name(pod: &str, uid: &str) -> String {
     format!("{}-{}", name_prefix(pod, 240), &uid[uid.ceil_char_boundary(uid.len().saturating_sub(12))..])

@@ -153,6 +153,7 @@ pub struct Workload {
     JsonSchema,
     Display,
     IntoStaticStr,
+    VariantNames,
 )]
 pub enum Outcome {
     Succeeded,

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::{
     api::{
-        Correction, Owner, PodExit, PodExitSpec, PodIdentity, Workload, corrections::Parsed,
-        labels::record_name,
+        Correction, Owner, PodExit, PodExitSpec, PodIdentity, Workload,
+        corrections::Parsed,
+        labels::{on_record, record_name},
     },
     cause::{NAME_LIMIT, REASON_LIMIT},
     pod::StoredPod,
@@ -68,7 +69,7 @@ fn read_labels(pod: &StoredPod, selector: &str, spec: &mut PodExitSpec) -> BTree
     spec.truncated |= labels.len() > LABEL_LIMIT;
     labels.sort_by_key(|(key, _)| !selector.contains(&**key) && *key != TEMPLATE_HASH_LABEL);
     let kept = labels.into_iter().take(LABEL_LIMIT);
-    kept.map(|(key, value)| (printable(&key, 317), printable(&value, 63))).collect()
+    kept.map(|(key, value)| (printable(&on_record(&key), 317), printable(&value, 63))).collect()
 }
 
 fn read_corrections(pod: &StoredPod, spec: &mut PodExitSpec) {

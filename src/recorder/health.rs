@@ -11,6 +11,7 @@ use strum::VariantArray;
 
 use super::metrics::{Loss, Metrics, Operation};
 use crate::{
+    api::Outcome,
     ending::Key,
     pod::Metadata,
     service::{RateLimit, Resource, admin::Readiness, cluster::Error, watch::Query},
@@ -38,6 +39,7 @@ pub struct Health {
     failure_lines: RateLimit,
     lasting_lines: RateLimit,
     loss_lines: RateLimit,
+    eviction_lines: RateLimit,
     skip_lines: RateLimit,
 }
 
@@ -50,6 +52,7 @@ impl Health {
             failure_lines: RateLimit::new(10, MINUTE),
             lasting_lines: RateLimit::new(20, MINUTE),
             loss_lines: RateLimit::new(20, MINUTE),
+            eviction_lines: RateLimit::new(5, MINUTE),
             skip_lines: RateLimit::new(20, MINUTE),
         };
         health.review(false);
@@ -98,6 +101,15 @@ impl Health {
         self.metrics.dropped.get_or_create(&[("reason", reason.into())]).inc();
         if self.loss_lines.take(Instant::now()) {
             tracing::warn!(record = one_line(record, 512), %reason, "a record or its line was dropped");
+        }
+    }
+
+    pub fn evicted(&self, record: &Key, result: Outcome) {
+        let result: &str = result.into();
+        self.metrics.evicted.get_or_create(&[("result", result)]).inc();
+        if self.eviction_lines.take(Instant::now()) {
+            let record = one_line(record, 512);
+            tracing::warn!(record, result, "--max-records is reached, so a record goes before its retention");
         }
     }
 

@@ -13,7 +13,7 @@ use tokio::{
 };
 
 use crate::{
-    api::{ContainerRun, PodIdentity, Role, Workload},
+    api::{Certainty, ContainerRun, PodIdentity, Role, Workload},
     ending::{Termination, Update},
 };
 
@@ -54,6 +54,17 @@ impl Lines {
         drop(self.sender);
         matches!(tokio::time::timeout(limit, self.writer).await, Ok(Ok(Ok(()))))
     }
+}
+
+/// A record's line. Most containers run once, and their `runs` would say the same again.
+pub fn record(update: &Update) -> Arc<[u8]> {
+    let mut record = update.ending.record().clone();
+    for container in &mut record.spec.containers {
+        if container.exit == Certainty::Real && container.restart_count == 0 && container.runs.len() == 1 {
+            container.runs.clear();
+        }
+    }
+    serde_json::to_vec(&record).unwrap_or_default().into()
 }
 
 /// A line of `--every-exit`. It is public interface.

@@ -8,7 +8,7 @@ use strum::{Display, IntoStaticStr, VariantNames};
 
 use super::{Settings, exit_counter::ExitCounter};
 use crate::{
-    api::Cause,
+    api::{Cause, Outcome},
     service::{
         Resource,
         metrics::{Labels, counters, register},
@@ -44,6 +44,7 @@ pub struct Metrics {
     pub errors: Family<Labels<1>, Counter>,
     pub failing: Family<Labels<1>, Gauge>,
     pub dropped: Family<Labels<1>, Counter>,
+    pub evicted: Family<Labels<1>, Counter>,
     pub unreadable: Family<Labels<1>, Counter>,
     pub gaps: Counter,
     pub records: Gauge,
@@ -68,6 +69,12 @@ impl Metrics {
                 "Records and lines that were given up",
                 "reason",
                 Loss::VARIANTS,
+            ),
+            evicted: counters(
+                "recorder_evicted",
+                "Records that went before their retention, to stay within --max-records",
+                "result",
+                Outcome::VARIANTS,
             ),
             unreadable: counters(
                 "recorder_unreadable",

@@ -173,7 +173,7 @@ impl Recorder {
         let record = serde_json::from_str::<PodExit>(json)?;
         if self.covers(&metadata) {
             let ending = Ending::from(record);
-            self.records.observe(&metadata, Some(&ending), event_type);
+            self.records.observe(&metadata, Some(&ending), event_type, &self.health);
             if !self.has_caught_up
                 && event_type == WatchEventType::Listed
                 && let Some(update) = self.tracker.observe_record(ending)
@@ -197,7 +197,7 @@ impl Recorder {
             self.health.skipped(resource, &metadata, error);
         }
         if self.covers(&metadata) && resource == Resource::PodExits {
-            self.records.observe(&metadata, None, event_type);
+            self.records.observe(&metadata, None, event_type, &self.health);
         }
     }
 
@@ -232,7 +232,7 @@ impl Recorder {
             if !was_published {
                 self.metrics.pod_exits.get_or_create(&[("cause", cause.into())]).inc();
             }
-            self.print(&update, update.json.clone());
+            self.print(&update, lines::record(&update));
             if !self.settings.lines_only {
                 self.records.write(&update, &mut self.health);
             }

@@ -21,6 +21,7 @@ use super::{
     store,
 };
 use crate::{
+    api::Outcome,
     ending::{Ending, FairMap, Key, Update, WatchEventType},
     pod::Metadata,
     service::{ApiServer, cluster::Error},
@@ -30,6 +31,8 @@ use crate::{
 const BACKLOG_CAPACITY: usize = 40 << 20;
 /// How many records beyond the limit may wait to be deleted, before no more are written.
 const MARGIN: usize = 100;
+/// More seconds than any record's time has, so that every success ranks below every other record.
+const SUCCESSES_FIRST: i64 = 1 << 40;
 
 #[derive(Clone)]
 struct Write {
@@ -57,17 +60,26 @@ struct Stored {
     digest: Option<u64>,
     /// Which list of records it was last seen in or after.
     list: u32,
+    created: i64,
+    result: Outcome,
+}
+
+/// When the oldest record of each kind in a namespace was created, for successes and for the rest.
+#[derive(Default)]
+struct Oldest {
+    success: Option<i64>,
+    other: Option<i64>,
 }
 
 pub struct Records {
     api: ApiServer,
     retention: i64,
     max_records: usize,
-    /// The oldest have the lowest priority.
+    /// Successes have the lowest priority, and among equals the oldest.
     stored: FairMap<Stored>,
     list: u32,
-    /// If the store was full at start-up: when each namespace's oldest record was created.
-    evicted_until: HashMap<String, i64>,
+    /// By namespace, if the store was full at start-up. Anything older has been evicted.
+    oldest: HashMap<String, Oldest>,
     writes: Queue<Write>,
     deletes: Queue<Delete>,
     calls: JoinSet<(Operation, Key, Result<(), Error>)>,
@@ -83,7 +95,7 @@ impl Records {
             max_records: settings.max_records,
             stored: FairMap::new(settings.max_records),
             list: 0,
-            evicted_until: HashMap::new(),
+            oldest: HashMap::new(),
             writes: Queue::new(BACKLOG_CAPACITY),
             // Each is a record that exists, and `MARGIN` bounds those.
             deletes: Queue::new(usize::MAX),
@@ -106,17 +118,28 @@ impl Records {
     }
 
     /// Takes a change from the watch of records. `ending` is `None` if the record cannot be read.
-    pub fn observe(&mut self, metadata: &Metadata, ending: Option<&Ending>, event_type: WatchEventType) {
+    pub fn observe(
+        &mut self,
+        metadata: &Metadata,
+        ending: Option<&Ending>,
+        event_type: WatchEventType,
+        health: &Health,
+    ) {
         let key = Key::new(&metadata.namespace, &metadata.name);
         // One that waits for a finalizer has been deleted already.
         if event_type == WatchEventType::Deleted || metadata.is_deleting() {
             self.stored.remove(&key);
         } else if self.deletes.get_mut(&key).is_none() {
             let created = metadata.creation_timestamp.time().map_or(0, Timestamp::as_second);
-            let priority = (created, metadata.resource_version.parse().unwrap_or(0));
+            let result = ending.map_or(Outcome::Unknown, |ending| ending.spec().result);
+            let rank = if result == Outcome::Succeeded { created - SUCCESSES_FIRST } else { created };
+            let priority = (rank, metadata.resource_version.parse().unwrap_or(0));
             let digest = ending.map(|ending| self.hasher.hash_one(ending.json()));
-            self.stored.insert(key, Stored { digest, list: self.list }, priority, 1);
-            if let Some((surplus, _)) = self.stored.pop_surplus() {
+            self.stored.insert(key, Stored { digest, list: self.list, created, result }, priority, 1);
+            if let Some((surplus, stored)) = self.stored.pop_surplus() {
+                if stored.created >= self.expired_before() {
+                    health.evicted(&surplus, stored.result);
+                }
                 self.deletes.push(surplus, Delete);
             }
         }
@@ -135,10 +158,27 @@ impl Records {
 
     /// Called before the first list of pods, whose own records will fill the store.
     pub fn note_what_was_evicted(&mut self) {
-        if self.stored.count() >= self.max_records {
-            let oldest =
-                self.stored.lowest().map(|((created, _), key)| (key.namespace().to_owned(), *created));
-            self.evicted_until = oldest.collect();
+        if self.stored.count() < self.max_records {
+            return;
+        }
+        self.oldest.clear();
+        for (key, stored) in self.stored.iter() {
+            let oldest = self.oldest.entry(key.namespace().to_owned()).or_default();
+            let time =
+                if stored.result == Outcome::Succeeded { &mut oldest.success } else { &mut oldest.other };
+            *time = Some(time.map_or(stored.created, |time| time.min(stored.created)));
+        }
+    }
+
+    /// Up to when records of this result were evicted from a namespace, if the store was full at start-up.
+    fn evicted_until(&self, namespace: &str, result: Outcome) -> Option<i64> {
+        let Some(oldest) = self.oldest.get(namespace) else {
+            return self.oldest.values().filter_map(|oldest| oldest.success.or(oldest.other)).max();
+        };
+        match result {
+            // With none left, a new one would be evicted at once.
+            Outcome::Succeeded => oldest.success.or(Some(i64::MAX)),
+            _ => oldest.other,
         }
     }
 
@@ -148,11 +188,10 @@ impl Records {
         if self.exists(&update.key) {
             return is_starting && self.is_up_to_date(&update.key, &update.json);
         }
-        let evicted_until =
-            self.evicted_until.get(update.key.namespace()).or(self.evicted_until.values().max());
+        let evicted_until = self.evicted_until(update.key.namespace(), update.ending.spec().result);
         ended.map(Timestamp::as_second).is_some_and(|ended| {
             ended < self.expired_before()
-                || (is_starting && evicted_until.is_some_and(|&until| ended <= until))
+                || (is_starting && evicted_until.is_some_and(|until| ended <= until))
         })
     }
 
@@ -172,16 +211,10 @@ impl Records {
 
     pub fn expire(&mut self) {
         let limit = self.expired_before();
-        loop {
-            let expired = self.stored.lowest().filter(|((created, _), _)| *created < limit);
-            let expired: Vec<_> = expired.map(|(_, key)| key.clone()).collect();
-            if expired.is_empty() {
-                break;
-            }
-            for key in expired {
-                self.stored.remove(&key);
-                self.deletes.push(key, Delete);
-            }
+        let expired = self.stored.iter().filter(|(_, stored)| stored.created < limit);
+        for key in expired.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            self.stored.remove(&key);
+            self.deletes.push(key, Delete);
         }
     }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::ExitLabel;
+use crate::api::labels;
 use crate::service::{Resource, watch::Query};
 
 /// The flags of `record`, which describe them.
@@ -33,9 +34,10 @@ impl Settings {
             _ => None,
         };
         // A record has its pod's labels, so the selector also says which records are this recorder's.
-        let selected =
-            |resource| vec![Query { labels: self.selector.clone(), ..Query::new(resource, namespace) }];
-        let records = if self.lines_only { Vec::new() } else { selected(Resource::PodExits) };
-        vec![records, Query::evidence(namespace, None), selected(Resource::Pods)]
+        let of_records = self.selector.as_deref().map(labels::on_record);
+        let records = Query { labels: of_records, ..Query::new(Resource::PodExits, namespace) };
+        let pods = Query { labels: self.selector.clone(), ..Query::new(Resource::Pods, namespace) };
+        let records = if self.lines_only { Vec::new() } else { vec![records] };
+        vec![records, Query::evidence(namespace, None), vec![pods]]
     }
 }

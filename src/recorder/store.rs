@@ -1,10 +1,12 @@
 //! One record's calls to the API server.
 
+use std::collections::BTreeMap;
+
 use hyper::Method;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{NAME, PodExit, keep_unknown_fields},
+    api::{NAME, PodExit, keep_unknown_fields, labels},
     ending::{Ending, Key},
     service::{ApiServer, Resource, cluster::Error},
 };
@@ -14,16 +16,9 @@ const ATTEMPTS: usize = 4;
 
 /// Creates the record, or adds to the one that is there. `exists` is a guess that saves a call.
 pub async fn write(api: &ApiServer, key: &Key, json: &[u8], mut exists: bool) -> Result<(), Error> {
-    let collection = Resource::PodExits.path(Some(key.namespace()));
     let mut result = Ok(());
     for _ in 0..ATTEMPTS {
-        result = if exists {
-            update(api, key, json).await
-        } else {
-            api.call(Method::POST, &format!("{collection}?fieldManager={NAME}"), json.to_vec())
-                .await
-                .map(drop)
-        };
+        result = if exists { update(api, key, json).await } else { create(api, key, json).await };
         match &result {
             Err(error) if error.is_conflict() => exists = true,
             Err(error) if exists && error.code() == Some(404) => exists = false,
@@ -31,6 +26,13 @@ pub async fn write(api: &ApiServer, key: &Key, json: &[u8], mut exists: bool) ->
         }
     }
     result
+}
+
+async fn create(api: &ApiServer, key: &Key, json: &[u8]) -> Result<(), Error> {
+    let mut record: Value = serde_json::from_slice(json).unwrap_or_default();
+    record["metadata"]["annotations"] = json!(BTreeMap::from(labels::ANNOTATIONS));
+    let path = format!("{}?fieldManager={NAME}", Resource::PodExits.path(Some(key.namespace())));
+    api.call(Method::POST, &path, record.to_string().into_bytes()).await.map(drop)
 }
 
 async fn update(api: &ApiServer, key: &Key, json: &[u8]) -> Result<(), Error> {

@@ -119,7 +119,8 @@ impl Question {
                 (None, Some(format!("{}owner-kind={owner_kind}", labels::PREFIX)))
             }
         };
-        let labels: Vec<_> = of_records.into_iter().chain(self.selector.clone()).collect();
+        let labels: Vec<_> =
+            of_records.into_iter().chain(self.selector.as_deref().map(labels::on_record)).collect();
         let records = Query { labels: Some(labels.join(",")), ..Query::new(Resource::PodExits, namespace) };
         let pods = Query {
             labels: self.selector.clone(),

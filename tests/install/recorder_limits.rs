@@ -1,7 +1,13 @@
 use serde_json::json;
-use support::{api::path_of, eventually, story::*, traces};
+use support::{
+    api::path_of,
+    eventually,
+    process::{isolated, run},
+    story::*,
+    traces,
+};
 
-use crate::recorder::{Rig, ended, evicted_event, finish, in_parallel, lines};
+use crate::recorder::{RECORDS, Rig, ended, evicted_event, finish, in_parallel, lines};
 
 #[test]
 fn the_oldest_go_beyond_the_limit_and_are_not_recorded_again() {
@@ -107,4 +113,52 @@ fn ten_thousand_pods_take_less_than_64_mb() {
     let peak = recorder.process.peak_memory();
     println!("peak memory {peak} bytes");
     assert!(peak < 64_000_000, "{peak} bytes");
+}
+
+#[test]
+fn successes_make_room_before_failures_and_what_goes_early_is_counted() {
+    let rig = Rig::start();
+    let admin = &rig.cluster.admin;
+    let recorder = rig.recorder(&["--max-records=20"]);
+    let failures = ["fail-1", "fail-2", "fail-3"];
+    for name in failures {
+        rig.record_of(&finish(admin, name, &ended(1, 0)), |_| true);
+    }
+    (0..25).for_each(|number| drop(finish(admin, &format!("ok-{number}"), &ended(0, 0))));
+    eventually("eight have gone", || recorder.metric("recorder_evicted_total", &["Succeeded"]) == 8.0);
+    eventually("twenty are left", || rig.recorded_pods().len() == 20);
+    assert_eq!(rig.recorded_pods()[..3], failures);
+    assert_eq!(recorder.metric("recorder_evicted_total", &[]), 8.0);
+    assert!(recorder.process.stderr().contains("goes before its retention"));
+    drop(recorder);
+
+    let recorder = rig.recorder(&["--max-records=20"]);
+    rig.flush(&recorder);
+    assert!(lines(&recorder).is_empty(), "an evicted record came back");
+}
+
+#[test]
+fn tools_that_prune_by_label_leave_a_record_alone_and_why_still_finds_it() {
+    let rig = Rig::start();
+    let admin = &rig.cluster.admin;
+    let recorder = rig.recorder(&["--selector=kapp.k14s.io/app"]);
+    let labelled = ended(3, 0).label("kapp.k14s.io/app", "17").label("app.kubernetes.io/instance", "shop");
+    let pod = finish(admin, "import", &labelled);
+    rig.record_of(&pod, |_| true);
+    evicted_event(admin, &pod);
+    let record = rig.record_of(&pod, |spec| spec["marks"].is_array());
+    admin.delete(&path_of(&pod)).ok();
+    eventually("the recorder sees its own record", || recorder.metric("recorder_records", &[]) == 1.0);
+
+    assert!(admin.list(&format!("{RECORDS}?labelSelector=kapp.k14s.io/app")).is_empty());
+    let annotations = &record["metadata"]["annotations"];
+    assert_eq!(annotations["argocd.argoproj.io/sync-options"], "Prune=false,Delete=false");
+    assert_eq!(annotations["argocd.argoproj.io/compare-options"], "IgnoreExtraneous");
+    for selector in ["kapp.k14s.io/app in (17)", "app.kubernetes.io/instance=shop"] {
+        let mut why = isolated(crate::BINARY);
+        why.env("KUBECONFIG", rig.cluster.kubeconfig("admin", "default")).args(["why", "-l", selector]);
+        assert!(run(&mut why).contains("import"), "{selector}");
+    }
+    let container = &lines(&recorder)[0]["spec"]["containers"][0];
+    assert!(container["exitCode"] == 3 && container.get("runs").is_none(), "{container}");
 }
