@@ -1,12 +1,13 @@
-# Rendered from manifests/chart by scripts/render-install. For Kubernetes 1.30 and later.
+# Rendered from manifests/chart by scripts/render-manifests. For Kubernetes 1.30 and later.
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: pod-status-guard-backstop
   labels:
+    app.kubernetes.io/component: backstop
+    app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
-    app.kubernetes.io/instance: "pod-status-guard"
 spec:
   # An expression that fails, or costs too much, denies nothing.
   failurePolicy: Ignore
@@ -167,8 +168,9 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: pod-status-guard-backstop
   labels:
+    app.kubernetes.io/component: backstop
+    app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
-    app.kubernetes.io/instance: "pod-status-guard"
 spec:
   policyName: pod-status-guard-backstop
   validationActions: [Deny]

@@ -1,12 +1,12 @@
-# Rendered from manifests/chart by scripts/render-install. For Kubernetes 1.28 and later.
+# Rendered from manifests/chart by scripts/render-manifests. For Kubernetes 1.30 and later.
 ---
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
   name: pod-status-guard
   labels:
+    app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
-    app.kubernetes.io/instance: "pod-status-guard"
 value: 1000000
 description: Above ordinary workloads, whose status writes wait for the guard.
 ---
@@ -16,15 +16,16 @@ metadata:
   name: "pod-status-guard"
   labels:
     pod-security.kubernetes.io/enforce: restricted
+    pod-status-guard.io/ignore: "true"
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
   name: pod-status-guard
-  namespace: "pod-status-guard"
   labels:
+    app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
-    app.kubernetes.io/instance: "pod-status-guard"
+  namespace: "pod-status-guard"
 spec:
   maxUnavailable: 1
   selector:
@@ -37,10 +38,10 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: pod-status-guard
-  namespace: "pod-status-guard"
   labels:
+    app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
-    app.kubernetes.io/instance: "pod-status-guard"
+  namespace: "pod-status-guard"
 automountServiceAccountToken: true
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -48,8 +49,8 @@ kind: ClusterRole
 metadata:
   name: pod-status-guard
   labels:
+    app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
-    app.kubernetes.io/instance: "pod-status-guard"
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -64,8 +65,8 @@ kind: ClusterRoleBinding
 metadata:
   name: pod-status-guard
   labels:
+    app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
-    app.kubernetes.io/instance: "pod-status-guard"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -79,10 +80,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: pod-status-guard
-  namespace: "pod-status-guard"
   labels:
+    app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
-    app.kubernetes.io/instance: "pod-status-guard"
+  namespace: "pod-status-guard"
 rules:
   - apiGroups: [""]
     resources: [secrets]
@@ -92,15 +93,20 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
+  # To see when a rollout is over, and every replica can answer at the secret path.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [pod-status-guard]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: pod-status-guard
-  namespace: "pod-status-guard"
   labels:
+    app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
-    app.kubernetes.io/instance: "pod-status-guard"
+  namespace: "pod-status-guard"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -114,10 +120,10 @@ apiVersion: v1
 kind: Service
 metadata:
   name: pod-status-guard
-  namespace: "pod-status-guard"
   labels:
+    app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
-    app.kubernetes.io/instance: "pod-status-guard"
+  namespace: "pod-status-guard"
 spec:
   selector:
     app.kubernetes.io/name: pod-status-guard
@@ -131,10 +137,10 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: pod-status-guard
-  namespace: "pod-status-guard"
   labels:
+    app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
-    app.kubernetes.io/instance: "pod-status-guard"
+  namespace: "pod-status-guard"
 spec:
   replicas: 2
   strategy:
@@ -149,16 +155,17 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: pod-status-guard
-        app.kubernetes.io/instance: "pod-status-guard"
         app.kubernetes.io/component: webhook
+        app.kubernetes.io/instance: pod-status-guard
+        app.kubernetes.io/name: pod-status-guard
     spec:
       serviceAccountName: pod-status-guard
       priorityClassName: pod-status-guard
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       nodeSelector:
         kubernetes.io/os: linux
       topologySpreadConstraints:
@@ -185,8 +192,16 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          resources:
+            limits:
+              memory: 128Mi
+            requests:
+              cpu: 10m
+              memory: 32Mi
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 1
@@ -210,23 +225,18 @@ spec:
           ports:
             - {name: webhook, containerPort: 9443}
             - {name: admin, containerPort: 9090}
-          resources:
-            limits:
-              memory: 128Mi
-            requests:
-              cpu: 10m
-              memory: 32Mi
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: pod-status-guard
   labels:
+    app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
-    app.kubernetes.io/instance: "pod-status-guard"
   annotations:
     # AKS otherwise rewrites the selectors.
     admissions.enforcer/disabled: "true"
+    pod-status-guard.io/secret-path: "true"
 webhooks:
   - name: mutate.pod-status-guard.io
     admissionReviewVersions: [v1]
@@ -238,7 +248,6 @@ webhooks:
       service:
         name: pod-status-guard
         namespace: "pod-status-guard"
-        path: /mutate
         port: 443
     rules:
       - apiGroups: [""]
@@ -316,11 +325,12 @@ kind: ValidatingWebhookConfiguration
 metadata:
   name: pod-status-guard
   labels:
+    app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
-    app.kubernetes.io/instance: "pod-status-guard"
   annotations:
     # AKS otherwise rewrites the selectors.
     admissions.enforcer/disabled: "true"
+    pod-status-guard.io/secret-path: "true"
 webhooks:
   - name: validate.pod-status-guard.io
     admissionReviewVersions: [v1]
@@ -331,7 +341,6 @@ webhooks:
       service:
         name: pod-status-guard
         namespace: "pod-status-guard"
-        path: /validate
         port: 443
     rules:
       - apiGroups: [""]
@@ -361,3 +370,237 @@ webhooks:
         expression: |-
           has(oldObject.status.phase) && oldObject.status.phase in ['Succeeded', 'Failed']
           && !has(oldObject.metadata.deletionTimestamp)
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: pod-status-guard-backstop
+  labels:
+    app.kubernetes.io/component: backstop
+    app.kubernetes.io/instance: pod-status-guard
+    app.kubernetes.io/name: pod-status-guard
+spec:
+  # An expression that fails, or costs too much, denies nothing.
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/status], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - pod-status-guard
+        - kube-system
+      - key: pod-status-guard.io/ignore
+        operator: NotIn
+        values:
+        - "true"
+    objectSelector:
+      matchExpressions:
+      - key: pod-status-guard.io/ignore
+        operator: NotIn
+        values:
+        - "true"
+  matchConditions:
+    - name: may-be-denied
+      expression: |-
+        has(oldObject.status.phase) && oldObject.status.phase in ['Succeeded', 'Failed']
+        && !has(oldObject.metadata.deletionTimestamp)
+        && !oldObject.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue()
+        && oldObject.metadata.?labels[?'pod-status-guard.io/ignore'].orValue('') != 'true'
+  variables:
+    - {name: old, expression: dyn(oldObject.status)}
+    - {name: new, expression: dyn(object.status)}
+    - {name: phase, expression: "variables.new.?phase.orValue('')"}
+    # The first condition of each type, as [was True, is True].
+    - name: holds
+      expression: |-
+        ['DisruptionTarget', 'Ready', 'ContainersReady'].map(type, [variables.old, variables.new].map(status,
+          status.?conditions.orValue([]).filter(c, c.type == type)[?0].?status.orValue('') == 'True'))
+    # With the witness's evidence, the guard may complete a write instead of denying it.
+    - name: isWitnessed
+      expression: |-
+        [variables.old, variables.new].exists(status, status.?conditions.orValue([]).exists(c, c.type == 'pod-status-guard.io/ExitWitnessed'))
+    # For each container that has exited: its stored entry, and the incoming one if there is one.
+    # Matching by name is quadratic, so longer lists are left to the guard.
+    - name: entries
+      expression: |-
+        [[variables.old, variables.new].map(status, status.?initContainerStatuses.orValue([]))].map(lists,
+          size(lists[0]) > 32 || size(lists[1]) > 32 || lists[0] == lists[1] ? [] : dyn(oldObject.spec).?initContainers.orValue([]).map(c,
+            lists.map(list, list.filter(e, e.name == c.name))).filter(both, size(both[0]) > 0 && has(both[0][0].state.terminated))
+            .map(both, size(both[1]) > 0 ? [both[0][0], both[1][0]] : [both[0][0]]))[0]
+        + [[variables.old, variables.new].map(status, status.?containerStatuses.orValue([]))].map(lists,
+          size(lists[0]) > 32 || size(lists[1]) > 32 || lists[0] == lists[1] ? [] : dyn(oldObject.spec).?containers.orValue([]).map(c,
+            lists.map(list, list.filter(e, e.name == c.name))).filter(both, size(both[0]) > 0 && has(both[0][0].state.terminated))
+            .map(both, size(both[1]) > 0 ? [both[0][0], both[1][0]] : [both[0][0]]))[0]
+        + [[variables.old, variables.new].map(status, status.?ephemeralContainerStatuses.orValue([]))].map(lists,
+          size(lists[0]) > 32 || size(lists[1]) > 32 || lists[0] == lists[1] ? [] : dyn(oldObject.spec).?ephemeralContainers.orValue([]).map(c,
+            lists.map(list, list.filter(e, e.name == c.name))).filter(both, size(both[0]) > 0 && has(both[0][0].state.terminated))
+            .map(both, size(both[1]) > 0 ? [both[0][0], both[1][0]] : [both[0][0]]))[0]
+    # As Run::in_state and Run::compare in src/pod/run.rs.
+    - name: runs
+      expression: |-
+        variables.entries.map(entries, entries.map(e, {
+          'rank': dyn(has(e.state.terminated) ? [e.state.terminated].map(exit,
+            (exit.?reason.orValue('') + '/' + string(exit.exitCode) in ['ContainerStatusUnknown/137',
+                'RestartingAllContainers/137', 'Unknown/255', 'NotFound/-137', 'NotFound/0', 'Terminated/0']
+              || exit.exitCode == -1 && exit.?reason.orValue('') == 'Error' && !exit.?containerID.orValue('').matches('^(containerd|docker)://') ? 0
+            : exit.exitCode == 0 && exit.?reason.orValue('') == 'Completed'
+              && (exit.?message.orValue('') == "Exit code inferred by pod-status-guard from the pod's Succeeded phase"
+                || exit.?message.orValue('').startsWith('Unable to get init container status from container runtime')) ? 1 : 2))[0] : -1),
+          'running': dyn(has(e.state.running)),
+          'exit': dyn(e.state.?terminated.orValue(dyn({}))),
+          'name': dyn(e.name),
+          'id': dyn(e.state.?terminated.?containerID.orValue(e.?containerID.orValue(''))),
+          'count': dyn(e.restartCount > 0 && has(e.state.terminated) && e.state.terminated.exitCode == 137
+            && e.state.terminated.?reason.orValue('') in ['ContainerStatusUnknown', 'RestartingAllContainers']
+            && e.state.terminated.?startedAt.orValue(null) == null ? e.restartCount - 1 : e.restartCount),
+          'start': dyn([e.state.?terminated.or(e.state.?running).?startedAt.orValue(dyn(''))].map(time, time == null ? dyn('') : time)[0])
+        }))
+    - name: changes
+      expression: |-
+        variables.runs.filter(r, size(r) == 2 && (r[0].rank == 2 || !variables.isWitnessed)).map(r,
+          [r[1].start != '' && r[1].start < r[0].start && r[1].count < r[0].count].map(older, {
+            'was': dyn(r[0]),
+            'is': dyn(r[1]),
+            'older': dyn(older),
+            'sameRun': dyn(older || !(r[0].id != '' && r[1].id != '' && r[0].id != r[1].id
+              || r[0].start != '' && r[0].start < r[1].start
+              || r[1].count > r[0].count && !(r[1].running && r[0].exit.exitCode == 0 && r[0].id != '' && r[0].id == r[1].id
+                && dyn(oldObject.spec).?initContainers.orValue([]).exists(c, c.name == r[0].name && !has(c.restartPolicy)))))
+          })[0])
+  validations:
+    - reason: Forbidden
+      message: >-
+        pod-status-guard's backstop: this write to a finished pod breaks disruption-dropped. If the guard is down,
+        it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
+      expression: |-
+        !(variables.holds[0] == [true, false])
+    - reason: Forbidden
+      message: >-
+        pod-status-guard's backstop: this write to a finished pod breaks exit-dropped. If the guard is down,
+        it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
+      expression: |-
+        !(variables.entries.exists(entries, size(entries) == 1))
+    - reason: Forbidden
+      message: >-
+        pod-status-guard's backstop: this write to a finished pod breaks exit-overwritten. If the guard is down,
+        it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
+      expression: |-
+        !(variables.changes.exists(c, c.is.rank == -1 && (!c.is.running || c.was.rank == 2 && c.sameRun)))
+    - reason: Forbidden
+      message: >-
+        pod-status-guard's backstop: this write to a finished pod breaks exit-replaced. If the guard is down,
+        it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
+      expression: |-
+        !(variables.changes.exists(c, c.is.rank >= 0 && !(c.was.id.startsWith('aci://') && c.was.exit.exitCode == 0 && c.is.rank == 2)
+          && (c.was.rank == 2 && c.is.rank == 0 || c.sameRun && (c.is.rank < c.was.rank || c.was.rank == 2 && (c.older
+            || c.is.exit.exitCode != c.was.exit.exitCode
+            || c.was.exit.?reason.orValue('') == 'OOMKilled' && c.is.exit.?reason.orValue('') != 'OOMKilled')))))
+    - reason: Forbidden
+      message: >-
+        pod-status-guard's backstop: this write to a finished pod breaks message-lost. If the guard is down,
+        it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
+      expression: |-
+        !(!variables.isWitnessed && variables.changes.exists(c, c.was.rank == 2 && c.is.rank == 2 && c.sameRun && !c.older
+          && c.is.exit.exitCode == c.was.exit.exitCode
+          && (c.was.exit.?reason.orValue('') != 'OOMKilled' || c.is.exit.?reason.orValue('') == 'OOMKilled')
+          && has(c.was.exit.message) && !c.was.exit.message.contains('Error on reading termination ')
+          && (!has(c.is.exit.message) || c.is.exit.message.matches('(^|: )Error on reading termination (message|log)')
+            && !c.is.exit.message.contains(c.was.exit.message))))
+    - reason: Forbidden
+      message: >-
+        pod-status-guard's backstop: this write to a finished pod breaks phase-flipped. If the guard is down,
+        it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
+      expression: |-
+        !(variables.phase in ['Succeeded', 'Failed'] && variables.phase != variables.old.phase)
+    - reason: Forbidden
+      message: >-
+        pod-status-guard's backstop: this write to a finished pod breaks phase-reverted. If the guard is down,
+        it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
+      expression: |-
+        !(!(variables.phase in ['Succeeded', 'Failed']))
+    - reason: Forbidden
+      message: >-
+        pod-status-guard's backstop: this write to a finished pod breaks ready-after-finish. If the guard is down,
+        it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
+      expression: |-
+        !(variables.holds[1] == [false, true] || variables.holds[2] == [false, true])
+    - reason: Forbidden
+      message: >-
+        pod-status-guard's backstop: this write to a finished pod breaks reason-lost. If the guard is down,
+        it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
+      expression: |-
+        !(variables.phase == variables.old.phase && has(variables.old.reason) && variables.new.?reason != variables.old.?reason)
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: pod-status-guard-webhook
+  labels:
+    app.kubernetes.io/instance: pod-status-guard
+    app.kubernetes.io/name: pod-status-guard
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+        resourceNames: [pod-status-guard]
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [secrets]}
+  matchConditions:
+    - name: is-the-guard
+      expression: request.userInfo.?username.orValue('').matches('^system:serviceaccount:[^:]+:pod-status-guard$')
+  variables:
+    - {name: isSecret, expression: "request.resource.resource == 'secrets'"}
+    - {name: old, expression: dyn(oldObject)}
+    - {name: new, expression: dyn(object)}
+    - {name: both, expression: "[[variables.old, variables.new], [variables.new, variables.old]]"}
+    # Each webhook with its namesake on the other side, in both directions.
+    - name: hooks
+      expression: |-
+        variables.old.?webhooks.orValue([]).map(h, [h, variables.new.webhooks.filter(n, n.name == h.name)[0]])
+          .map(pair, [pair, [pair[1], pair[0]]])
+    - {name: path, expression: "'/' + (request.resource.resource.startsWith('mutating') ? 'mutate' : 'validate') + '/[0-9a-f]+$'"}
+  validations:
+    - message: the guard may write only its own CA Secret
+      reason: Forbidden
+      expression: |-
+        !variables.isSecret || variables.new.metadata.name == 'pod-status-guard-ca' && variables.new.?type.orValue('Opaque') == 'Opaque'
+    - message: the guard may change only caBundle and the secret path of its registrations
+      reason: Forbidden
+      expression: |-
+        variables.isSecret || size(variables.old.?webhooks.orValue([])) == size(variables.new.?webhooks.orValue([]))
+        && variables.both.all(o, o[0].metadata.all(key, key in ['managedFields', 'resourceVersion', 'generation']
+          || o[0].metadata[?key] == o[1].metadata[?key]))
+        && variables.hooks.all(pairs, pairs.all(h, h[0].all(key, key == 'clientConfig' || h[0][?key] == h[1][?key])
+          && h[0].clientConfig.?service.orValue({}).all(key, key == 'path' || h[0].clientConfig.service[?key] == h[1].clientConfig.?service[?key])
+          && h[0].clientConfig.?url.orValue('').find('^https://[^/]+') == h[1].clientConfig.?url.orValue('').find('^https://[^/]+')))
+        && variables.hooks.all(pairs, [pairs[0].map(h, h.clientConfig.?url.or(h.clientConfig.?service.?path).orValue(''))].all(called,
+          called[0] == called[1] || called[1].matches('^(https://[^/]+)?' + variables.path)))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: pod-status-guard-backstop
+  labels:
+    app.kubernetes.io/component: backstop
+    app.kubernetes.io/instance: pod-status-guard
+    app.kubernetes.io/name: pod-status-guard
+spec:
+  policyName: pod-status-guard-backstop
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: pod-status-guard-webhook
+  labels:
+    app.kubernetes.io/instance: pod-status-guard
+    app.kubernetes.io/name: pod-status-guard
+spec:
+  policyName: pod-status-guard-webhook
+  validationActions: [Deny]

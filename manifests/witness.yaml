@@ -1,4 +1,4 @@
-# Rendered from manifests/chart by scripts/render-install. For Kubernetes 1.30 and later.
+# Rendered from manifests/chart by scripts/render-manifests. For Kubernetes 1.30 and later.
 ---
 apiVersion: v1
 kind: Namespace
@@ -6,14 +6,15 @@ metadata:
   name: "pod-status-guard-witness"
   labels:
     pod-security.kubernetes.io/enforce: privileged
+    pod-status-guard.io/ignore: "true"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: pod-status-guard-witness
   labels:
+    app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
-    app.kubernetes.io/instance: "pod-status-guard"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -22,7 +23,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [events]}
   matchConditions:
     - name: is-the-witness
-      expression: request.userInfo.username == 'system:serviceaccount:pod-status-guard-witness:pod-status-guard-witness'
+      expression: request.userInfo.?username.orValue('').matches('^system:serviceaccount:[^:]+:pod-status-guard-witness$')
   variables:
     - {name: node, expression: "request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([''])[0]"}
     - {name: isEvent, expression: "request.resource.resource == 'events'"}
@@ -77,8 +78,8 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: pod-status-guard-witness
   labels:
+    app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
-    app.kubernetes.io/instance: "pod-status-guard"
 spec:
   policyName: pod-status-guard-witness
   validationActions: [Deny]
@@ -87,18 +88,18 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: pod-status-guard-witness
-  namespace: "pod-status-guard-witness"
   labels:
+    app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
-    app.kubernetes.io/instance: "pod-status-guard"
+  namespace: "pod-status-guard-witness"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: pod-status-guard-witness
   labels:
+    app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
-    app.kubernetes.io/instance: "pod-status-guard"
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
@@ -109,8 +110,8 @@ kind: ClusterRoleBinding
 metadata:
   name: pod-status-guard-witness
   labels:
+    app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
-    app.kubernetes.io/instance: "pod-status-guard"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -124,10 +125,10 @@ apiVersion: v1
 kind: Service
 metadata:
   name: pod-status-guard-witness
-  namespace: "pod-status-guard-witness"
   labels:
+    app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
-    app.kubernetes.io/instance: "pod-status-guard"
+  namespace: "pod-status-guard-witness"
 spec:
   clusterIP: None
   selector:
@@ -141,10 +142,10 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: pod-status-guard-witness
-  namespace: "pod-status-guard-witness"
   labels:
+    app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
-    app.kubernetes.io/instance: "pod-status-guard"
+  namespace: "pod-status-guard-witness"
 spec:
   updateStrategy:
     rollingUpdate: {maxUnavailable: 10%}
@@ -156,28 +157,35 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: pod-status-guard
-        app.kubernetes.io/instance: "pod-status-guard"
         app.kubernetes.io/component: witness
+        app.kubernetes.io/instance: pod-status-guard
+        app.kubernetes.io/name: pod-status-guard
     spec:
       serviceAccountName: pod-status-guard-witness
       priorityClassName: system-node-critical
-      tolerations:
-        - operator: Exists
-      nodeSelector:
-        kubernetes.io/os: linux
-      affinity:
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-              - matchExpressions:
-                  - {key: type, operator: NotIn, values: [virtual-kubelet]}
-                  - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
       terminationGracePeriodSeconds: 10
       enableServiceLinks: false
       securityContext:
         runAsUser: 0
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - operator: Exists
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
       containers:
         - name: witness
           image: "pod-status-guard:0.1.0"
@@ -185,8 +193,21 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          resources:
+            limits:
+              memory: 64Mi
+            requests:
+              cpu: 5m
+              memory: 16Mi
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
           livenessProbe:
             httpGet: {path: /livez, port: admin}
             timeoutSeconds: 3
@@ -199,17 +220,8 @@ spec:
             - witness
             - --admin-listen=[::]:9090
             - --node-name=$(NODE_NAME)
-          env:
-            - name: NODE_NAME
-              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
           ports:
             - {name: admin, containerPort: 9090}
-          resources:
-            limits:
-              memory: 64Mi
-            requests:
-              cpu: 5m
-              memory: 16Mi
           volumeMounts:
             - {name: runtime, mountPath: "/run", readOnly: true, mountPropagation: HostToContainer}
       volumes:

@@ -33,12 +33,12 @@ const SETUPS: [&str; 8] = [
 ];
 /// The chart's values for the setups that are an install of it.
 const VALUES: [(&str, &str); 5] = [
-    ("guard", "mode=repair"),
-    ("mutating-alone", "webhooks.validating=false"),
+    ("guard", "backstop.enabled=false"),
+    ("mutating-alone", "webhooks.validating=false,backstop.enabled=false"),
     ("with-backstop", "backstop.enabled=true"),
     ("mutating-and-backstop", "webhooks.validating=false,backstop.enabled=true"),
     // What a registration costs whatever its condition says. It protects only pods that have finished.
-    ("one-trivial-condition", "webhooks.validating=false"),
+    ("one-trivial-condition", "webhooks.validating=false,backstop.enabled=false"),
 ];
 const ROUNDS: usize = 3;
 const PROFILE_SECONDS: u64 = 25;
@@ -111,7 +111,7 @@ impl Bench {
                 manifests::render(&[&format!("--set={values},namespaceSelector.matchLabels.setup={setup}")]);
             let policies = objects
                 .iter()
-                .filter(|object| object["kind"].as_str().unwrap().contains("AdmissionPolicy"))
+                .filter(|object| object["metadata"]["name"] == "pod-status-guard-backstop")
                 .cloned();
             let address = if setup == "guard" { guard } else { others };
             for object in

@@ -10,8 +10,16 @@ exemptUsers: []
 podOptOut: true
 # Create Events on pods for repairs, denials and notes.
 events: true
+# Any pod can send the guard a review. With managed certificates or a client CA, it knows the API
+# server's from the rest. With neither, it creates Events only if this is true as well.
+eventsFromAnyCaller: false
 
-# With Ignore, writes pass unchecked while the guard is down. With Fail, no pod can finish then.
+# A ValidatingAdmissionPolicy that holds writes which would revive a finished pod while no replica
+# answers. It follows the settings above. Left out before Kubernetes 1.30, and with no mutating webhook.
+backstop:
+  enabled: true
+
+# With Ignore, only the backstop checks writes while the guard is down. With Fail, no pod can finish then.
 failurePolicy: Ignore
 timeoutSeconds: 2
 webhooks:
@@ -26,7 +34,7 @@ namespaceSelector: {}
 objectSelector: {}
 
 tls:
-  # managed: the guard keeps its own CA in a Secret, and caBundle in the registrations.
+  # managed: the guard keeps its own CA in a Secret, and caBundle and a secret path in the registrations.
   # cert-manager: a Certificate, and cert-manager's CA injector.
   # secret: your own kubernetes.io/tls Secret for SERVICE.NAMESPACE.svc.
   source: managed
@@ -45,7 +53,20 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# The first replaces the chart's name in the objects' names, and the second the whole name.
+nameOverride: ""
+fullnameOverride: ""
+# For every object.
+commonLabels: {}
+# For the pods of every part.
+podLabels: {}
+podAnnotations: {}
+
 replicas: 2
+# Takes maxUnavailable, or minAvailable instead.
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
 resources:
   requests: {cpu: 10m, memory: 32Mi}
   limits: {memory: 128Mi}
@@ -59,16 +80,29 @@ priorityClassName: ""
 tolerations: []
 nodeSelector: {}
 affinity: {}
-podAnnotations: {}
-# More flags for `serve`.
+# If empty, replicas keep to different nodes and zones where they can.
+topologySpreadConstraints: []
+# There is no runAsUser: the image has one, and OpenShift assigns its own.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+serviceAccount:
+  annotations: {}
+# More flags and environment variables for `serve`.
 extraArgs: []
+extraEnv: []
 # Render the Namespace too, as install.yaml does. With Helm, use --create-namespace instead.
 createNamespace: false
 
 networkPolicy:
   enabled: false
-  # NetworkPolicy peers that may reach each port. If empty, anyone may.
+  # NetworkPolicy peers that may reach the webhook: the addresses that the API server calls from. Required.
   webhookFrom: []
+  # The same for the metrics and the probes. If empty, anyone may read them.
   adminFrom: []
 
 monitoring:
@@ -79,6 +113,8 @@ monitoring:
   dashboard: false
   # Labels by which your Prometheus selects the ServiceMonitor and the alerts.
   labels: {}
+  # Where this project's files can be read, ending in a slash. It begins each alert's runbook_url.
+  docsURL: ""
 
 # Keeps a PodExit for every pod that ends. The webhook does not depend on it.
 recorder:
@@ -96,31 +132,75 @@ recorder:
   # Also print a line for every exit of every container.
   everyExit: false
   # Any of namespace, owner and container, as labels of container_exits_total, and the cap on its series.
+  # monitoring.alerts adds namespace.
   exitLabels: []
   maxExitSeries: 2000
   replicas: 1
   resources:
     requests: {cpu: 10m, memory: 48Mi}
     limits: {memory: 128Mi}
-
-# A ValidatingAdmissionPolicy that holds writes which would revive a finished pod while no replica
-# answers. It needs Kubernetes 1.30, and follows mode, rules and the exemptions above, but not extraArgs.
-backstop:
-  enabled: false
+  podDisruptionBudget:
+    enabled: false
+    maxUnavailable: 1
+  priorityClassName: ""
+  topologySpreadConstraints: []
+  # Each of these five is the guard's if empty.
+  tolerations: []
+  nodeSelector: {}
+  affinity: {}
+  podSecurityContext: {}
+  securityContext: {}
+  podLabels: {}
+  podAnnotations: {}
+  serviceAccount:
+    annotations: {}
+  # More flags and environment variables for `record`.
+  extraArgs: []
+  extraEnv: []
 
 # An agent on each node that recovers exits which the kubelet loses. The runtime's socket makes it
 # root on the node, and its namespace needs the privileged Pod Security level.
 witness:
   enabled: false
+  # Before Kubernetes 1.30 nothing confines its token, which you must accept here. See SECURITY.md.
+  acceptUnconfined: false
   # The host's directory that holds the socket. For MicroK8s, /var/snap/microk8s/common/run.
   runtimeDirectory: /run
   # The socket. If empty, the usual ones are tried.
   runtimeEndpoint: ""
   # Where SELinux enforces, a type that may use the socket, such as spc_t.
   seLinuxType: ""
+  # A node that shuts down stops critical pods last.
   priorityClassName: system-node-critical
-  # More flags for `witness`.
+  tolerations:
+    - operator: Exists
+  nodeSelector: {}
+  # Virtual nodes have no runtime to read.
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+          - matchExpressions:
+              - {key: type, operator: NotIn, values: [virtual-kubelet]}
+              - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+  # The socket belongs to root, so its owner needs no capability.
+  podSecurityContext:
+    runAsUser: 0
+    seccompProfile: {type: RuntimeDefault}
+  securityContext:
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities: {drop: [ALL]}
+  podLabels: {}
+  podAnnotations: {}
+  serviceAccount:
+    annotations: {}
+  # More flags and environment variables for `witness`.
   extraArgs: []
+  extraEnv: []
   resources:
     requests: {cpu: 5m, memory: 16Mi}
     limits: {memory: 64Mi}
+
+# Not a setting. Without it, the chart knows that `helm upgrade --reuse-values` has hidden its defaults.
+valuesVersion: 2

@@ -1,36 +1,55 @@
 {{- define "guard.name" -}}
-{{- if contains .Chart.Name .Release.Name -}}
-{{- .Release.Name | trunc 52 | trimSuffix "-" -}}
-{{- else -}}
-{{- printf "%s-%s" .Release.Name .Chart.Name | trunc 52 | trimSuffix "-" -}}
-{{- end -}}
+{{- $name := .Values.nameOverride | default .Chart.Name -}}
+{{- $fullName := contains $name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $name) -}}
+{{- .Values.fullnameOverride | default $fullName | trunc 52 | trimSuffix "-" -}}
 {{- end -}}
 
-{{- define "guard.labels" -}}
-app.kubernetes.io/name: {{ .Chart.Name }}
+{{- define "guard.hasWebhook" -}}
+{{- if or .Values.webhooks.mutating .Values.webhooks.validating }}true{{ end -}}
+{{- end -}}
+
+{{/* Whether the cluster has ValidatingAdmissionPolicies. */}}
+{{- define "guard.hasPolicies" -}}
+{{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}true{{ end -}}
+{{- end -}}
+
+{{/* Without a mutating webhook, nothing would repair a write that the backstop holds. */}}
+{{- define "guard.hasBackstop" -}}
+{{- if and .Values.backstop.enabled .Values.webhooks.mutating (include "guard.hasPolicies" .) }}true{{ end -}}
+{{- end -}}
+
+{{/* Anyone can send a review, so Events need a way to know the API server, or the operator's word. */}}
+{{- define "guard.hasEvents" -}}
+{{- $knowsCaller := or (eq .Values.tls.source "managed") .Values.tls.clientCAConfigMap -}}
+{{- if and .Values.events (or $knowsCaller .Values.eventsFromAnyCaller) }}true{{ end -}}
+{{- end -}}
+
+{{/* No value changes the first label, by which `doctor` and the emergency commands find everything. */}}
+{{- define "guard.releaseLabels" -}}
+app.kubernetes.io/name: pod-status-guard
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 
-{{- define "guard.webhookLabels" -}}
-{{ include "guard.labels" . }}
-app.kubernetes.io/component: webhook
+{{/* Takes the root and the component. */}}
+{{- define "guard.selectorLabels" -}}
+{{ include "guard.releaseLabels" (first .) }}
+app.kubernetes.io/component: {{ last . }}
 {{- end -}}
 
-{{/* Takes the root and a suffix for the name. */}}
+{{/* Takes the root, a suffix for the name, and optionally more labels. */}}
 {{- define "guard.clusterMetadata" -}}
+{{- $root := first . -}}
+{{- $own := rest . | rest | first | default dict -}}
 metadata:
-  name: {{ include "guard.name" (first .) }}{{ last . }}
+  name: {{ include "guard.name" $root }}{{ index . 1 }}
   labels:
-    {{- include "guard.labels" (first .) | nindent 4 }}
+    {{- merge (include "guard.releaseLabels" $root | fromYaml) $own $root.Values.commonLabels | toYaml | nindent 4 }}
 {{- end -}}
 
-{{/* The same, in the release's namespace. Both end in the labels, so more can follow. */}}
+{{/* The same, in the release's namespace. */}}
 {{- define "guard.metadata" -}}
-metadata:
-  name: {{ include "guard.name" (first .) }}{{ last . }}
+{{ include "guard.clusterMetadata" . }}
   namespace: {{ (first .).Release.Namespace | quote }}
-  labels:
-    {{- include "guard.labels" (first .) | nindent 4 }}
 {{- end -}}
 
 {{/* Takes the root, Role or ClusterRole, and the suffix that the role and the account share. */}}
@@ -50,43 +69,18 @@ subjects:
     namespace: {{ $root.Release.Namespace | quote }}
 {{- end -}}
 
-{{/* The part of a pod's spec that the webhook and the recorder share. */}}
-{{- define "guard.pod" -}}
-enableServiceLinks: false
-{{- /* No runAsUser: the image has one, and OpenShift assigns its own. */}}
-securityContext:
-  runAsNonRoot: true
-  seccompProfile: {type: RuntimeDefault}
-nodeSelector:
-  {{- merge (deepCopy .Values.nodeSelector) (dict "kubernetes.io/os" "linux") | toYaml | nindent 2 }}
-{{- range $field := list "imagePullSecrets" "tolerations" "affinity" }}
-{{- with get $.Values $field }}
-{{ $field }}:
-  {{- toYaml . | nindent 2 }}
-{{- end }}
-{{- end }}
+{{/*
+Takes the root and an account's suffix. CEL for a request by that account. Plain YAML leaves the
+namespace open, since kustomize can move the account and cannot rewrite an expression.
+*/}}
+{{- define "guard.isAccount" -}}
+{{- $root := first . -}}
+{{- $name := print (include "guard.name" $root) (last .) -}}
+{{- if $root.Values.createNamespace -}}
+request.userInfo.?username.orValue('').matches('^system:serviceaccount:[^:]+:{{ $name }}$')
+{{- else -}}
+request.userInfo.?username.orValue('') == 'system:serviceaccount:{{ $root.Release.Namespace }}:{{ $name }}'
 {{- end -}}
-
-{{- define "guard.container" -}}
-image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-imagePullPolicy: {{ .Values.image.pullPolicy }}
-terminationMessagePolicy: FallbackToLogsOnError
-securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
-{{- end -}}
-
-{{/* For the recorder and the witness, which no write waits for. */}}
-{{- define "guard.probes" -}}
-livenessProbe:
-  httpGet: {path: /livez, port: admin}
-  timeoutSeconds: 3
-readinessProbe:
-  httpGet: {path: /readyz, port: admin}
-  periodSeconds: 2
-  timeoutSeconds: 2
-  failureThreshold: 2
 {{- end -}}
 
 {{/* The pods that the guard is for, as a registration and a policy both select them. */}}

@@ -1,22 +1,14 @@
+{{- include "guard.checkValues" . }}
 {{- /*
 Denies what /validate would, from inside the API server. It runs after /mutate, so in repair mode it
 has nothing to deny while a replica answers. Each expression may deny too little, and never too much.
 */}}
-{{- if (.Values.backstop).enabled }}
-{{- if not (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
-{{- fail "backstop.enabled needs Kubernetes 1.30 or later" }}
-{{- end }}
-{{- $enforced := list }}
-{{- range $rule, $_ := include "guard.violations" . | fromYaml }}
-{{- $key := hasKey $.Values.rules $rule | ternary $rule "all" }}
-{{- if and (ne $.Values.mode "audit") (or (not (hasKey $.Values.rules $key)) (eq (toString (get $.Values.rules $key)) "enforce")) }}
-{{- $enforced = append $enforced $rule }}
-{{- end }}
-{{- end }}
-{{- if $enforced }}
+{{- if include "guard.hasBackstop" . }}
+{{- $policy := include "guard.policy" . | fromJson }}
+{{- $metadata := include "guard.clusterMetadata" (list . "-backstop" (dict "app.kubernetes.io/component" "backstop")) }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
-{{ include "guard.clusterMetadata" (list . "-backstop") }}
+{{ $metadata }}
 spec:
   # An expression that fails, or costs too much, denies nothing.
   failurePolicy: Ignore
@@ -32,10 +24,10 @@ spec:
         {{- if .Values.podOptOut }}
         && oldObject.metadata.?labels[?'pod-status-guard.io/ignore'].orValue('') != 'true'
         {{- end }}
-        {{- with .Values.exemptUsers }}
+        {{- with $policy.exemptUsers }}
         && !(request.userInfo.username in {{ toJson . }})
         {{- end }}
-        {{- with .Values.enforceNamespaces }}
+        {{- with $policy.namespaces }}
         && request.namespace in {{ toJson . }}
         {{- end }}
   variables:
@@ -91,7 +83,7 @@ spec:
           })[0])
   validations:
     {{- range $rule, $expression := include "guard.violations" . | fromYaml }}
-    {{- if has $rule $enforced }}
+    {{- if has $rule $policy.enforced }}
     - reason: Forbidden
       message: >-
         pod-status-guard's backstop: this write to a finished pod breaks {{ $rule }}. If the guard is down,
@@ -100,9 +92,17 @@ spec:
         {{- print "!(" $expression ")" | nindent 8 }}
     {{- end }}
     {{- end }}
+    {{- /* Rendered even when it has nothing to do, so that `kubectl apply` replaces one that denies. */}}
+    {{- if not $policy.enforced }}
+    - expression: "true"
+    {{- end }}
 ---
-{{ include "guard.policyBinding" (list . "-backstop") }}
-{{- end }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ $metadata }}
+spec:
+  policyName: {{ include "guard.name" . }}-backstop
+  validationActions: [{{ empty $policy.enforced | ternary "Audit" "Deny" }}]
 {{- end }}
 
 {{- define "guard.violations" -}}

@@ -1,3 +1,4 @@
+{{- include "guard.checkValues" . }}
 {{- if eq .Values.tls.source "cert-manager" }}
 {{- $name := include "guard.name" . }}
 apiVersion: cert-manager.io/v1

@@ -1,14 +1,14 @@
+{{- include "guard.checkValues" . }}
 {{- $monitoring := .Values.monitoring }}
 {{- if $monitoring.serviceMonitor }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
-{{ include "guard.metadata" (list . "") }}
-    {{- with $monitoring.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+{{ include "guard.metadata" (list . "" $monitoring.labels) }}
 spec:
   selector:
     matchLabels:
-      {{- include "guard.labels" . | nindent 6 }}
+      {{- include "guard.releaseLabels" . | nindent 6 }}
   endpoints:
     - port: admin
       # The namespace and container of an exit are the workload's, not the recorder's.
@@ -18,13 +18,15 @@ spec:
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-{{ include "guard.metadata" (list . "") }}
-    {{- with $monitoring.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+{{ include "guard.metadata" (list . "" $monitoring.labels) }}
 spec:
   {{- /* Each group is named after a part. An alert for an absent part would fire for ever. */}}
-  {{- $installed := dict "pod-status-guard" (or .Values.webhooks.mutating .Values.webhooks.validating) "pod-status-guard-recorder" .Values.recorder.enabled "pod-status-guard-witness" (.Values.witness).enabled }}
+  {{- $installed := dict "pod-status-guard" (include "guard.hasWebhook" .) "pod-status-guard-recorder" .Values.recorder.enabled "pod-status-guard-witness" .Values.witness.enabled }}
   {{- $groups := list }}
   {{- range (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
+  {{- range .rules }}
+  {{- $_ := set .annotations "runbook_url" (print $monitoring.docsURL .annotations.runbook_url) }}
+  {{- end }}
   {{- if get $installed .name }}{{ $groups = append $groups . }}{{ end }}
   {{- end }}
   {{- dict "groups" $groups | toYaml | nindent 2 }}
@@ -33,8 +35,7 @@ spec:
 ---
 apiVersion: v1
 kind: ConfigMap
-{{ include "guard.metadata" (list . "-dashboard") }}
-    grafana_dashboard: "1"
+{{ include "guard.metadata" (list . "-dashboard" (dict "grafana_dashboard" "1")) }}
 data:
   pod-status-guard.json: |
     {{- .Files.Get "files/dashboard.json" | nindent 4 }}

@@ -1,3 +1,4 @@
+{{- include "guard.checkValues" . }}
 {{- if .Values.networkPolicy.enabled }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -5,10 +6,10 @@ kind: NetworkPolicy
 spec:
   podSelector:
     matchLabels:
-      {{- include "guard.labels" . | nindent 6 }}
+      {{- include "guard.releaseLabels" . | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    {{- range $port := list "webhook" "admin" }}
+    {{- range $port := empty (include "guard.hasWebhook" .) | ternary (list "admin") (list "webhook" "admin") }}
     - ports:
         - port: {{ get $.Values.ports $port }}
       {{- with get $.Values.networkPolicy (print $port "From") }}

@@ -1,11 +1,11 @@
-{{- if or .Values.webhooks.mutating .Values.webhooks.validating }}
+{{- include "guard.checkValues" . }}
+{{- if include "guard.hasWebhook" . }}
 {{- $name := include "guard.name" . }}
 {{- $managed := eq .Values.tls.source "managed" }}
-apiVersion: v1
-kind: ServiceAccount
-{{ include "guard.metadata" (list . "") }}
-automountServiceAccountToken: {{ or $managed .Values.events }}
-{{- if or $managed .Values.events }}
+{{- $events := not (empty (include "guard.hasEvents" .)) }}
+{{ include "guard.serviceAccount" (list . "" .Values) }}
+automountServiceAccountToken: {{ or $managed $events }}
+{{- if or $managed $events }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -17,7 +17,7 @@ rules:
     resourceNames: [{{ $name }}]
     verbs: [get, patch]
   {{- end }}
-  {{- if .Values.events }}
+  {{- if $events }}
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
@@ -39,6 +39,11 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
+  # To see when a rollout is over, and every replica can answer at the secret path.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [{{ $name }}]
+    verbs: [get]
 ---
 {{ include "guard.binding" (list . "Role" "") }}
 {{- end }}

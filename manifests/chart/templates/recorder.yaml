@@ -1,6 +1,12 @@
+{{- include "guard.checkValues" . }}
 {{- $recorder := .Values.recorder }}
 {{- if $recorder.enabled }}
-{{- $labels := print (include "guard.labels" .) "\napp.kubernetes.io/component: recorder" }}
+{{- $labels := include "guard.selectorLabels" (list . "recorder") }}
+{{- /* Where the recorder has no setting of its own, it is placed and confined as the guard is. */}}
+{{- $pod := deepCopy $recorder }}
+{{- range $key := list "nodeSelector" "tolerations" "affinity" "podSecurityContext" "securityContext" }}
+{{- $_ := set $pod $key (get $recorder $key | default (get $.Values $key)) }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "guard.metadata" (list . "-recorder") }}
@@ -10,19 +16,17 @@ spec:
     matchLabels:
       {{- $labels | nindent 6 }}
   template:
-    metadata:
-      labels:
-        {{- $labels | nindent 8 }}
-      {{- with .Values.podAnnotations }}
-      annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+    {{- include "guard.podMetadata" (list . "recorder" $recorder) | nindent 4 }}
     spec:
       serviceAccountName: {{ include "guard.name" . }}-recorder
-      {{- include "guard.pod" . | nindent 6 }}
+      {{- with $recorder.priorityClassName }}
+      priorityClassName: {{ . }}
+      {{- end }}
+      {{- include "guard.pod" (list . $pod) | nindent 6 }}
+      {{- include "guard.spread" (list . "recorder" $recorder) | nindent 6 }}
       containers:
         - name: recorder
-          {{- include "guard.container" . | nindent 10 }}
+          {{- include "guard.container" (list . $pod list) | nindent 10 }}
           {{- include "guard.probes" . | nindent 10 }}
           args:
             - record
@@ -47,16 +51,17 @@ spec:
             {{- if $recorder.everyExit }}
             - --every-exit
             {{- end }}
-            {{- range $recorder.exitLabels }}
+            {{- /* The alert for OOM kills names the pod's namespace. */}}
+            {{- range .Values.monitoring.alerts | ternary (list "namespace") list | concat $recorder.exitLabels | uniq }}
             - --exit-label={{ . }}
             {{- end }}
-            {{- with $recorder.maxExitSeries }}
-            - --max-exit-series={{ int64 . }}
+            - --max-exit-series={{ int64 $recorder.maxExitSeries }}
+            {{- range $recorder.extraArgs }}
+            - {{ quote . }}
             {{- end }}
           ports:
             - {name: admin, containerPort: {{ .Values.ports.admin }}}
-          resources:
-            {{- toYaml $recorder.resources | nindent 12 }}
+{{ include "guard.disruptionBudget" (list . "-recorder" "recorder" $recorder) }}
 ---
 apiVersion: v1
 kind: Service
@@ -68,9 +73,7 @@ spec:
   ports:
     - {name: admin, port: {{ .Values.ports.admin }}, targetPort: admin}
 ---
-apiVersion: v1
-kind: ServiceAccount
-{{ include "guard.metadata" (list . "-recorder") }}
+{{ include "guard.serviceAccount" (list . "-recorder" $recorder) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -93,8 +96,7 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-{{ include "guard.clusterMetadata" (list . "-view") }}
-    rbac.authorization.k8s.io/aggregate-to-view: "true"
+{{ include "guard.clusterMetadata" (list . "-view" (dict "rbac.authorization.k8s.io/aggregate-to-view" "true")) }}
 rules:
   - apiGroups: [pod-status-guard.io]
     resources: [podexits]
@@ -103,6 +105,7 @@ rules:
 {{- /* A template, so that upgrades reach it, and kept, so that an uninstall loses no record. */}}
 {{- $crd := .Files.Get "files/podexits.yaml" | fromYaml }}
 {{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
+{{- with .Values.commonLabels }}{{ $_ := set $crd.metadata "labels" . }}{{ end }}
 {{ toYaml $crd }}
 {{- end }}
 {{- end }}

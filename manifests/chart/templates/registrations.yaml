@@ -1,10 +1,6 @@
+{{- include "guard.checkValues" . }}
 {{- $name := include "guard.name" . }}
-{{- if not (or .Values.webhooks.mutating .Values.webhooks.validating .Values.recorder.enabled (.Values.witness).enabled (.Values.backstop).enabled) }}
-{{- fail "nothing to install: enable webhooks.mutating, webhooks.validating, the recorder or the witness" }}
-{{- end }}
-{{- if and (eq .Values.mode "reject") .Values.webhooks.mutating (not .Values.webhooks.validating) }}
-{{- fail "mode reject needs webhooks.validating, which does the denying" }}
-{{- end }}
+{{- $managed := eq .Values.tls.source "managed" }}
 {{- range $kind, $route := dict "mutating" "mutate" "validating" "validate" }}
 {{- if get $.Values.webhooks $kind }}
 ---
@@ -14,7 +10,9 @@ kind: {{ title $kind }}WebhookConfiguration
   annotations:
     # AKS otherwise rewrites the selectors.
     admissions.enforcer/disabled: "true"
-    {{- if eq $.Values.tls.source "cert-manager" }}
+    {{- if $managed }}
+    pod-status-guard.io/secret-path: "true"
+    {{- else if eq $.Values.tls.source "cert-manager" }}
     cert-manager.io/inject-ca-from: {{ $.Release.Namespace }}/{{ $name }}
     {{- end }}
 webhooks:
@@ -30,7 +28,12 @@ webhooks:
       service:
         name: {{ $name }}
         namespace: {{ $.Release.Namespace | quote }}
+        {{- /* With managed certificates the guard sets the path. A plain one that is in use stays until it does. */}}
+        {{- $installed := lookup "admissionregistration.k8s.io/v1" (print (title $kind) "WebhookConfiguration") "" $name }}
+        {{- $installedPath := $installed.webhooks | default (list dict) | first | dig "clientConfig" "service" "path" "" }}
+        {{- if or (not $managed) (eq $installedPath (print "/" $route)) }}
         path: /{{ $route }}
+        {{- end }}
         port: 443
       {{- if eq $.Values.tls.source "secret" }}
       caBundle: {{ required "tls.source secret needs tls.caBundle, the PEM of its CA" $.Values.tls.caBundle | b64enc }}

@@ -1,5 +1,7 @@
-{{- if or .Values.webhooks.mutating .Values.webhooks.validating }}
+{{- include "guard.checkValues" . }}
+{{- if include "guard.hasWebhook" . }}
 {{- $name := include "guard.name" . }}
+{{- $selector := include "guard.selectorLabels" (list . "webhook") }}
 {{- $tls := .Values.tls }}
 {{- $managed := eq $tls.source "managed" }}
 apiVersion: apps/v1
@@ -14,34 +16,20 @@ spec:
       maxUnavailable: {{ .Values.hostNetwork | ternary 1 0 }}
   selector:
     matchLabels:
-      {{- include "guard.webhookLabels" . | nindent 6 }}
+      {{- $selector | nindent 6 }}
   template:
-    metadata:
-      labels:
-        {{- include "guard.webhookLabels" . | nindent 8 }}
-      {{- with .Values.podAnnotations }}
-      annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+    {{- include "guard.podMetadata" (list . "webhook" .Values) | nindent 4 }}
     spec:
       serviceAccountName: {{ $name }}
       priorityClassName: {{ .Values.priorityClassName | default $name }}
       {{- if .Values.hostNetwork }}
       hostNetwork: true
       {{- end }}
-      {{- include "guard.pod" . | nindent 6 }}
-      topologySpreadConstraints:
-        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-        - topologyKey: {{ . }}
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- include "guard.webhookLabels" $ | nindent 14 }}
-        {{- end }}
+      {{- include "guard.pod" (list . .Values) | nindent 6 }}
+      {{- include "guard.spread" (list . "webhook" .Values) | nindent 6 }}
       containers:
         - name: guard
-          {{- include "guard.container" . | nindent 10 }}
+          {{- include "guard.container" (list . .Values list) | nindent 10 }}
           {{- /* Each call to a frozen replica delays a whole node, and a call to a dead one does not. */}}
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
@@ -75,8 +63,11 @@ spec:
             {{- if not .Values.podOptOut }}
             - --no-pod-opt-out
             {{- end }}
-            {{- if .Values.events }}
+            {{- if include "guard.hasEvents" . }}
             - --events
+            {{- end }}
+            {{- if not (and .Values.webhooks.mutating .Values.webhooks.validating) }}
+            - --webhook={{ .Values.webhooks.mutating | ternary "mutate" "validate" }}
             {{- end }}
             {{- if $managed }}
             - --tls-secret={{ $name }}-ca
@@ -95,8 +86,6 @@ spec:
           ports:
             - {name: webhook, containerPort: {{ .Values.ports.webhook }}}
             - {name: admin, containerPort: {{ .Values.ports.admin }}}
-          resources:
-            {{- toYaml .Values.resources | nindent 12 }}
       {{- if or (not $managed) $tls.clientCAConfigMap }}
           volumeMounts:
             {{- if not $managed }}
@@ -124,19 +113,11 @@ kind: Service
 {{ include "guard.metadata" (list . "") }}
 spec:
   selector:
-    {{- include "guard.webhookLabels" . | nindent 4 }}
+    {{- $selector | nindent 4 }}
   ports:
     - {name: webhook, port: 443, targetPort: webhook}
     - {name: admin, port: {{ .Values.ports.admin }}, targetPort: admin}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-{{ include "guard.metadata" (list . "") }}
-spec:
-  maxUnavailable: 1
-  selector:
-    matchLabels:
-      {{- include "guard.webhookLabels" . | nindent 6 }}
+{{ include "guard.disruptionBudget" (list . "" "webhook" .Values) }}
 {{- if not .Values.priorityClassName }}
 ---
 apiVersion: scheduling.k8s.io/v1

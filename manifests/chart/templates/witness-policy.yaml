@@ -1,5 +1,6 @@
+{{- include "guard.checkValues" . }}
 {{- /* The right to patch pods/status also reaches labels, annotations and finalizers, on every node. */}}
-{{- if and (.Values.witness).enabled (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
+{{- if and .Values.witness.enabled (include "guard.hasPolicies" .) }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 {{ include "guard.clusterMetadata" (list . "-witness") }}
@@ -11,7 +12,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [events]}
   matchConditions:
     - name: is-the-witness
-      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "guard.name" . }}-witness'
+      expression: {{ include "guard.isAccount" (list . "-witness") }}
   variables:
     - {name: node, expression: "request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([''])[0]"}
     - {name: isEvent, expression: "request.resource.resource == 'events'"}

@@ -1,8 +1,13 @@
-{{- /* An upgrade with --reuse-values brings no new defaults, so each value has its own here. */}}
-{{- $witness := .Values.witness | default dict }}
+{{- include "guard.checkValues" . }}
+{{- $witness := .Values.witness }}
 {{- if $witness.enabled }}
-{{- $labels := print (include "guard.labels" .) "\napp.kubernetes.io/component: witness" }}
-{{- $directory := $witness.runtimeDirectory | default "/run" }}
+{{- $labels := include "guard.selectorLabels" (list . "witness") }}
+{{- $directory := $witness.runtimeDirectory }}
+{{- $pod := deepCopy $witness }}
+{{- with $witness.seLinuxType }}
+{{- $_ := set $pod.podSecurityContext "seLinuxOptions" (dict "type" .) }}
+{{- end }}
+{{- $nodeName := dict "name" "NODE_NAME" "valueFrom" (dict "fieldRef" (dict "fieldPath" "spec.nodeName")) }}
 apiVersion: apps/v1
 kind: DaemonSet
 {{ include "guard.metadata" (list . "-witness") }}
@@ -13,45 +18,18 @@ spec:
     matchLabels:
       {{- $labels | nindent 6 }}
   template:
-    metadata:
-      labels:
-        {{- $labels | nindent 8 }}
-      {{- with .Values.podAnnotations }}
-      annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+    {{- include "guard.podMetadata" (list . "witness" $witness) | nindent 4 }}
     spec:
       serviceAccountName: {{ include "guard.name" . }}-witness
-      {{- /* A drain leaves a DaemonSet's pods, and a node that shuts down stops critical ones last. */}}
-      priorityClassName: {{ $witness.priorityClassName | default "system-node-critical" }}
-      tolerations:
-        - operator: Exists
-      nodeSelector:
-        kubernetes.io/os: linux
-      affinity:
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-              - matchExpressions:
-                  - {key: type, operator: NotIn, values: [virtual-kubelet]}
-                  - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+      {{- with $witness.priorityClassName }}
+      priorityClassName: {{ . }}
+      {{- end }}
       {{- /* containerd queues events for a frozen witness until it is killed. */}}
       terminationGracePeriodSeconds: 10
-      enableServiceLinks: false
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- /* The socket belongs to root, so its owner needs no capability. */}}
-      securityContext:
-        runAsUser: 0
-        seccompProfile: {type: RuntimeDefault}
-        {{- with $witness.seLinuxType }}
-        seLinuxOptions: {type: {{ . }}}
-        {{- end }}
+      {{- include "guard.pod" (list . $pod) | nindent 6 }}
       containers:
         - name: witness
-          {{- include "guard.container" . | nindent 10 }}
+          {{- include "guard.container" (list . $witness (list $nodeName)) | nindent 10 }}
           {{- include "guard.probes" . | nindent 10 }}
           args:
             - witness
@@ -63,13 +41,8 @@ spec:
             {{- range $witness.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          env:
-            - name: NODE_NAME
-              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
           ports:
             - {name: admin, containerPort: {{ .Values.ports.admin }}}
-          resources:
-            {{- $witness.resources | default (dict "requests" (dict "cpu" "5m" "memory" "16Mi") "limits" (dict "memory" "64Mi")) | toYaml | nindent 12 }}
           volumeMounts:
             {{- /* Without the propagation, it would hold on to the mounts of containers that are gone. */}}
             - {name: runtime, mountPath: {{ quote $directory }}, readOnly: true, mountPropagation: HostToContainer}
@@ -88,9 +61,7 @@ spec:
   ports:
     - {name: admin, port: {{ .Values.ports.admin }}, targetPort: admin}
 ---
-apiVersion: v1
-kind: ServiceAccount
-{{ include "guard.metadata" (list . "-witness") }}
+{{ include "guard.serviceAccount" (list . "-witness" $witness) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,0 +1,5 @@
+# Adds the recorder.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - recorder.yaml
