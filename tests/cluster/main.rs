@@ -1,5 +1,6 @@
 //! The real binary behind a real etcd and kube-apiserver, with the registrations in `install.yaml`.
 
+mod callers;
 mod certificates;
 mod doctor;
 mod events;

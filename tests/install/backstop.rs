@@ -144,7 +144,7 @@ fn it_works_on_1_30() {
 #[test]
 fn it_follows_the_guards_settings() {
     let cluster = ControlPlane::start();
-    let values = "--set=backstop.enabled=true,rules.all=audit,rules.phase-flipped=enforce,rules.message-lost=enforce,rules.exit-dropped=false,exemptUsers={admin},enforceNamespaces={default}";
+    let values = "--set=rules.all=audit,rules.phase-flipped=enforce,rules.message-lost=enforce,rules.exit-dropped=false,exemptUsers={admin},enforceNamespaces={default}";
     install(&cluster, &render(&[values]), &never().succeeded());
     let guard = Guard::start(
         BINARY,
@@ -160,7 +160,6 @@ fn it_follows_the_guards_settings() {
     let opt_out = json!({"metadata": {"labels": {"pod-status-guard.io/ignore": "true"}}});
     cluster.admin.send("PATCH", "/api/v1/namespaces/default", &opt_out).ok();
     eventually("the namespace has opted out", || send(&cluster, &failed, &flipped).is_ok());
-    assert!(!json!(render(&["--set=backstop.enabled=true,mode=audit"])).to_string().contains("backstop"));
 }
 
 #[test]

@@ -30,13 +30,15 @@ fn pod_spec(objects: &[Value]) -> &Value {
 fn the_generated_manifests_have_not_drifted() {
     let file = |path: &str| std::fs::read_to_string(repository().join(path)).unwrap();
     manifests::helm();
-    let rendered = run(&mut Command::new(repository().join("scripts/render-install")));
-    assert!(rendered == file("manifests/install.yaml"), "run scripts/render-install >manifests/install.yaml");
-    assert!(!rendered.contains("caBundle") && !rendered.contains("runAsUser:"));
-    for part in ["backstop", "witness"] {
-        let rendered = run(Command::new(repository().join("scripts/render-install")).arg(part));
-        assert!(rendered == file(&format!("manifests/{part}.yaml")), "run scripts/render-install {part}");
+    let folder = tempfile::tempdir().unwrap();
+    run(Command::new(repository().join("scripts/render-manifests")).arg(folder.path()));
+    for name in ["install", "install-before-1.30", "backstop", "witness", "components/recorder/recorder"] {
+        let rendered = std::fs::read_to_string(folder.path().join(format!("{name}.yaml"))).unwrap();
+        assert!(rendered == file(&format!("manifests/{name}.yaml")), "run scripts/render-manifests");
     }
+    let rendered = file("manifests/install.yaml");
+    assert!(!["caBundle:", "path: /mutate", "runAsUser:"].iter().any(|field| rendered.contains(field)));
+    assert!(!file("manifests/install-before-1.30.yaml").contains("AdmissionPolicy"));
     let crd = run(isolated(BINARY).args(["record", "--print-crd"]));
     assert!(crd == file("manifests/chart/files/podexits.yaml"), "replace it with `record --print-crd`");
     assert!(rendered.contains(concat!("image: \"pod-status-guard:", env!("CARGO_PKG_VERSION"))));
@@ -78,7 +80,11 @@ fn the_chart_installs_upgrades_and_uninstalls() {
     for (version, has_conditions) in [("1.22.4", false), ("1.34.3", true)] {
         let cluster = cluster(version);
         let hook = || cluster.admin.get(MUTATING).ok()["webhooks"][0].take();
-        run(cluster.helm().args(["install", NAME, "manifests/chart", "--create-namespace"]));
+        let notes = run(cluster.helm().args(["install", NAME, "manifests/chart", "--create-namespace"]));
+        assert_eq!(
+            notes.contains("The backstop is left out, because it needs Kubernetes 1.30"),
+            !has_conditions
+        );
         assert_eq!(hook()["matchConditions"].is_array(), has_conditions, "{version}");
 
         let token = cluster.admin.send(
@@ -96,7 +102,7 @@ fn the_chart_installs_upgrades_and_uninstalls() {
         let bundle = hook()["clientConfig"]["caBundle"].take();
         assert!(manifests::decode(&bundle).contains("BEGIN CERTIFICATE"));
 
-        let everything = "--set=recorder.enabled=true,networkPolicy.enabled=true,monitoring.dashboard=true,tls.clientCAConfigMap=clients";
+        let everything = "--set=recorder.enabled=true,networkPolicy.enabled=true,networkPolicy.webhookFrom[0].ipBlock.cidr=192.0.2.0/28,monitoring.dashboard=true,tls.clientCAConfigMap=clients";
         run(cluster.helm().args([
             "upgrade",
             NAME,
@@ -190,11 +196,16 @@ fn cert_manager_and_an_own_secret_need_no_rights_to_secrets_or_registrations() {
             "pod-status-guard/pod-status-guard"
         );
     }
-    assert!(of_kind(&objects, "Role").is_empty());
-    assert_eq!(
-        of_kind(&objects, "ClusterRole")[0]["rules"],
-        json!([{"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}])
-    );
+    assert!(of_kind(&objects, "Role").is_empty() && of_kind(&objects, "ClusterRole").is_empty());
+    assert!(!pod_spec(&objects).to_string().contains("--events"), "anyone could cause them");
+    for choice in ["--set=eventsFromAnyCaller=true", "--set=tls.clientCAConfigMap=clients"] {
+        let objects = render(&["--set=tls.source=cert-manager", choice]);
+        assert!(pod_spec(&objects).to_string().contains("--events"));
+        assert_eq!(
+            of_kind(&objects, "ClusterRole")[0]["rules"],
+            json!([{"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}])
+        );
+    }
     assert!(
         of_kind(&render(&["--set=tls.source=cert-manager,tls.issuerRef.name=mine"]), "Issuer").is_empty()
     );
@@ -246,8 +257,11 @@ fn wrong_values_are_refused_by_name() {
         ("rules.phase=off", "phase"),
         ("tls.source=secret", "tls.source secret needs"),
         ("mode=reject,webhooks.validating=false", "needs webhooks.validating"),
+        ("networkPolicy.enabled=true", "set networkPolicy.webhookFrom"),
+        ("witness.enabled=true", "set witness.acceptUnconfined=true"),
+        ("extraEnv[0].name=POD_STATUS_GUARD_RULE", "use the values mode, rules"),
     ] {
-        let output = manifests::helm_template(&["--set", value]).output().unwrap();
+        let output = manifests::helm_template(&["--kube-version=1.29.0", "--set", value]).output().unwrap();
         assert!(
             !output.status.success() && String::from_utf8_lossy(&output.stderr).contains(cause),
             "{output:?}"

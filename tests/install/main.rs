@@ -2,6 +2,7 @@
 
 mod backstop;
 mod chart;
+mod defaults;
 mod monitoring;
 mod packages;
 mod progress;

@@ -3,7 +3,7 @@ use std::{fs::File, process::Command};
 use serde_json::json;
 use support::{
     control_plane::{ControlPlane, Options},
-    guard::{Guard, sum_of},
+    guard::{Guard, serve, sum_of},
     manifests::{self, render},
     pki::write,
     process::{run, tool},
@@ -33,7 +33,11 @@ fn promtool_accepts_the_metrics_and_the_alerts_and_dashboard_use_only_those() {
     let guard = Guard::start(BINARY, &[]);
     guard.ask("mutate", review(&never().failed(), &never()));
     let (folder, rig) = (tempfile::tempdir().unwrap(), Rig::start());
-    let scrapes = [guard.admin("metrics").1, rig.recorder(&[]).admin("metrics").1];
+    let kubeconfig = rig.cluster.kubeconfig("admin", "default");
+    let managed = Guard::spawn(serve(BINARY).env("KUBECONFIG", kubeconfig).arg("--tls-secret=ca"), "");
+    managed.wait_until_ready();
+    let scrapes =
+        [managed.admin("metrics").1, guard.admin("metrics").1, rig.recorder(&[]).admin("metrics").1];
     for scrape in &scrapes {
         run(promtool()
             .args(["check", "metrics"])
@@ -57,12 +61,111 @@ fn the_api_servers_metrics_in_the_alerts_exist_when_calls_and_conditions_fail() 
     registrations[1]["webhooks"][0]["failurePolicy"] = "Fail".into();
     registrations.iter().chain([&broken]).for_each(|registration| drop(cluster.admin.create(registration)));
 
+    manifests::parse(include_str!("../../manifests/backstop.yaml"))
+        .iter()
+        .for_each(|object| drop(cluster.admin.create(object)));
+
     let used = metrics_used("apiserver_");
     support::eventually("all are there, for the guard's webhooks", || {
         cluster.node.write_status(&pod, &pod["status"], "");
+        cluster.node.write_status(&pod, &json!({"phase": "Running"}), "");
         let metrics = cluster.admin.get("/metrics").ok();
-        used.iter().all(|name| sum_of(metrics.as_str().unwrap(), name, &[".pod-status-guard.io\""]) > 0.0)
+        let has = |name: &str, labels: &[&str]| sum_of(metrics.as_str().unwrap(), name, labels) > 0.0;
+        used.iter().all(|name| {
+            has(name, &[".pod-status-guard.io\""])
+                || has(name, &["-backstop\"", "enforcement_action=\"deny\""])
+        })
     });
+}
+
+#[test]
+fn every_series_of_findings_is_there_at_zero_before_its_first_finding() {
+    for args in [
+        "--mode=repair",
+        "--mode=reject",
+        "--mode=audit",
+        "--enforce-namespace=other",
+        "--rule=exit-closed=audit",
+    ] {
+        let guard = Guard::start(BINARY, &[args]);
+        let series = || guard.admin("metrics").1.matches("\npod_status_guard_findings_total{").count();
+        let before = series();
+        for case in support::cases::all() {
+            for route in ["mutate", "validate"] {
+                guard.ask(route, review(&case.stored, &case.sent));
+            }
+        }
+        assert!(guard.metric("findings_total", &[]) > 0.0);
+        assert_eq!(series(), before, "{args}");
+    }
+}
+
+#[test]
+fn the_first_log_line_and_the_metrics_show_what_is_really_enforced() {
+    let guard = Guard::start(BINARY, &["--rule=all=audit"]);
+    support::eventually("it has logged", || !guard.logged("serving").is_empty());
+    assert_eq!(guard.logged("serving")[0]["mode"], "audit");
+    assert_eq!(guard.metric("mode", &["audit"]), 1.0);
+
+    let guard = Guard::start(BINARY, &["--rule=exit-closed=audit", "--enforce-namespace=a,b"]);
+    support::eventually("it has logged", || !guard.logged("serving").is_empty());
+    assert_eq!(
+        guard.logged("serving")[0]["limits"],
+        "does not enforce exit-closed; audits every namespace but a, b"
+    );
+    assert_eq!(guard.metric("rule", &["exit-closed", "audit"]), 1.0);
+    assert_eq!(guard.metric("enforced_namespaces", &[]), 2.0);
+}
+
+#[test]
+fn each_alert_links_to_its_cure() {
+    let objects = render(&[
+        "--set=monitoring.alerts=true,recorder.enabled=true,witness.enabled=true,monitoring.docsURL=https://git.invalid/",
+    ]);
+    let rule = objects.iter().find(|object| object["kind"] == "PrometheusRule").unwrap();
+    for alert in
+        support::items(&rule["spec"]["groups"]).iter().flat_map(|group| support::items(&group["rules"]))
+    {
+        let name = alert["alert"].as_str().unwrap();
+        assert_eq!(
+            alert["annotations"]["runbook_url"],
+            format!("https://git.invalid/docs/alerts.md#{}", name.to_lowercase())
+        );
+        assert!(include_str!("../../docs/alerts.md").contains(&format!("\n## {name}\n")), "{name}");
+    }
+    assert!(json!(objects).to_string().contains("--exit-label=namespace"));
+}
+
+#[test]
+fn doctors_probe_fires_no_alert_and_its_output_has_no_secret() {
+    let cluster = ControlPlane::start();
+    let nobody = format!("127.0.0.1:{}", support::process::free_port());
+    for registration in manifests::registrations(&manifests::install_yaml(), &nobody, "") {
+        let url = format!("https://{nobody}/mutate/5ec7e7");
+        cluster.admin.create(&Pod(registration).set("/webhooks/0/clientConfig/url", url).0);
+    }
+    let output = support::process::isolated(BINARY)
+        .env("KUBECONFIG", cluster.kubeconfig("admin", "default"))
+        .arg("doctor")
+        .output()
+        .unwrap();
+    let said = String::from_utf8(output.stdout).unwrap();
+    assert!(said.contains("/mutate/SECRET") && !said.contains("5ec7e7"), "{said}");
+
+    let metrics = cluster.admin.get("/metrics").ok();
+    let rejections = metrics
+        .as_str()
+        .unwrap()
+        .lines()
+        .filter(|line| line.starts_with("apiserver_admission_webhook_rejection_count"));
+    let series: Vec<_> = rejections
+        .map(|line| json!({"series": line.rsplit_once(' ').unwrap().0, "values": "0+1x20"}))
+        .collect();
+    assert!(!series.is_empty());
+    test_alerts(json!({
+        "input_series": series,
+        "alert_rule_test": [{"eval_time": "15m", "alertname": "PodStatusGuardFailingClosed", "exp_alerts": []}],
+    }));
 }
 
 #[test]
@@ -83,7 +186,7 @@ fn promtool_accepts_the_alerts_and_the_dashboards_queries() {
     ] {
         let said =
             run(promtool().args(["check", "rules", &write(folder.path(), "rules", rules.to_string())]));
-        assert!(said.contains("12 rules found"), "{said}");
+        assert!(said.contains("15 rules found"), "{said}");
     }
     let monitor = find("ServiceMonitor");
     assert_eq!(monitor["spec"]["selector"]["matchLabels"], find("Service")["metadata"]["labels"]);
@@ -109,8 +212,12 @@ fn the_alert_for_oom_kills_fires_once_for_two_replicas_and_sees_a_new_series() {
     let series = |labels: &str, values: &str| json!({"series": format!(r#"pod_status_guard_container_exits_total{{reason="OOMKilled",{labels}}}"#), "values": values});
     let fires = |namespace: &str| {
         let annotations = &manifests::parse(include_str!("../../manifests/chart/files/alerts.yaml"))[0]["groups"]
-            [1]["rules"][3]["annotations"];
-        json!({"exp_labels": {"severity": "info", "reason": "OOMKilled", "namespace": namespace}, "exp_annotations": annotations})
+            [1]["rules"][4]["annotations"];
+        let mut labels = json!({"severity": "info", "reason": "OOMKilled"});
+        if !namespace.is_empty() {
+            labels["namespace"] = namespace.into();
+        }
+        json!({"exp_labels": labels, "exp_annotations": annotations})
     };
     test_alerts(json!({
         "input_series": [
@@ -118,9 +225,12 @@ fn the_alert_for_oom_kills_fires_once_for_two_replicas_and_sees_a_new_series() {
             series(r#"instance="2",namespace="a""#, "1+0x30 2+0x30"),
             series(r#"instance="1",namespace="new""#, "_x30 1+0x30"),
             series(r#"instance="1",namespace="quiet""#, "4+0x60"),
+            // With no namespace of its own, a series has that of the recorder which was scraped.
+            series(r#"instance="1",namespace="recorders""#, "0+0x30 1+0x30"),
+            {"series": r#"pod_status_guard_recorder_records{instance="1",namespace="recorders"}"#, "values": "0+0x60"},
         ],
         "alert_rule_test": [
-            {"eval_time": "35m", "alertname": "PodStatusGuardContainerOutOfMemory", "exp_alerts": [fires("a"), fires("new")]},
+            {"eval_time": "35m", "alertname": "PodStatusGuardContainerOutOfMemory", "exp_alerts": [fires("a"), fires("new"), fires("")]},
             {"eval_time": "55m", "alertname": "PodStatusGuardContainerOutOfMemory", "exp_alerts": []},
         ],
     }));
@@ -149,6 +259,7 @@ fn the_alert_for_failing_open_fires_on_what_an_api_server_before_1_24_has() {
     let annotations = json!({
         "summary": "Status writes pass unchecked, because the API server cannot call mutate.pod-status-guard.io.",
         "description": "Run `pod-status-guard doctor` for the cause.",
+        "runbook_url": "docs/alerts.md#podstatusguardfailingopen",
     });
     let fires = json!([{"exp_labels": {"severity": "warning", "name": "mutate.pod-status-guard.io"}, "exp_annotations": annotations}]);
     test_alerts(json!({

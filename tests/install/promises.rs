@@ -5,7 +5,6 @@ use support::{
     api::path_of,
     control_plane::ControlPlane,
     guard::{Guard, json_lines, serve},
-    items,
     manifests::{self, NAME, encode},
     pki::Ca,
     process::{isolated, run},
@@ -41,10 +40,10 @@ fn released_flags_and_their_variables_are_still_there() {
     for (command, flags) in released("flags.txt").lines().filter_map(|line| line.split_once(' ')) {
         let help = run(isolated(BINARY).args([command, "--help"]));
         for flag in flags.split(' ') {
-            let variable = format!("POD_STATUS_GUARD_{}=", flag[2..].to_uppercase().replace('-', "_"));
+            let name = flag[2..].to_uppercase().replace('-', "_");
+            let variables = [format!("POD_STATUS_GUARD_{name}="), format!("POD_STATUS_GUARD_WHY_{name}=")];
             assert!(help.split_whitespace().any(|word| word == flag), "{command} {flag}");
-            // Like kubectl, `why` takes its question from the command line alone.
-            assert!(command == "why" || help.contains(&variable), "{command} {flag}");
+            assert!(variables.iter().any(|variable| help.contains(variable)), "{command} {flag}");
         }
     }
 }
@@ -140,40 +139,4 @@ fn a_released_ca_secret_is_used_as_it_is() {
         ["phase-reverted"]
     );
     assert_eq!(cluster.admin.get(&path_of(&secret)).ok(), secret);
-}
-
-/// `helm upgrade --reuse-values` brings none of the new chart's defaults.
-#[test]
-fn the_released_values_work_with_todays_templates_and_bring_the_new_definition() {
-    let cluster = ControlPlane::start();
-    let chart = cluster.folder().join("chart");
-    run(std::process::Command::new("cp").arg("-r").arg(repository().join("manifests/chart")).arg(&chart));
-    std::fs::write(chart.join("values.yaml"), released("values.yaml")).unwrap();
-    let definition = chart.join("files/podexits.yaml");
-    let todays = std::fs::read_to_string(&definition).unwrap();
-    for (action, text) in [
-        (["install", "--create-namespace"], released("podexits.yaml")),
-        (["upgrade", "--reuse-values"], todays),
-    ] {
-        std::fs::write(&definition, text).unwrap();
-        run(cluster
-            .helm()
-            .args(action)
-            .arg(NAME)
-            .arg(&chart)
-            .arg("--set=recorder.enabled=true,monitoring.dashboard=true,witness.enabled=true,backstop.enabled=true"));
-    }
-    let stored = cluster.admin.list("/apis/apiextensions.k8s.io/v1/customresourcedefinitions");
-    assert!(json!(stored).to_string().contains(".spec.detail"));
-    run(manifests::helm()
-        .args(["template", "--set=recorder.enabled=true,monitoring.alerts=true"])
-        .arg(&chart));
-    let deployments = ["deployments", "daemonsets"]
-        .map(|kind| cluster.admin.list(&format!("/apis/apps/v1/{kind}")))
-        .concat();
-    assert_eq!(deployments.len(), 3);
-    for deployment in deployments {
-        let args = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]);
-        run(isolated(BINARY).args(args.iter().map(|arg| arg.as_str().unwrap())).arg("--help"));
-    }
 }

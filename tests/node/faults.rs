@@ -28,18 +28,24 @@ use crate::{
 };
 
 #[derive(Debug, Default)]
-struct Tally {
+pub struct Tally {
     repaired: u32,
-    /// The call to `/mutate` failed open, and the one to `/validate` reached a live replica.
+    /// The call to `/mutate` failed open, and the backstop held the write.
     denied: u32,
     got_through: u32,
     /// The API server refused the write for another reason, or was not there.
     failed: u32,
 }
 
+impl Tally {
+    pub fn all_were_repaired(&self) -> bool {
+        self.repaired > 0 && self.denied + self.got_through + self.failed == 0
+    }
+}
+
 /// Writes a Failed pod as Running twenty times a second while `fault` runs. The last write comes
 /// after it, and must be repaired.
-fn under_bad_writes(lab: &mut Lab, name: &str, fault: impl FnOnce(&mut Lab)) -> Tally {
+pub fn under_bad_writes(lab: &mut Lab, name: &str, fault: impl FnOnce(&mut Lab)) -> Tally {
     let admin = lab.cluster.admin.clone();
     let pod = lab.run("default", &pod(name, "Never", "").set("/spec/nodeName", "virtual"));
     let write = move |phase: &str| {
@@ -93,7 +99,7 @@ fn is_denial(reply: &Reply) -> bool {
     reply.code == 403 && reply.body["message"].as_str().is_some_and(|text| text.contains("phase-reverted"))
 }
 
-fn failed_calls(lab: &Lab) -> f64 {
+pub fn failed_calls(lab: &Lab) -> f64 {
     sum_of(
         lab.cluster.admin.get("/metrics").ok().as_str().unwrap(),
         "apiserver_admission_webhook_fail_open_count",
@@ -101,7 +107,7 @@ fn failed_calls(lab: &Lab) -> f64 {
     )
 }
 
-fn wait_for_new_replicas(lab: &Lab, old: &[u32]) {
+pub fn wait_for_new_replicas(lab: &Lab, old: &[u32]) {
     let are_replaced = || {
         let replicas = lab.processes("serve");
         replicas.len() == 2 && replicas.iter().all(|id| !old.contains(id))
@@ -109,7 +115,10 @@ fn wait_for_new_replicas(lab: &Lab, old: &[u32]) {
     assert!(support::within(Duration::from_secs(240), are_replaced), "the replicas were not replaced");
     // The Deployment's status can lag, so have the pods say that these containers are ready.
     eventually("they are ready", || {
-        let is_ready = |pod: &Value| pod["status"]["containerStatuses"][0]["ready"] == true;
+        let is_ready = |pod: &Value| {
+            pod["metadata"]["labels"]["app.kubernetes.io/component"] == "webhook"
+                && pod["status"]["containerStatuses"][0]["ready"] == true
+        };
         lab.pods(NAME).iter().filter(|pod| is_ready(pod)).count() == 2
     });
     lab.wait_for_guard();
@@ -214,7 +223,7 @@ fn pods_start_finish_and_go_while_every_replica_is_down_or_frozen() {
             scale(lab, "2");
             wait_for_new_replicas(lab, &[]);
         });
-        assert!(tally.got_through > 0 && tally.failed == 0);
+        assert!(tally.denied > 0 && tally.got_through + tally.failed == 0);
 
         let tally = under_bad_writes(lab, "all-frozen", |lab| {
             let replicas = lab.processes("serve");
@@ -231,13 +240,13 @@ fn pods_start_finish_and_go_while_every_replica_is_down_or_frozen() {
                 frozen.get().elapsed().as_secs()
             );
         });
-        assert!(tally.got_through > 0 && tally.failed == 0);
+        assert!(tally.denied > 0 && tally.got_through + tally.failed == 0);
     });
 }
 
 #[test]
 fn the_backstop_holds_a_revival_until_a_replica_is_back() {
-    run_in("1.34.3", &["backstop.enabled=true"], |lab| {
+    run_in("1.34.3", &["mode=repair"], |lab| {
         lab.run(GUARDED, &pod("marked", "Always", &until_stopped(7)));
         lab.wait_for(GUARDED, "marked", is_in("Running"));
         scale(lab, "0");

@@ -190,6 +190,7 @@ impl Lab {
                 "--create-namespace",
                 "--set=image.pullPolicy=Never",
             ]);
+            helm.args((minor(self.version) < 30).then_some("--set=witness.acceptUnconfined=true"));
             run(helm.args(values.iter().map(|value| format!("--set={value}"))));
         }
         self.wait_for_guard();

@@ -10,6 +10,7 @@ mod harmless;
 mod interrupted;
 mod lab;
 mod soak;
+mod upgrade;
 mod why;
 mod witness;
 mod workload;

@@ -39,7 +39,7 @@ fn an_idle_witness_beside_110_pods() {
                     "upgrade",
                     NAME,
                     "manifests/chart",
-                    "--reuse-values",
+                    "--reset-then-reuse-values",
                     &values,
                 ]));
                 eventually("it is replaced", || lab.processes("witness").iter().any(|id| !old.contains(id)));
