@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::{Router, body::Bytes, routing::post};
 use pod_status_guard::{
-    policy::Mode,
+    policy::Policy,
     service::{Listener, Server, Shutdown, metrics},
     webhook::{
         Metrics, TlsHandshake,
@@ -18,7 +18,7 @@ const ANSWER: &str =
 #[tokio::main]
 pub async fn serve(address: &str, certificate: &str, key: &str) {
     let mut registry = metrics::registry();
-    let metrics = Metrics::new(&mut registry, Mode::Repair);
+    let metrics = Metrics::new(&mut registry, &Policy::default());
     let tls = Arc::new(ServerTls::new(&mut registry));
     files::follow_identity(&tls, certificate.into(), key.into()).unwrap();
     let server = Server {
