@@ -36,6 +36,8 @@ pub struct Checker {
     taken: u64,
     /// Where an audit event was first seen, and whether any was a write to a pod's status.
     audit: Option<(Place, bool)>,
+    /// Where a list first had something that is not a pod.
+    other_list: Option<Place>,
 }
 
 enum Failure {
@@ -60,6 +62,7 @@ impl Checker {
             is_live,
             taken: 0,
             audit: None,
+            other_list: None,
         }
     }
 
@@ -67,11 +70,11 @@ impl Checker {
         &mut self.judge.output
     }
 
-    pub fn take(&mut self, file: &str, Record { line, listed, json }: Record) -> io::Result<()> {
+    pub fn take(&mut self, file: &str, record: Record) -> io::Result<()> {
         self.taken += 1;
-        let place = Place { order: self.taken, file: file.to_owned(), line: Some(line) };
-        let taken =
-            json.and_then(|json| saved::open(&json, |document| self.take_document(&place, document, listed)));
+        let place = Place { order: self.taken, file: file.to_owned(), line: Some(record.line) };
+        let listed = record.list_kind.is_some();
+        let taken = saved::open(record, |document| self.take_document(&place, document, listed));
         match taken.unwrap_or_else(|cause| Err(Failure::Input(cause))) {
             Ok(()) => Ok(()),
             Err(Failure::Input(cause)) => self.output().error(&place, &cause),
@@ -101,6 +104,9 @@ impl Checker {
             let cause = "the audit log has no write to pods/status, so none could be judged; its policy or the export's filter leaves them out";
             self.output().error(&Place { line: None, ..place }, cause)?;
         }
+        if let Some(place) = self.other_list.take().filter(|_| self.judge.output.summary.records == 0) {
+            self.output().error(&place, "the list has no pod, and nor has any other input")?;
+        }
         self.output().finish()
     }
 
@@ -115,6 +121,11 @@ impl Checker {
             }
             Document::OtherAudit => {
                 self.audit.get_or_insert((place.clone(), false));
+                return Ok(());
+            }
+            // `kubectl get all` and `kubectl cluster-info dump` list much else beside pods.
+            Document::Other { .. } if listed => {
+                self.other_list.get_or_insert(place.clone());
                 return Ok(());
             }
             Document::Other { kind, .. } => {
@@ -151,9 +162,12 @@ impl Checker {
     fn judge(&mut self, step: Step) -> io::Result<()> {
         let place = step.place.clone();
         let writer = step.writer.clone();
+        let is_other_call = step.times.is_some() && writer.is_none();
         let judged = match self.history.take(step) {
             ToJudge::Nothing => Ok(()),
             ToJudge::First(pod) => self.judge.first_sight(&place, &pod),
+            // A read, or a change of labels, shows a write only if the log lacks one.
+            ToJudge::Change(before, after) if is_other_call && has_same_status(&before, &after) => Ok(()),
             ToJudge::Change(before, after) => self.judge.change(&place, &before, &after, writer.as_deref()),
             ToJudge::Unjudged(gap) => {
                 self.output().unjudged(&place, gap);
@@ -168,4 +182,10 @@ impl Checker {
             judged => judged,
         }
     }
+}
+
+fn has_same_status(before: &str, after: &str) -> bool {
+    let status =
+        |json| serde_json::from_str::<serde_json::Value>(json).ok().map(|mut pod| pod["status"].take());
+    status(before) == status(after)
 }

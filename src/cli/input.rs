@@ -15,13 +15,16 @@ const SLOW_BYTES: u64 = 16 << 20;
 /// These paths, with each directory replaced by the files under it. An empty one stays, to be refused.
 pub fn files_in(paths: &[PathBuf]) -> Vec<PathBuf> {
     let under = |path: &PathBuf| {
-        let is_hidden =
-            |entry: &DirEntry| entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");
+        // `kubectl cluster-info dump` puts each pod's log in a `logs.txt`.
+        let is_left_out = |entry: &DirEntry| {
+            let name = entry.file_name();
+            entry.depth() > 0 && (name.as_encoded_bytes().starts_with(b".") || name == "logs.txt")
+        };
         let entries = WalkDir::new(path)
             .follow_links(true)
             .sort_by_file_name()
             .into_iter()
-            .filter_entry(|entry| !is_hidden(entry));
+            .filter_entry(|entry| !is_left_out(entry));
         let files = entries.filter_map(|entry| match entry {
             Ok(entry) => (!entry.file_type().is_dir()).then(|| entry.into_path()),
             // Opening it gives the same error, in its turn.

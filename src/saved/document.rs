@@ -1,9 +1,11 @@
 //! Tells the forms of input apart.
 
-use serde::Deserialize;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
-use super::{AuditEvent, cloud};
+use super::{AuditEvent, Record, cloud};
 use crate::pod::Text;
 
 /// What one record of a saved file is.
@@ -54,9 +56,13 @@ struct Properties<'a> {
 }
 
 /// Hands `take` what a record is, or says why it is nothing that can be read.
-pub fn open<T>(json: &[u8], take: impl FnOnce(Document) -> T) -> Result<T, String> {
-    let json = str::from_utf8(json).map_err(|_| "it is not UTF-8 or UTF-16".to_owned())?;
-    let fields: Fields = parse(json)?;
+pub fn open<T>(record: Record, take: impl FnOnce(Document) -> T) -> Result<T, String> {
+    let json = record.json?;
+    let json = str::from_utf8(&json).map_err(|_| "it is not UTF-8 or UTF-16".to_owned())?;
+    let mut fields: Fields = parse(json)?;
+    if let Some(list_kind) = record.list_kind.filter(|_| fields.kind.is_empty()) {
+        fields.kind = fields.kind_in(&list_kind).to_owned().into();
+    }
     let is_object = !fields.kind.is_empty() || fields.involved_object.is_some();
     let text =
         fields.properties.as_ref().and_then(|properties| properties.log.as_ref()).or(fields.message.as_ref());
@@ -76,10 +82,26 @@ pub fn describe(error: &serde_json::Error) -> String {
 }
 
 impl<'a> Fields<'a> {
+    /// The items of a list from the API server have no kind of their own. In YAML the list's comes
+    /// after them, so there a pod and a Job are known by their spec.
+    fn kind_in<'k>(&self, list_kind: &'k str) -> &'k str {
+        let named = list_kind.strip_suffix("List").unwrap_or_default();
+        let Some(spec) = self.spec.filter(|_| named.is_empty()) else { return named };
+        let keys: BTreeMap<Text, IgnoredAny> = serde_json::from_str(spec.get()).unwrap_or_default();
+        let has = |wanted: &str| keys.keys().any(|key| *key == wanted);
+        if has("containers") {
+            "Pod"
+        } else if has("backoffLimit") || has("parallelism") {
+            "Job"
+        } else {
+            "list item of another kind"
+        }
+    }
+
     fn document(self, json: &'a str) -> Result<Document<'a>, String> {
         match (&*self.kind, self.object) {
             ("AdmissionReview", _) => Ok(Document::Review(json)),
-            ("List" | "PodList" | "EventList", _) => Ok(Document::Irrelevant),
+            (kind, _) if kind.ends_with("List") => Ok(Document::Irrelevant),
             _ if !self.stage.is_empty() => audit_event(json),
             ("", Some(_)) if matches!(&*self.watch_event, "BOOKMARK" | "ERROR") => Ok(Document::Irrelevant),
             ("", Some(object)) => {
@@ -89,7 +111,7 @@ impl<'a> Fields<'a> {
         }
     }
 
-    /// The items of a `PodList` or an `EventList` have no kind.
+    /// An item that was taken out of its list may have no kind.
     fn object(self, json: &'a str, deleted: bool) -> Result<Document<'a>, String> {
         match &*self.kind {
             "" if self.involved_object.is_some() => Ok(Document::Other { kind: "Event".into(), json }),

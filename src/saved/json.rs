@@ -8,6 +8,8 @@ pub struct JsonSplitter {
     open: Option<Open>,
     /// Between the objects of an array, or of a list's `items`.
     array: Option<Array>,
+    /// The kind of the list that those are in.
+    list_kind: String,
     /// After damage, only a line that starts as the damaged record's did can begin a record.
     skipping: bool,
     /// How far the line of the last record's opening brace was indented.
@@ -87,7 +89,10 @@ impl JsonSplitter {
     fn between(&mut self, byte: u8, done: &mut Vec<Record>) {
         let open = Open { json: vec![b'{'], line: self.line, depth: 1, ..Open::default() };
         match (byte, self.array) {
-            (b'{', _) => (self.open, self.record_indent) = (Some(open), self.line_indent),
+            (b'{', _) => {
+                self.open = Some(open);
+                self.record_indent = self.line_indent;
+            }
             (b'[', None) => self.array = Some(Array::Bare),
             (b']', Some(array)) => {
                 self.array = None;
@@ -115,11 +120,10 @@ impl JsonSplitter {
             _ if open.in_string => {}
             b'[' if open.depth == 1 && self.array.is_none() && is_at_items(&open.json) => {
                 self.array = Some(Array::Items);
-                done.push(Record {
-                    line: open.line,
-                    listed: false,
-                    json: Ok(br#"{"kind":"List"}"#.to_vec()),
-                });
+                // With an end put to it, what has been read so far is a whole list.
+                let start = serde_json::from_slice::<serde_json::Value>(&[&open.json, &b"[]}"[..]].concat());
+                self.list_kind = start.unwrap_or_default()["kind"].as_str().unwrap_or_default().to_owned();
+                done.push(Record::of_list(open.line));
                 return None;
             }
             b'{' | b'[' => open.depth += 1,
@@ -133,7 +137,7 @@ impl JsonSplitter {
         if !open.is_rest_of_list {
             done.push(Record {
                 line: open.line,
-                listed: self.array == Some(Array::Items),
+                list_kind: (self.array == Some(Array::Items)).then(|| self.list_kind.clone()),
                 json: Ok(open.json),
             });
         }
@@ -141,7 +145,7 @@ impl JsonSplitter {
     }
 
     fn damaged(&mut self, line: usize, cause: &str, done: &mut Vec<Record>) {
-        done.push(Record { line, listed: false, json: Err(cause.to_owned()) });
+        done.push(Record { line, list_kind: None, json: Err(cause.to_owned()) });
         self.skipping = true;
     }
 }

@@ -31,12 +31,15 @@ pub fn read(input: impl Read, mut visit: impl FnMut(Record) -> io::Result<()>) -
     while input.by_ref().take(64 * 1024).read_until(b'\n', &mut piece)? > 0 {
         // Files that were joined end to end have byte-order marks in the middle.
         let text = piece.strip_prefix("\u{feff}".as_bytes()).filter(|_| starts_line).unwrap_or(&piece);
-        if splitter.is_none() && !text.trim_ascii().is_empty() {
-            splitter = Some(if is_yaml(text) {
-                Box::<YamlSplitter>::default()
-            } else {
-                Box::<JsonSplitter>::default()
-            });
+        match (&mut splitter, text.trim_ascii_start().first()) {
+            // YAML would take JSON too, but could not go on after a damaged record.
+            (None, Some(b'{' | b'[')) => splitter = Some(Box::<JsonSplitter>::default()),
+            (None, Some(_)) => splitter = Some(Box::<YamlSplitter>::default()),
+            (Some(earlier), _) if starts_line && earlier.is_followed_by_json(text) => {
+                earlier.finish(&mut done);
+                *earlier = Box::<JsonSplitter>::default();
+            }
+            _ => {}
         }
         if let Some(splitter) = &mut splitter {
             splitter.feed(text, line, starts_line, &mut done);
@@ -77,25 +80,4 @@ fn as_utf8(input: impl Read) -> io::Result<impl BufRead> {
         .utf8_passthru(true)
         .build(input);
     Ok(BufReader::new(decoder))
-}
-
-/// Anything else counts as JSON, so that one stray line does not hide the records after it.
-fn is_yaml(first_line: &[u8]) -> bool {
-    let starts = [
-        "---",
-        "#",
-        "%YAML",
-        "- ",
-        "apiVersion:",
-        "kind:",
-        "metadata:",
-        "spec:",
-        "status:",
-        "items:",
-        "object:",
-        "type:",
-        "request:",
-        "insertId:",
-    ];
-    starts.iter().any(|start| first_line.trim_ascii_start().starts_with(start.as_bytes()))
 }

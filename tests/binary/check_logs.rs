@@ -161,6 +161,14 @@ fn writes_that_cannot_be_judged_are_counted_and_never_clean() {
 }
 
 #[test]
+fn a_read_in_an_audit_log_is_no_write() {
+    let read = |write: &Value| Pod(write.clone()).set("/verb", "get").without("/objectRef/subresource").0;
+    let log = audit_log();
+    let report = check(&[lines(log.iter().cloned().chain(log.iter().map(read))).as_bytes()]);
+    assert_eq!(report.summary()["writes"], 50);
+}
+
+#[test]
 fn a_write_that_was_refused_is_not_replayed() {
     let mut log = at_request_level();
     log[50..].iter_mut().for_each(|event| event["responseStatus"]["code"] = 422.into());
