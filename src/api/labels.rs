@@ -61,6 +61,14 @@ pub fn apply(spec: &PodExitSpec, labels: &mut BTreeMap<String, String>) {
     }
 }
 
+/// Whether [`apply`] sets this label, so that no pod has it.
+pub fn is_own(key: &str) -> bool {
+    key.strip_prefix(PREFIX).is_some_and(|name| {
+        ["result", "cause", "oom-killed"].contains(&name)
+            || ["pod-", "owner-", "workload-"].iter().any(|start| name.starts_with(start))
+    })
+}
+
 /// A name as a label holds it. An owner's name can be any text, and one bad label would lose a record.
 pub fn value(name: &str) -> Option<&str> {
     let value = name_prefix(name, VALUE_LIMIT);

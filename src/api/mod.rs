@@ -3,11 +3,13 @@
 
 pub mod corrections;
 pub mod evidence;
+mod job_verdict;
 pub mod labels;
 mod pod_exit;
 mod unknown_fields;
 
 pub use corrections::Correction;
+pub use job_verdict::{JobState, JobVerdict};
 pub use pod_exit::*;
 pub use unknown_fields::keep_unknown_fields;
 

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantNames};
 
-use super::Correction;
+use super::{Correction, JobVerdict};
 
 /// How a pod ended, kept after the pod is gone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, kube::CustomResource)]
@@ -94,6 +94,9 @@ pub struct PodExitSpec {
     /// When the pod's deletion was first asked for, unless the pod had already finished.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_requested_at: Option<Timestamp>,
+    /// How the pod's Job ended. It is on the record of the pod that decided that, and may be on others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<JobVerdict>,
     /// What the webhook repaired in the pod's status.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub corrections: Vec<Correction>,
@@ -310,6 +313,9 @@ pub struct ContainerExit {
     /// Some run of this container had a process killed for lack of memory.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub oom_killed: bool,
+    /// The container's memory limit, such as 64Mi. Only with oomKilled, and absent if it had none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_limit: Option<String>,
     /// The first run that failed and the latest five, oldest first, of those whose real exit was seen.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub runs: Vec<ContainerRun>,

@@ -31,6 +31,8 @@ pub struct ContainerRuns {
     /// How many more real exits were seen than are kept.
     pub exits_omitted: u32,
     pub was_oom_killed: bool,
+    /// As it was when an OOM kill was first seen.
+    pub memory_limit: Option<String>,
     pub has_probe_threshold_of_one: bool,
 }
 
@@ -171,6 +173,7 @@ impl ContainerRuns {
         }
         self.add_exits(other);
         self.has_probe_threshold_of_one |= other.has_probe_threshold_of_one;
+        self.memory_limit = self.memory_limit.take().or_else(|| other.memory_limit.clone());
 
         // Old kubelets write a deleted pod's container as `waiting`, with its exit only in `lastState`.
         let latest = &self.latest;

@@ -12,6 +12,7 @@
 
 mod blocked;
 mod history;
+mod job;
 mod merge;
 mod order;
 mod probe;
@@ -21,7 +22,9 @@ mod stop;
 mod timeline;
 mod work;
 
+pub use blocked::start_of as blocked_start;
 pub use history::{ContainerRuns, is_same_run};
+pub use job::{JobConclusion, JobPod, conclude_job};
 pub use reasons::{Detail, Effect, KnownReason, REASON_LIMIT, add_reason, stated_reason};
 pub use snapshot::{MESSAGE_LIMIT, NAME_LIMIT, Snapshot, stored_run};
 pub use stop::may_explain_deletion;
@@ -92,6 +95,16 @@ pub fn conclude(timeline: &Timeline) -> Conclusion<'_> {
 /// The failed probe or hook for which the kubelet killed one of a container's runs.
 pub fn killed_for(timeline: &Timeline, container: &ContainerRuns, run: &Run) -> Option<Detail> {
     probe::kill_of(timeline, container, run).map(|kill| kill.detail)
+}
+
+/// How one run failed by itself, for a pod that lives on. `None` if it succeeded.
+pub fn of_run(timeline: &Timeline, container: &ContainerRuns, run: &Run) -> Option<(Cause, Option<Detail>)> {
+    match killed_for(timeline, container, run) {
+        _ if run.was_oom_killed() => Some((Cause::OutOfMemory, None)),
+        Some(detail) => Some((Cause::Error, Some(detail))),
+        None if run.is_start_error() => Some((Cause::CouldNotStart, None)),
+        None => run.has_failed().then_some((Cause::Error, None)),
+    }
 }
 
 /// How the work ended by itself, if it did so before anything stopped it.

@@ -94,6 +94,9 @@ impl Snapshot<'_> {
                         add_if_known(timeline, StatedReason { container: Some(runs.name.clone()), ..reason });
                     }
                 }
+                if runs.was_oom_killed {
+                    runs.memory_limit = container.memory_limit().map(|limit| printable(&limit, NAME_LIMIT));
+                }
                 may_restart_all |= container.restarts_others(runs.latest.exit_code);
                 timeline.containers.push(runs);
             }

@@ -38,6 +38,12 @@ impl Timeline {
         self.containers.iter().filter(move |container| can_fail_it(container.role))
     }
 
+    /// One of the helpers that never stop by themselves has not exited.
+    pub fn has_running_proxy(&self) -> bool {
+        self.with_role(Role::Regular)
+            .any(|container| HELPERS.contains(&&*container.name) && !container.latest.has_exited())
+    }
+
     /// Earlier runs do not count, since `RestartAllContainers` begins again with the init containers.
     pub fn work_has_begun(&self) -> bool {
         self.with_role(Role::Regular).any(ContainerRuns::latest_has_begun)

@@ -82,7 +82,28 @@ pub enum Subject {
     Shared(Key, StatedReason),
 }
 
+/// The object that an Event is about. Anyone can write an Event, so each text is cut to a name's length.
+pub struct InvolvedObject<'a> {
+    pub kind: &'a str,
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub uid: &'a str,
+}
+
 impl Event<'_> {
+    /// What it says and of what, whether or not that explains an end.
+    pub fn statement(&self) -> (InvolvedObject<'_>, StatedReason) {
+        let message = self.message.trim_start_matches(COMBINED);
+        (self.object(), self.dated(self.stated(ReasonOrigin::Event, message)))
+    }
+
+    fn object(&self) -> InvolvedObject<'_> {
+        let Reference { kind, name, uid, .. } = &self.involved_object;
+        let [kind, namespace, name, uid] = [kind, &self.metadata.namespace, name, uid]
+            .map(|text| &text[..text.floor_char_boundary(NAME_LIMIT)]);
+        InvolvedObject { kind, namespace, name, uid }
+    }
+
     /// `None` for an Event that explains no end. It can speak only of its own namespace.
     pub fn subject(&self) -> Option<Subject> {
         let namespace = &*self.metadata.namespace;

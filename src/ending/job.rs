@@ -1,18 +1,19 @@
-//! What a Job adds to its pods: the workload that people know them by, and why it deleted them.
+//! What a Job adds to its pods: the workload that people know them by, why it deleted them, and its verdict.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Key, identity::schedule_in};
+use super::{Ending, Key, identity::schedule_in};
 use crate::{
-    api::{Outcome, ReasonOrigin, StatedReason, Workload},
-    cause::{NAME_LIMIT, stated_reason},
-    pod::{Condition, List, Metadata, Text},
+    api::{JobState, JobVerdict, ReasonOrigin, StatedReason, Workload},
+    cause::{JobPod, MESSAGE_LIMIT, NAME_LIMIT, REASON_LIMIT, stated_reason},
+    pod::{Condition, List, Metadata, Phase, Text},
     text::printable,
 };
 
 /// How many reasons are kept for one Job, or for one pod name.
-const REASON_LIMIT: usize = 8;
+const REASONS_KEPT: usize = 8;
+const INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
 
 /// The parts of a Job that matter.
 #[derive(Default, Deserialize)]
@@ -29,6 +30,21 @@ pub struct Job<'a> {
 struct JobSpec {
     active_deadline_seconds: Option<i64>,
     parallelism: Option<i32>,
+    completions: Option<i32>,
+    backoff_limit: Option<i32>,
+    backoff_limit_per_index: Option<i32>,
+    pod_failure_policy: Option<IgnoredAny>,
+    suspend: Option<bool>,
+}
+
+/// How far a Job that has not ended can still go.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct JobLimits {
+    pub is_suspended: bool,
+    pub parallelism: usize,
+    pub completions_left: usize,
+    /// `None` if a policy or a limit for each index decides.
+    pub retries_left: Option<usize>,
 }
 
 #[derive(Default, Deserialize)]
@@ -38,6 +54,8 @@ struct JobStatus<'a> {
     start_time: Text<'a>,
     conditions: List<Condition<'a>>,
     failed: i32,
+    succeeded: i32,
+    failed_indexes: Text<'a>,
     uncounted_terminated_pods: UncountedPods,
 }
 
@@ -54,6 +72,7 @@ pub struct SharedFacts {
     pub workload: Option<Workload>,
     /// Each with its own time, which says which of the pods it is about. The oldest is first.
     pub reasons: Vec<StatedReason>,
+    pub verdict: Option<Box<JobVerdict>>,
 }
 
 pub fn key_of_job(namespace: &str, uid: &str) -> Key {
@@ -65,13 +84,54 @@ pub fn key_of_pod_name(namespace: &str, name: &str) -> Key {
 }
 
 impl Job<'_> {
-    /// Whether it has completed or has failed for good, after which it starts no more pods.
-    pub fn outcome(&self) -> Option<Outcome> {
-        self.conditions().find_map(|condition| match &*condition.kind {
-            "Complete" => Some(Outcome::Succeeded),
-            "Failed" => Some(Outcome::Failed),
-            _ => None,
+    /// `None` while it may start more pods, or is still stopping those that it has.
+    pub fn verdict(&self, is_gone: bool) -> Option<JobVerdict> {
+        let is_deleted = is_gone || self.metadata.is_deleting();
+        // The first of each pair says when the end was decided, and the second that the pods have stopped.
+        let ends = [
+            (JobState::Failed, ["FailureTarget", "Failed"]),
+            (JobState::Complete, ["SuccessCriteriaMet", "Complete"]),
+        ];
+        let end = ends.into_iter().find_map(|(state, kinds)| {
+            let [decided, stopped] =
+                kinds.map(|kind| self.conditions().find(|condition| condition.kind == kind));
+            decided
+                .or(stopped)
+                .filter(|_| stopped.is_some() || is_deleted)
+                .map(|condition| (state, condition))
+        });
+        let text = |text: &str, limit| (!text.is_empty()).then(|| printable(text, limit));
+        let condition = end.map(|(_, condition)| condition);
+        Some(JobVerdict {
+            state: end.map(|(state, _)| state).or(is_deleted.then_some(JobState::Deleted))?,
+            reason: condition.and_then(|condition| text(&condition.reason, REASON_LIMIT)),
+            message: condition.and_then(|condition| text(&condition.message, MESSAGE_LIMIT)),
+            time: condition.and_then(|condition| condition.last_transition_time.time()),
+            failed_indexes: text(&self.status.failed_indexes, MESSAGE_LIMIT),
+            completions: self.completions(),
+            succeeded: self.status.succeeded,
         })
+    }
+
+    pub fn limits(&self) -> JobLimits {
+        let count = |number: i32| usize::try_from(number).unwrap_or(0);
+        let JobSpec {
+            parallelism, backoff_limit, backoff_limit_per_index, pod_failure_policy, suspend, ..
+        } = &self.spec;
+        let has_one_limit = backoff_limit_per_index.is_none() && pod_failure_policy.is_none();
+        JobLimits {
+            is_suspended: *suspend == Some(true),
+            parallelism: count(parallelism.unwrap_or(1)),
+            completions_left: count(self.completions().saturating_sub(self.status.succeeded)),
+            retries_left: backoff_limit
+                .filter(|_| has_one_limit)
+                .map(|limit| count(limit.saturating_sub(self.status.failed))),
+        }
+    }
+
+    /// A Job that names no number is done when one pod has succeeded and the others have ended.
+    fn completions(&self) -> i32 {
+        self.spec.completions.unwrap_or(1)
     }
 
     pub(super) fn key(&self) -> Key {
@@ -79,7 +139,7 @@ impl Job<'_> {
     }
 
     /// Nothing, for a Job of which its pods say all there is to know.
-    pub(super) fn facts(&self) -> SharedFacts {
+    pub(super) fn facts(&self, is_gone: bool) -> SharedFacts {
         let workload = |kind: &str, name: &str| Workload {
             kind: printable(kind, NAME_LIMIT),
             name: printable(name, NAME_LIMIT),
@@ -90,7 +150,7 @@ impl Job<'_> {
             None => schedule_in(name).map(|_| workload("Job", name)),
         };
         let reasons = self.conditions().filter_map(|condition| self.reason_to_delete_pods(condition));
-        SharedFacts { workload, reasons: reasons.collect() }
+        SharedFacts { workload, reasons: reasons.collect(), verdict: self.verdict(is_gone).map(Box::new) }
     }
 
     fn reason_to_delete_pods(&self, condition: &Condition) -> Option<StatedReason> {
@@ -126,18 +186,45 @@ impl Job<'_> {
     }
 }
 
+impl Ending {
+    /// What its Job's verdict needs of a pod whose work has ended.
+    pub fn as_job_pod(&self) -> JobPod {
+        let spec = self.spec();
+        JobPod {
+            name: spec.pod.name.clone(),
+            index: self.completion_index(),
+            result: spec.result,
+            cause: spec.cause,
+            detail: spec.detail.as_ref().and_then(|detail| detail.parse().ok()),
+            is_in_phase_succeeded: self.timeline().phase == Phase::Succeeded,
+            created_at: spec.created_at,
+            stopped_at: self.work_ended_at().into_iter().chain(spec.deletion_requested_at).min(),
+        }
+    }
+
+    /// Before Kubernetes 1.28 it is in no label, but the pod is named `JOB-INDEX-SUFFIX`.
+    fn completion_index(&self) -> Option<u32> {
+        let spec = self.spec();
+        let label = self.record().metadata.labels.as_ref().and_then(|labels| labels.get(INDEX_LABEL));
+        let in_name =
+            || spec.pod.name.strip_prefix(&spec.owner.as_ref()?.name)?.strip_prefix('-')?.split_once('-');
+        label.map(String::as_str).or_else(|| in_name().map(|(index, _)| index))?.parse().ok()
+    }
+}
+
 impl SharedFacts {
     /// Returns whether that added anything.
     pub fn add(&mut self, other: Self) -> bool {
         let before = self.clone();
         self.workload = other.workload.or(self.workload.take());
+        self.verdict = self.verdict.take().or(other.verdict);
         for reason in other.reasons {
             if !self.reasons.contains(&reason) {
                 self.reasons.push(reason);
             }
         }
         self.reasons.sort_by_key(StatedReason::latest_time);
-        self.reasons.drain(..self.reasons.len().saturating_sub(REASON_LIMIT));
+        self.reasons.drain(..self.reasons.len().saturating_sub(REASONS_KEPT));
         self.reasons.shrink_to_fit();
         *self != before
     }
@@ -146,7 +233,11 @@ impl SharedFacts {
     pub fn size(&self) -> usize {
         let of_workload =
             self.workload.as_ref().map_or(0, |workload| workload.kind.len() + workload.name.len());
-        size_of::<Self>() + of_workload + self.reasons.iter().map(size_of_reason).sum::<usize>()
+        let of_verdict = self.verdict.as_deref().map_or(0, |verdict| {
+            let texts = [&verdict.reason, &verdict.message, &verdict.failed_indexes].into_iter().flatten();
+            size_of_val(verdict) + 64 + texts.map(String::len).sum::<usize>()
+        });
+        size_of::<Self>() + of_workload + of_verdict + self.reasons.iter().map(size_of_reason).sum::<usize>()
     }
 }
 

@@ -19,11 +19,11 @@ mod witnessed;
 
 use std::sync::Arc;
 
-pub use event::{Event, PodEvent, Subject};
+pub use event::{Event, InvolvedObject, PodEvent, Subject};
 pub use fair_map::{FairMap, Key};
 use healthy::HealthyStart;
 use jiff::Timestamp;
-pub use job::Job;
+pub use job::{Job, JobLimits};
 pub use terminations::Termination;
 pub use tracker::{Tracker, TrackerOptions, Update, WatchEventType};
 
@@ -118,6 +118,11 @@ impl Ending {
     /// The answer is settled, although a helper container may keep the pod Running.
     pub fn work_has_ended(&self) -> bool {
         self.is_over() || self.spec().cause != Cause::Unknown
+    }
+
+    /// When the pod ended, or else its work.
+    pub fn work_ended_at(&self) -> Option<Timestamp> {
+        self.timeline.ended_at.or_else(|| self.timeline.last_exit())
     }
 
     /// The work has ended, and another container runs on.

@@ -65,6 +65,8 @@ pub struct Store {
     by_shared_key: BTreeSet<(u64, Key)>,
     hasher: RandomState,
     sequence: i64,
+    /// An ending has been forgotten for lack of room.
+    pub has_overflowed: bool,
 }
 
 impl Store {
@@ -75,11 +77,8 @@ impl Store {
             by_shared_key: BTreeSet::new(),
             hasher: RandomState::new(),
             sequence: 0,
+            has_overflowed: false,
         }
-    }
-
-    pub fn size(&self) -> usize {
-        self.endings.size()
     }
 
     pub fn keys(&self) -> impl Iterator<Item = (&Key, PodState)> {
@@ -124,6 +123,7 @@ impl Store {
         self.sequence += 1;
         self.endings.insert(key, kept, (state as i64, self.sequence), size);
         while let Some((key, kept)) = self.endings.pop_surplus() {
+            self.has_overflowed = true;
             self.unlist(&key, &kept);
         }
     }

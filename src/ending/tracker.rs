@@ -5,7 +5,7 @@
 //! whenever their pod changes, so it does not matter which is seen first.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     hash::{BuildHasher, RandomState},
     sync::Arc,
 };
@@ -16,18 +16,16 @@ use super::{
     Ending, Event, FairMap, Job, Key, Subject, Termination,
     event::PodEvents,
     healthy::HealthyStart,
-    job::SharedFacts,
+    job::{self, SharedFacts},
     store::{Accounts, ENTRY_OVERHEAD, PodState, Store, shared_keys},
     terminations,
 };
 use crate::{
-    api::{Cause, Role},
-    cause::{ContainerRuns, Timeline},
+    api::{Cause, Outcome, Role},
+    cause::{ContainerRuns, Timeline, conclude_job},
     pod::StoredPod,
 };
 
-/// Bytes of Events that wait for their pod.
-const EVENT_CAPACITY: usize = 4 << 20;
 /// Bytes of what is known of Jobs, and of Events that give only a pod's name.
 const SHARED_CAPACITY: usize = 8 << 20;
 
@@ -35,6 +33,8 @@ const SHARED_CAPACITY: usize = 8 << 20;
 pub struct TrackerOptions {
     /// Bytes of endings. Beyond that, those of pods that are gone are the first to be forgotten.
     pub capacity: usize,
+    /// Bytes of Events that wait for their pod.
+    pub event_capacity: usize,
     /// Keep the endings of healthy live pods too, to show them.
     pub keep_all: bool,
     /// The label selector by which pods are chosen, if any.
@@ -82,6 +82,9 @@ pub struct Tracker {
     store: Store,
     events: FairMap<PodEvents>,
     shared: FairMap<SharedFacts>,
+    /// Jobs with a verdict that may not yet be on the pod that decided it.
+    jobs_to_attach: BTreeSet<Key>,
+    dropped_events: u64,
     existing: HashMap<u64, Existing>,
     hasher: RandomState,
     sequence: i64,
@@ -92,8 +95,10 @@ impl Tracker {
     pub fn new(options: TrackerOptions) -> Self {
         Self {
             store: Store::new(options.capacity),
-            events: FairMap::new(EVENT_CAPACITY),
+            events: FairMap::new(options.event_capacity),
             shared: FairMap::new(SHARED_CAPACITY),
+            jobs_to_attach: BTreeSet::new(),
+            dropped_events: 0,
             existing: HashMap::new(),
             hasher: RandomState::new(),
             sequence: 0,
@@ -189,7 +194,7 @@ impl Tracker {
         match event.subject() {
             None => Vec::new(),
             Some(Subject::Shared(key, reason)) => {
-                self.share(key, SharedFacts { workload: None, reasons: vec![reason] })
+                self.share(key, SharedFacts { reasons: vec![reason], ..SharedFacts::default() })
             }
             Some(Subject::Pod(key, said)) => {
                 let update =
@@ -200,7 +205,9 @@ impl Tracker {
                     let priority = self.next_priority(i64::from(!waiting.are_routine()));
                     let size = ENTRY_OVERHEAD + waiting.size();
                     self.events.insert(key, waiting, priority, size);
-                    self.events.drop_surplus();
+                    while let Some((_, dropped)) = self.events.pop_surplus() {
+                        self.dropped_events += u64::from(!dropped.are_routine());
+                    }
                 }
                 update.into_iter().collect()
             }
@@ -208,8 +215,44 @@ impl Tracker {
     }
 
     /// A Job's facts outlast it, since its pods are deleted after it is.
-    pub fn observe_job(&mut self, job: &Job) -> Vec<Update> {
-        self.share(job.key(), job.facts())
+    pub fn observe_job(&mut self, job: &Job, is_gone: bool) -> Vec<Update> {
+        self.share(job.key(), job.facts(is_gone))
+    }
+
+    /// Puts each new verdict of a Job on the pod that decided it. That reads all of the Job's pods,
+    /// so it is done now and then, and not whenever one of them changes.
+    pub fn attach_job_verdicts(&mut self) -> Vec<Update> {
+        let mut updates = Vec::new();
+        for job in std::mem::take(&mut self.jobs_to_attach) {
+            let Some(verdict) = self.shared.get(&job).and_then(|facts| facts.verdict.clone()) else {
+                continue;
+            };
+            let ended = self
+                .store
+                .sharing(&job)
+                .into_iter()
+                .filter_map(|key| self.ending(&key))
+                .filter(Ending::is_over);
+            let (keys, pods): (Vec<_>, Vec<_>) =
+                ended.map(|ending| (ending.key(), ending.as_job_pod())).unzip();
+            let deciding = conclude_job(Some(&verdict), &pods).deciding;
+            // Where only failures are recorded, this one must show that a retry made up for it.
+            let last_failure =
+                pods.iter().filter(|pod| pod.result != Outcome::Succeeded).max_by_key(|pod| pod.order());
+            let needs_another = deciding.is_none_or(|pod| pod.result == Outcome::Succeeded);
+            let last = pods
+                .iter()
+                .max_by_key(|pod| pod.order())
+                .filter(|_| deciding.is_none() && last_failure.is_none());
+            for holder in [deciding, last_failure.filter(|_| needs_another), last].into_iter().flatten() {
+                let key = pods.iter().zip(&keys).find(|(pod, _)| pod.name == holder.name).map(|(_, key)| key);
+                let attach = |ending: &mut Ending| {
+                    ending.record.spec.job.get_or_insert_with(|| (*verdict).clone());
+                };
+                updates.extend(key.and_then(|key| self.refold(key, attach)).filter(|update| update.is_news));
+            }
+        }
+        updates
     }
 
     /// A list of all pods begins.
@@ -253,12 +296,22 @@ impl Tracker {
         self.store.keys().filter_map(|(key, _)| Some((self.ending(key)?, self.exists(key))))
     }
 
-    /// Whether endings may have been forgotten for lack of room.
-    pub fn is_nearly_full(&self) -> bool {
-        self.store.size() > self.options.capacity / 100 * 99
+    /// The keys of a Job's pods, and perhaps of a few others.
+    pub fn pods_of_job(&self, namespace: &str, uid: &str) -> Vec<Key> {
+        self.store.sharing(&job::key_of_job(namespace, uid))
     }
 
-    fn exists(&self, key: &Key) -> bool {
+    /// Whether endings have been forgotten for lack of room.
+    pub fn has_forgotten_pods(&self) -> bool {
+        self.store.has_overflowed
+    }
+
+    /// For how many pods, Events that could have explained an end were dropped for lack of room.
+    pub fn dropped_events(&self) -> u64 {
+        self.dropped_events
+    }
+
+    pub fn exists(&self, key: &Key) -> bool {
         self.existing.contains_key(&self.hasher.hash_one(key))
     }
 
@@ -279,6 +332,9 @@ impl Tracker {
         }
         let mut facts = self.shared.remove(&key).unwrap_or_default();
         let pods = if facts.add(new) { self.store.sharing(&key) } else { Vec::new() };
+        if facts.verdict.is_some() && !pods.is_empty() {
+            self.jobs_to_attach.insert(key.clone());
+        }
         // Only the pods that the facts change are held at once.
         let updates = pods.iter().filter_map(|pod| self.refold(pod, |ending| ending.observe_shared(&facts)));
         let updates = updates.filter(|update| update.is_news).collect();
@@ -317,9 +373,17 @@ impl Tracker {
             Some(_) => self.store.keep(accounts, &ending, &json, PodState::Live),
             None => {}
         }
+        let is_news = ending.is_over() && before != Some(&ending);
+        if let [Some(job), _] = shared_keys(&ending)
+            && is_news
+            && ending.spec().job.is_none()
+            && self.shared.get(&job).is_some_and(|facts| facts.verdict.is_some())
+        {
+            self.jobs_to_attach.insert(job);
+        }
         let reported = before.filter(|before| before.is_over() || before.timeline().false_endings > 0);
         Some(Update {
-            is_news: ending.is_over() && before != Some(&ending),
+            is_news,
             previous_cause: reported.map(|before| before.spec().cause),
             is_gone: state == Some(PodState::Gone),
             terminations: Vec::new(),

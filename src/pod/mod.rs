@@ -36,6 +36,13 @@ pub struct StoredPod<'a> {
     pub status: Status<'a>,
 }
 
+impl StoredPod<'_> {
+    /// `doctor`'s pod is never scheduled. Anyone can put its label on a pod that does real work.
+    pub fn is_doctors_canary(&self) -> bool {
+        self.spec.node_name.is_empty() && self.metadata.is_canary()
+    }
+}
+
 /// The pod as a writer sends it. The API server discards the spec of a status write.
 #[derive(Debug, Deserialize)]
 pub struct IncomingPod<'a> {

@@ -102,6 +102,7 @@ pub struct Container<'a> {
     /// Kept as JSON, which costs a review no decoding.
     liveness_probe: Option<&'a RawValue>,
     startup_probe: Option<&'a RawValue>,
+    resources: Option<&'a RawValue>,
 }
 
 impl Container<'_> {
@@ -109,6 +110,12 @@ impl Container<'_> {
     pub fn restarts_others(&self, code: Option<i32>) -> bool {
         let mut rules = self.restart_policy_rules.iter();
         rules.any(|rule| rule.action != RestartAction::Restart && code.is_none_or(|code| rule.matches(code)))
+    }
+
+    /// As it was written, such as `64Mi`.
+    pub fn memory_limit(&self) -> Option<String> {
+        let resources: serde_json::Value = serde_json::from_str(self.resources?.get()).ok()?;
+        resources["limits"]["memory"].as_str().map(str::to_owned)
     }
 
     /// One of its probes has the kubelet kill it at the first failure.

@@ -38,6 +38,8 @@ use crate::{
 
 /// Bytes of endings in memory.
 const TRACKER_CAPACITY: usize = 32 << 20;
+/// Bytes of Events that wait for their pod.
+const EVENT_CAPACITY: usize = 4 << 20;
 /// How long the sinks get when the recorder stops. A pod's default grace period is 30 s.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -59,7 +61,12 @@ impl Recorder {
         let metrics = Arc::new(Metrics::new(registry, &settings));
         let selector = settings.selector.clone().unwrap_or_default();
         Self {
-            tracker: Tracker::new(TrackerOptions { capacity: TRACKER_CAPACITY, keep_all: false, selector }),
+            tracker: Tracker::new(TrackerOptions {
+                capacity: TRACKER_CAPACITY,
+                event_capacity: EVENT_CAPACITY,
+                keep_all: false,
+                selector,
+            }),
             lines: Lines::start(),
             records: Records::new(api.clone(), &settings),
             health: Health::new(metrics.clone()),
@@ -86,6 +93,7 @@ impl Recorder {
                 (query, seen) = watches.next() => self.take(&query, seen),
                 () = self.records.finish_call(&mut self.health) => {}
                 _ = tick.tick() => {
+                    self.attach_job_verdicts();
                     self.records.expire();
                     self.health.review(self.has_caught_up);
                 }
@@ -95,6 +103,7 @@ impl Recorder {
             self.metrics.backlog.set(self.records.backlog() as i64);
         }
         drop(watches);
+        self.attach_job_verdicts();
         let (lines, records) = tokio::join!(
             self.lines.drain(DRAIN_TIMEOUT),
             self.records.drain(DRAIN_TIMEOUT, &mut self.health)
@@ -142,7 +151,8 @@ impl Recorder {
             }
             Resource::Jobs => {
                 let job: Job = serde_json::from_str(json)?;
-                self.covers(&job.metadata).then(|| self.tracker.observe_job(&job))
+                self.covers(&job.metadata)
+                    .then(|| self.tracker.observe_job(&job, event_type == WatchEventType::Deleted))
             }
         };
         updates.into_iter().flatten().for_each(|update| self.publish(update));
@@ -150,7 +160,7 @@ impl Recorder {
     }
 
     fn take_pod(&mut self, pod: &StoredPod, event_type: WatchEventType) {
-        if !self.covers(&pod.metadata) || pod.metadata.is_canary() {
+        if !self.covers(&pod.metadata) || pod.is_doctors_canary() {
             return;
         }
         let Some(mut update) = self.tracker.observe_pod(pod, event_type, self.api.now()) else { return };
@@ -216,6 +226,18 @@ impl Recorder {
             }
         }
         self.health.review(true);
+    }
+
+    fn attach_job_verdicts(&mut self) {
+        if !self.has_caught_up {
+            return;
+        }
+        for update in self.tracker.attach_job_verdicts() {
+            // A Job can outlast its pods' records, which must not come back for its sake.
+            if !self.records.has_had(&update, update.ending.spec().ended_at, false) {
+                self.publish(update);
+            }
+        }
     }
 
     fn publish(&mut self, update: Update) {

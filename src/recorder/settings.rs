@@ -38,6 +38,6 @@ impl Settings {
         let records = Query { labels: of_records, ..Query::new(Resource::PodExits, namespace) };
         let pods = Query { labels: self.selector.clone(), ..Query::new(Resource::Pods, namespace) };
         let records = if self.lines_only { Vec::new() } else { vec![records] };
-        vec![records, Query::evidence(namespace, None), vec![pods]]
+        vec![records, Query::evidence(namespace, None, "Job"), vec![pods]]
     }
 }

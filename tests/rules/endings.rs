@@ -14,14 +14,19 @@ use support::{
 pub type Seen = (Timestamp, Value);
 
 pub fn tracker(capacity: usize) -> Tracker {
-    Tracker::new(TrackerOptions { capacity, keep_all: false, selector: String::new() })
+    Tracker::new(TrackerOptions {
+        capacity,
+        event_capacity: 4 << 20,
+        keep_all: false,
+        selector: String::new(),
+    })
 }
 
 pub fn feed(tracker: &mut Tracker, (now, seen): &Seen) -> Vec<Update> {
     let json = seen["object"].to_string();
     match seen["object"]["kind"].as_str().unwrap() {
         "Event" => return tracker.observe_event(&serde_json::from_str(&json).unwrap()),
-        "Job" => return tracker.observe_job(&serde_json::from_str(&json).unwrap()),
+        "Job" => return tracker.observe_job(&serde_json::from_str(&json).unwrap(), false),
         "PodExit" => {
             let record: PodExit = serde_json::from_str(&json).unwrap();
             return tracker.observe_record(record.into()).into_iter().collect();

@@ -128,6 +128,12 @@ spec:
                     mayRestart:
                       description: The restart policy allowed another run after this one.
                       type: boolean
+                    memoryLimit:
+                      description: >-
+                        The container's memory limit, such as 64Mi. Only with oomKilled, and absent if
+                        it had none.
+                      nullable: true
+                      type: string
                     message:
                       description: >-
                         The message that came with that reason, or the runtime's error if the container
@@ -328,6 +334,49 @@ spec:
                 format: uint32
                 minimum: 0.0
                 type: integer
+              job:
+                description: >-
+                  How the pod's Job ended. It is on the record of the pod that decided that, and
+                  may be on others.
+                nullable: true
+                properties:
+                  completions:
+                    description: How many of its pods had to succeed.
+                    format: int32
+                    type: integer
+                  failedIndexes:
+                    description: The indexes that failed for good, such as 0,3-5. At most 1,024 bytes.
+                    nullable: true
+                    type: string
+                  message:
+                    description: The message that came with that reason.
+                    nullable: true
+                    type: string
+                  reason:
+                    description: The reason of that condition, such as BackoffLimitExceeded.
+                    nullable: true
+                    type: string
+                  state:
+                    description: The Job's final condition, or Deleted if it was deleted before it had one.
+                    enum:
+                    - Complete
+                    - Failed
+                    - Deleted
+                    type: string
+                  succeeded:
+                    description: How many the Job counted as succeeded.
+                    format: int32
+                    type: integer
+                  time:
+                    description: When the Job's end was decided.
+                    format: date-time
+                    nullable: true
+                    type: string
+                required:
+                - completions
+                - state
+                - succeeded
+                type: object
               mainContainer:
                 description: The container that an annotation named as the one that does the work.
                 nullable: true
