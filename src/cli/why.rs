@@ -1,13 +1,15 @@
 //! `why`: how did this pod end?
 
 use std::{
-    io::{self, BufWriter, ErrorKind, Write},
+    io::{self, BufWriter, ErrorKind, IsTerminal, Write},
     path::PathBuf,
     process::ExitCode,
     time::Duration,
 };
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
+use humantime::format_duration;
+use jiff::Timestamp;
 
 use super::{
     KubeconfigArgs,
@@ -17,14 +19,17 @@ use crate::{
     check::Format,
     ending::Ending,
     service::{ApiServer, cluster},
-    why::{self, Follow, Observations, Question, Target},
+    why::{self, Announce, Answer, Asked, Filter, Follow, Log, Observations, Question, Selector, Target},
 };
+
+/// Lines of log that a person at a terminal gets without asking.
+const TERMINAL_TAIL: u16 = 10;
 
 #[derive(clap::Args)]
 #[command(
     after_help = "Exit status: 0 if there is an answer, 1 if not. With --exit-code: the work's own code; \
     121 if it failed with no code of its own, 122 if it was interrupted, 123 if it has not ended, 125 if there \
-    is no answer. 124 if --wait times out."
+    is no answer. 124 if --wait times out, and 121 if --start-timeout does."
 )]
 pub struct Args {
     /// A pod, or a workload such as job/NAME, cronjob/NAME, deployment/NAME or statefulset/NAME [default: every pod]
@@ -44,7 +49,22 @@ pub struct Args {
         value_name = "SELECTOR",
         conflicts_with = "filename"
     )]
-    selector: Option<String>,
+    selector: Option<Selector>,
+    /// Leave out what ended before this duration ago, or before this time
+    #[arg(long, env = "POD_STATUS_GUARD_SINCE", value_name = "DURATION | TIME", value_parser = why::parse_since)]
+    since: Option<Timestamp>,
+    /// Only pods that did not succeed, and live pods that have failed
+    #[arg(long, env = "POD_STATUS_GUARD_FAILED")]
+    failed: bool,
+    /// Only pods with this cause or detail, such as OutOfMemory; may be repeated
+    #[arg(long, env = "POD_STATUS_GUARD_CAUSE", value_name = "CAUSE", value_delimiter = ',', value_parser = why::parse_cause)]
+    cause: Vec<&'static str>,
+    /// Print one row for each workload and cause, the worst first
+    #[arg(long, env = "POD_STATUS_GUARD_SUMMARY", conflicts_with = "watch")]
+    summary: bool,
+    /// Show this many lines of the deciding run's log [default: 10 on a terminal, and else 0]
+    #[arg(long, env = "POD_STATUS_GUARD_TAIL", value_name = "LINES", value_parser = clap::value_parser!(u16).range(..=10_000))]
+    tail: Option<u16>,
     /// Read saved pods, Events, Jobs or records, and ask no cluster; - is standard input; may be repeated
     #[arg(long, short, env = "POD_STATUS_GUARD_FILENAME", value_name = "FILE")]
     filename: Vec<PathBuf>,
@@ -57,6 +77,9 @@ pub struct Args {
     /// Stop waiting or watching after this long [default: never]
     #[arg(long, env = "POD_STATUS_GUARD_TIMEOUT", value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
+    /// Stop waiting, and exit with 121, if the work has not started after this long
+    #[arg(long, env = "POD_STATUS_GUARD_START_TIMEOUT", value_name = "DURATION", value_parser = humantime::parse_duration, requires = "wait")]
+    start_timeout: Option<Duration>,
     /// Exit with the work's own exit code
     #[arg(long, env = "POD_STATUS_GUARD_EXIT_CODE")]
     exit_code: bool,
@@ -82,124 +105,168 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
 }
 
+/// What was learned, and how the asking ended.
+struct Inquiry {
+    observations: Observations,
+    /// `None` for files.
+    api: Option<ApiServer>,
+    /// `None` if `--timeout` passed.
+    asked: Option<Asked>,
+}
+
 async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
-    let mut question = Question {
+    let question = Question {
         target: args.target.clone().unwrap_or_default(),
         namespace: args.namespace.clone().filter(|_| !args.all_namespaces),
-        selector: args.selector.clone().filter(|selector| !selector.is_empty()),
+        selector: args.selector.clone().unwrap_or_default(),
+        filter: Filter { since: args.since, is_failed_only: args.failed, causes: args.cause.clone() },
     };
-    let output = args.output;
-    let announce = Box::new(move |ending: &Ending| {
-        let mut out = anstream::stdout();
-        let printed =
-            if output == Format::Json { print_json(&mut out, ending) } else { why::line(&mut out, ending) };
-        // Nobody reads the watch any more.
-        if printed.is_err() {
-            std::process::exit(0);
-        }
-    });
     let limit = args.timeout.filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX);
-    let (mut observations, timed_out) = if args.filename.is_empty() {
-        let config = args.cluster.config().await?;
-        if !args.all_namespaces {
-            question.namespace.get_or_insert(config.default_namespace.clone());
-        }
-        let server = config.cluster_url.to_string();
-        let api = ApiServer::new(cluster::client(config)?);
-        let mut observations = Observations::new(question);
-        let follow = match (args.wait, args.watch) {
-            (true, _) => Follow::UntilWorkEnds,
-            (_, true) => Follow::Forever(announce),
-            _ => Follow::No,
-        };
-        let progress = progress_of_objects();
-        let asked =
-            tokio::time::timeout(limit, why::ask_cluster(&api, &mut observations, follow, &progress)).await;
-        let timed_out = asked.is_err();
-        asked.unwrap_or(Ok(())).context(server)?;
-        (observations, timed_out)
+    let inquiry = if args.filename.is_empty() {
+        ask_cluster(args, question, limit).await?
     } else {
-        let mut observations = Observations::new(question);
-        if args.watch {
-            observations.announce_with(announce);
-        }
-        let paths = files_in(&args.filename);
-        let read = move || {
-            let progress = progress_of_files(&paths);
-            why::read_files(paths.iter().map(|path| open(path, &progress)), &mut observations)
-                .map(|()| observations)
-        };
-        match tokio::time::timeout(limit, tokio::task::spawn_blocking(read)).await {
-            Ok(observations) => (observations??, false),
+        match tokio::time::timeout(limit, read_files(args, question)).await {
+            Ok(observations) => {
+                Inquiry { observations: observations?, api: None, asked: Some(Asked::Answered) }
+            }
             Err(_) if args.watch => return Ok(ExitCode::SUCCESS),
             Err(_) => return Ok(super::fail("timed out while reading", why::TIMED_OUT)),
         }
     };
-    if observations.is_partial() {
-        observations.warn("there are too many pods, and some that are gone were left out".to_owned());
-    }
+    let Inquiry { mut observations, api, asked } = inquiry;
+    observations.finish();
     if args.watch {
         return Ok(ExitCode::SUCCESS);
     }
-    let has_pods = match print(&observations, args) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            return Err(error).context("cannot write the answer");
-        }
-        printed => printed.unwrap_or(true),
-    };
-    if timed_out {
-        return Ok(super::fail(
-            &format!("timed out after {}", humantime::format_duration(limit)),
-            why::TIMED_OUT,
-        ));
-    } else if observations.damaged > 0 {
-        bail!("some of the input could not be read, and may have changed the answer");
-    } else if !has_pods {
-        bail!(
-            "there is no {}{}",
-            observations.question,
-            match observations.has_records {
-                Some(true) => ", and no record of one",
-                Some(false) =>
-                    "; only the recorder can answer for a pod that is gone, and it is not installed",
-                None => "",
+    let now = api.as_ref().map_or_else(Timestamp::now, ApiServer::now);
+    let answer = Answer::new(&observations, api.is_none(), now);
+    if let Some(answer) = &answer {
+        let log = read_log(args, api.as_ref(), answer).await;
+        match print(args, &observations, answer, log.as_ref()) {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+                return Err(error).context("cannot write the answer");
             }
-        );
+            _ => {}
+        }
     }
-    Ok(ExitCode::from(if args.exit_code { why::exit_code(&observations) } else { 0 }))
+    let give_up = |what: &str, limit, code| {
+        let standing =
+            if args.wait { format!(": {}", why::waiting_for(&observations, now)) } else { String::new() };
+        Ok(super::fail(&format!("{what} {}{standing}", format_duration(limit)), code))
+    };
+    match asked {
+        None => give_up("timed out after", limit, why::TIMED_OUT),
+        Some(Asked::WorkDidNotStart) => give_up(
+            "the work has not started within",
+            args.start_timeout.unwrap_or_default(),
+            why::CODE_UNKNOWN,
+        ),
+        _ if observations.damaged > 0 => {
+            bail!("some of the input could not be read, and may have changed the answer")
+        }
+        _ if answer.is_none() => Err(nothing_found(&observations, api.as_ref()).await),
+        _ if !args.exit_code => Ok(ExitCode::SUCCESS),
+        _ if observations.is_incomplete => bail!("the answer is incomplete, so it has no exit code"),
+        _ => Ok(ExitCode::from(why::exit_code(&observations, now))),
+    }
 }
 
-/// Returns whether there was any pod to tell of.
-fn print(observations: &Observations, args: &Args) -> io::Result<bool> {
-    let mut out = BufWriter::new(anstream::stdout());
-    let mut attempts = observations.attempts();
-    let Some(latest) = attempts.next_back() else { return Ok(false) };
-    let is_alone = attempts.clone().next().is_none();
-    let with_namespace = observations.question.namespace.is_none();
-    match (args.output, &observations.question.target) {
-        (Format::Json, _) => {
-            attempts.chain([latest]).try_for_each(|attempt| print_json(&mut out, &attempt.ending))?
-        }
-        (Format::Text, Target::Pod(_)) => {
-            why::report(&mut out, &latest)?;
-            if !is_alone {
-                write!(out, "\nOthers have had this name. ")?;
-                why::table(&mut out, attempts, with_namespace)?;
-            }
-        }
-        (Format::Text, Target::All) if is_alone && !args.filename.is_empty() => {
-            why::report(&mut out, &latest)?
-        }
-        (Format::Text, _) => {
-            why::table(&mut out, attempts.chain([latest]), with_namespace)?;
-            if observations.has_records == Some(false) {
-                writeln!(out, "\nPods that are gone are not shown, because the recorder is not installed.")?;
-            }
-        }
+async fn ask_cluster(args: &Args, mut question: Question, limit: Duration) -> anyhow::Result<Inquiry> {
+    let config = args.cluster.config().await?;
+    if !args.all_namespaces {
+        question.namespace.get_or_insert(config.default_namespace.clone());
     }
-    out.flush().map(|()| true)
+    let server = config.cluster_url.to_string();
+    let api = ApiServer::new(cluster::client(config)?);
+    let mut observations = Observations::new(question);
+    let follow = match (args.wait, args.watch) {
+        (true, _) => Follow::UntilWorkEnds(args.start_timeout.filter(|limit| !limit.is_zero())),
+        (_, true) => Follow::Forever(announcer(args.output)),
+        _ => Follow::No,
+    };
+    let progress = progress_of_objects();
+    let asked =
+        tokio::time::timeout(limit, why::ask_cluster(&api, &mut observations, follow, &progress)).await;
+    Ok(Inquiry { asked: asked.ok().transpose().context(server)?, observations, api: Some(api) })
+}
+
+async fn read_files(args: &Args, question: Question) -> anyhow::Result<Observations> {
+    let mut observations = Observations::new(question);
+    if args.watch {
+        observations.announce_with(announcer(args.output));
+    }
+    let paths = files_in(&args.filename);
+    let read = move || {
+        let progress = progress_of_files(&paths);
+        why::read_files(paths.iter().map(|path| open(path, &progress)), &mut observations)
+            .map(|()| observations)
+    };
+    tokio::task::spawn_blocking(read).await?
+}
+
+fn announcer(format: Format) -> Announce {
+    Box::new(move |ending| {
+        let mut out = anstream::stdout();
+        match if format == Format::Json { print_json(&mut out, ending) } else { why::line(&mut out, ending) }
+        {
+            Ok(()) => {}
+            // Nobody reads the watch any more.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
+            Err(error) => {
+                super::fail(&format!("cannot write the answer: {error}"), 1);
+                std::process::exit(1)
+            }
+        }
+    })
+}
+
+/// A log can hold secrets, and the output of CI is often public.
+async fn read_log(args: &Args, api: Option<&ApiServer>, answer: &Answer<'_>) -> Option<Log> {
+    let lines = args.tail.unwrap_or(if io::stdout().is_terminal() { TERMINAL_TAIL } else { 0 });
+    let pod =
+        answer.explained.as_ref().filter(|_| lines > 0 && args.output == Format::Text && !args.summary)?;
+    why::read_log(api?, pod, lines.into()).await
+}
+
+fn print(args: &Args, observations: &Observations, answer: &Answer, log: Option<&Log>) -> io::Result<()> {
+    let mut out = BufWriter::new(anstream::stdout());
+    if args.summary {
+        why::summary(
+            &mut out,
+            observations.attempts(),
+            observations.question.namespace.is_none(),
+            args.output,
+        )?;
+    } else if args.output == Format::Json {
+        observations.attempts().try_for_each(|attempt| print_json(&mut out, &attempt.ending))?;
+    } else {
+        answer.write(&mut out, log)?;
+    }
+    out.flush()
 }
 
 fn print_json(out: &mut impl Write, ending: &Ending) -> io::Result<()> {
     out.write_all(&[&ending.json(), &b"\n"[..]].concat())
+}
+
+async fn nothing_found(observations: &Observations, api: Option<&ApiServer>) -> anyhow::Error {
+    let question = &observations.question;
+    if let Target::Pod(name) = &question.target {
+        let in_cluster = match api.zip(question.namespace.as_ref()) {
+            Some((api, namespace)) => why::workloads_named(api, namespace, name).await,
+            None => Vec::new(),
+        };
+        if let Some(kind) = in_cluster.first().or(observations.namesakes.first()) {
+            return anyhow!("there is no {question}; did you mean `why {kind}/{name}`?");
+        }
+    }
+    match observations.has_records {
+        Some(true) => anyhow!("there is no {question}, and no record of one"),
+        Some(false) => {
+            anyhow!(
+                "there is no {question}; only the recorder can answer for a pod that is gone, and it is not installed"
+            )
+        }
+        None => anyhow!("there is no {question}"),
+    }
 }

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use http_body_util::BodyExt;
 use hyper::{
     HeaderMap, Method, Request,
     body::Bytes,
@@ -73,6 +74,22 @@ impl ApiServer {
         };
         let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type);
         call(self.send(request.body(body).map_err(Error::broken)?, TIMEOUT).await?.collect_bytes()).await
+    }
+
+    /// The first bytes of an answer that may be very long, or slow.
+    pub async fn read_start(&self, path: &str, byte_limit: usize, limit: Duration) -> Result<Vec<u8>, Error> {
+        let read = async {
+            let mut body =
+                self.send(Request::get(path).body(Vec::new()).map_err(Error::broken)?, limit).await?;
+            let mut bytes = Vec::new();
+            while bytes.len() < byte_limit
+                && let Some(frame) = body.frame().await
+            {
+                bytes.extend(frame.map_err(Error::broken)?.into_data().unwrap_or_default());
+            }
+            Ok(bytes)
+        };
+        tokio::time::timeout(limit, read).await.map_err(|_| Error::TimedOut(limit))?
     }
 
     /// Returns the body of an answer that is a success, as soon as it begins.

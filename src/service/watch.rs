@@ -58,15 +58,17 @@ impl Query {
     ///
     /// The API server reads every Event for each list, whatever its selector. So there is one query
     /// for each kind, which leaves out only what is most common and explains nothing.
-    pub fn evidence(namespace: Option<&str>, pod: Option<&str>) -> Vec<Self> {
+    pub fn evidence(namespace: Option<&str>, pod: Option<&str>, owner_kind: &str) -> Vec<Self> {
         let mut of_pods =
             "involvedObject.kind=Pod,reason!=Scheduled,reason!=Pulled,reason!=Created,reason!=Started,reason!=BackOff"
                 .to_owned();
         if let Some(name) = pod {
             of_pods += &format!(",involvedObject.name={name}");
         }
-        let of_jobs = "involvedObject.kind=Job,reason!=SuccessfulCreate,reason!=Completed".to_owned();
-        let events = [of_pods, of_jobs]
+        let of_owners = format!(
+            "involvedObject.kind={owner_kind},reason!=SuccessfulCreate,reason!=SuccessfulDelete,reason!=Completed"
+        );
+        let events = [of_pods, of_owners]
             .map(|fields| Self { fields: Some(fields), ..Self::new(Resource::Events, namespace) });
         events.into_iter().chain([Self::new(Resource::Jobs, namespace)]).collect()
     }

@@ -1,10 +1,15 @@
 //! Asks a cluster. Only the right to list pods is needed; all else adds to the answer.
 
+use std::{
+    io::{Write, stderr},
+    time::{Duration, Instant},
+};
+
 use anyhow::{anyhow, bail};
 use hyper::Method;
 use indicatif::ProgressBar;
 
-use super::observations::{Announce, Observations};
+use super::{Announce, Observations, target::WORKLOADS, waiting_for};
 use crate::{
     pod::Object,
     service::{
@@ -14,11 +19,21 @@ use crate::{
     },
 };
 
+/// How often a wait looks at what it is waiting for. That can read every pod of a Job.
+const REVIEW_INTERVAL: Duration = Duration::from_millis(250);
+
 /// For how long the cluster is watched.
 pub enum Follow {
     No,
-    UntilWorkEnds,
+    /// Or until it has not started within this time.
+    UntilWorkEnds(Option<Duration>),
     Forever(Announce),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Asked {
+    Answered,
+    WorkDidNotStart,
 }
 
 /// Cancel safe: `observations` holds what has been learned so far. `progress` counts the first lists.
@@ -27,74 +42,136 @@ pub async fn ask_cluster(
     observations: &mut Observations,
     follow: Follow,
     progress: &ProgressBar,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<Asked> {
+    let began = Instant::now();
     let mut watches = Watches::start(api, observations.question.queries(), !matches!(follow, Follow::No));
-    let waits = matches!(follow, Follow::UntilWorkEnds);
-    // Until the first list of pods has ended.
-    let mut starting = Some(follow);
-    let mut is_listing = true;
-    loop {
+    let mut session = Session { api, observations, has_listed: false, is_listing: true };
+    while !session.has_listed {
         let (query, seen) = watches.next().await;
-        match (query.resource, seen) {
-            (resource, Seen::Object(presence, json)) => {
-                progress.inc(1);
-                if let Err(error) = observations.take(resource, presence, json.get(), api.now()) {
+        progress.inc(1);
+        session.take(query.resource, seen).await?;
+    }
+    progress.finish_and_clear();
+    let mut start_timeout = match follow {
+        Follow::No => return Ok(Asked::Answered),
+        Follow::UntilWorkEnds(start_timeout) => start_timeout,
+        Follow::Forever(announce) => {
+            session.observations.announce_with(announce);
+            loop {
+                let (query, seen) = watches.next().await;
+                session.take(query.resource, seen).await?;
+            }
+        }
+    };
+    // A named pod or Job will not appear later, but a workload's or a selector's pods may.
+    if !session.observations.has_subject() && session.observations.question.is_about_one_thing() {
+        return Ok(Asked::Answered);
+    }
+    session.observations.begin_wait();
+    let mut told = String::new();
+    loop {
+        let observations = &*session.observations;
+        let review_began = Instant::now();
+        if !session.is_listing {
+            if observations.work_has_ended(api.now()) {
+                return Ok(Asked::Answered);
+            }
+            let waiting_for = waiting_for(observations, api.now());
+            if waiting_for != told {
+                let _ = writeln!(stderr(), "waiting: {waiting_for}");
+                told = waiting_for;
+            }
+            start_timeout.take_if(|_| observations.work_has_begun());
+            if start_timeout.is_some_and(|limit| began.elapsed() >= limit) {
+                return Ok(Asked::WorkDidNotStart);
+            }
+        }
+        // However large the Job, most of the time goes to following the cluster.
+        let next_review = tokio::time::Instant::now() + REVIEW_INTERVAL.max(review_began.elapsed() * 10);
+        while tokio::time::Instant::now() < next_review
+            && let Ok((query, seen)) = tokio::time::timeout_at(next_review, watches.next()).await
+        {
+            session.take(query.resource, seen).await?;
+        }
+    }
+}
+
+struct Session<'a> {
+    api: &'a ApiServer,
+    observations: &'a mut Observations,
+    /// The first list of pods has ended.
+    has_listed: bool,
+    is_listing: bool,
+}
+
+impl Session<'_> {
+    async fn take(&mut self, resource: Resource, seen: Seen) -> anyhow::Result<()> {
+        let observations = &mut *self.observations;
+        match seen {
+            Seen::Object(event_type, json) => {
+                if let Err(error) = observations.take(resource, event_type, json.get(), self.api.now()) {
                     let name = serde_json::from_str::<Object>(json.get())
                         .map(|object| object.metadata.name.to_string());
-                    observations.warn(format!(
-                        "{resource}/{} cannot be read, and was skipped: {error}",
-                        name.unwrap_or_default()
-                    ));
+                    let name = name.unwrap_or_default();
+                    observations.is_incomplete |= resource != Resource::Events;
+                    observations.warn(format!("{resource}/{name} cannot be read, and was skipped: {error}"));
                 }
             }
-            (Resource::Pods, Seen::ListBegan) => {
-                is_listing = true;
-                observations.begin_list_of_pods();
+            Seen::ListBegan => {
+                self.is_listing |= resource == Resource::Pods;
+                observations.begin_list(resource);
             }
-            (Resource::Pods, Seen::ListEnded) => {
-                is_listing = false;
-                progress.finish_and_clear();
-                observations.end_list_of_pods(api.now());
-                match starting.take() {
-                    Some(Follow::No) => return Ok(()),
-                    // A named pod will not appear later, but a workload's or a selector's may.
-                    Some(Follow::UntilWorkEnds)
-                        if !observations.has_subject() && observations.question.is_about_one_thing() =>
-                    {
-                        return Ok(());
+            Seen::ListEnded => {
+                observations.end_list(resource, self.api.now());
+                if resource == Resource::Pods {
+                    self.is_listing = false;
+                    if std::mem::replace(&mut self.has_listed, true) {
+                        let gap =
+                            "the watch had a gap, and pods that were deleted in it may have been missed";
+                        observations.warn(gap.to_owned());
                     }
-                    Some(Follow::UntilWorkEnds) => {}
-                    Some(Follow::Forever(announce)) => observations.announce_with(announce),
-                    None => observations.warn(
-                        "the watch had a gap, and pods that were deleted in it may have been missed"
-                            .to_owned(),
-                    ),
                 }
             }
-            (Resource::PodExits, Seen::ListEnded) => observations.has_records = Some(true),
-            (Resource::PodExits, Seen::Failed(error))
-                if starting.is_some() && is_not_served(api, &error).await =>
+            Seen::Failed(error) if error.code() == Some(429) => {}
+            Seen::Failed(error) if !self.has_listed => self.first_list_failed(resource, &error).await?,
+            Seen::Failed(error)
+                if resource == Resource::Pods && error.lacks_right() && error.says("cannot watch") =>
             {
-                observations.has_records = Some(false)
-            }
-            (_, Seen::Failed(error)) if error.code() == Some(429) => {}
-            (Resource::Pods, Seen::Failed(error)) if starting.is_some() => return Err(explain(&error)),
-            (resource, Seen::Failed(error)) if starting.is_some() => match error.code() {
-                None | Some(401 | 502 | 503) => return Err(explain(&error)),
-                Some(403) => observations
-                    .warn(format!("you may not read {resource}, so the answer lacks what they say")),
-                Some(_) => observations.warn(format!("cannot read {resource}: {error}")),
-            },
-            (Resource::Pods, Seen::Failed(error)) if error.lacks_right() && error.says("cannot watch") => {
                 bail!("you may not watch pods: {error}")
             }
             // Once it is under way, a watch outlasts an API server's restart.
-            (_, Seen::Failed(_) | Seen::Watching | Seen::ListBegan | Seen::ListEnded) => {}
+            Seen::Failed(_) | Seen::Watching => {}
         }
-        if waits && !is_listing && observations.work_has_ended() {
+        Ok(())
+    }
+
+    async fn first_list_failed(&mut self, resource: Resource, error: &Error) -> anyhow::Result<()> {
+        let observations = &mut *self.observations;
+        if resource == Resource::PodExits && is_not_served(self.api, error).await {
+            observations.has_records = Some(false);
             return Ok(());
         }
+        observations.is_incomplete |= resource == Resource::Jobs && observations.question.is_about_jobs();
+        match error.code() {
+            _ if resource == Resource::Pods => return Err(explain(error)),
+            None | Some(401 | 502 | 503) => return Err(explain(error)),
+            Some(403) => {
+                observations.warn(format!("you may not read {resource}, so the answer lacks what they say"))
+            }
+            Some(_) => observations.warn(format!("cannot read {resource}: {error}")),
+        }
+        Ok(())
     }
+}
+
+/// The types of workload that have this name, for someone who asked about it as a pod.
+pub async fn workloads_named(api: &ApiServer, namespace: &str, name: &str) -> Vec<&'static str> {
+    let lookups = WORKLOADS.map(async |(kind, _, names)| {
+        let group = if kind.ends_with("Job") { "batch" } else { "apps" };
+        let path = format!("/apis/{group}/v1/namespaces/{namespace}/{}/{name}", names[1]);
+        api.read_start(&path, 1, Duration::from_secs(2)).await.ok().map(|_| names[0])
+    });
+    futures::future::join_all(lookups).await.into_iter().flatten().collect()
 }
 
 /// Rights are checked first, so a resource that does not exist is forbidden to most people.

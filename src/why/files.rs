@@ -8,11 +8,11 @@ use std::{
 use anyhow::{Context, anyhow, ensure};
 use jiff::Timestamp;
 
-use super::Observations;
+use super::{Observations, Target, target::WORKLOADS};
 use crate::{
     ending::WatchEventType,
-    pod::StoredPod,
-    saved::{self, Document, Record},
+    pod::{Object, StoredPod},
+    saved::{self, Document},
     service::Resource,
     webhook::admission::{Review, Subject},
 };
@@ -37,9 +37,10 @@ pub fn read_files(
     for (name, input) in inputs {
         let mut is_empty = true;
         let read = input.and_then(|input| {
-            saved::read(input, |Record { line, json, .. }| {
+            saved::read(input, |record| {
                 is_empty = false;
-                let taken = json.and_then(|json| saved::open(&json, |document| reader.take(document)));
+                let line = record.line;
+                let taken = saved::open(record, |document| reader.take(document));
                 let taken = taken.unwrap_or_else(|cause| Err(anyhow!(cause)));
                 if let Err(error) = taken {
                     reader.observations.damaged += 1;
@@ -81,21 +82,37 @@ impl Reader<'_> {
                 Subject::Unreadable(cause) => return Err(anyhow!(cause)),
                 Subject::Other => {}
             },
-            Document::Other { kind, json } => match &*kind {
-                "Event" => self.observations.take(Resource::Events, WatchEventType::Listed, json, now)?,
-                "Job" => self.observations.take(Resource::Jobs, WatchEventType::Listed, json, now)?,
-                "PodExit" => self.observations.take(Resource::PodExits, WatchEventType::Listed, json, now)?,
-                // `kubectl get all` lists much else.
-                _ => {}
-            },
+            Document::Other { kind, json } => {
+                self.note_namesake(&kind, json);
+                match &*kind {
+                    "Event" => self.observations.take(Resource::Events, WatchEventType::Listed, json, now)?,
+                    "Job" => self.observations.take(Resource::Jobs, WatchEventType::Listed, json, now)?,
+                    "PodExit" => {
+                        self.observations.take(Resource::PodExits, WatchEventType::Listed, json, now)?
+                    }
+                    // `kubectl get all` lists much else.
+                    _ => {}
+                }
+            }
             Document::OtherAudit | Document::Irrelevant => {}
         }
         Ok(())
     }
 
+    /// Notes a workload that has the name of the pod that is asked about.
+    fn note_namesake(&mut self, kind: &str, json: &str) {
+        if let Target::Pod(name) = &self.observations.question.target
+            && let Some((.., names)) = WORKLOADS.iter().find(|(workload, ..)| *workload == kind)
+            && serde_json::from_str::<Object>(json).is_ok_and(|object| object.metadata.name == &**name)
+        {
+            self.observations.namesakes.insert(names[0]);
+        }
+    }
+
     fn hold(&mut self, json: &str, deleted: bool) -> serde_json::Result<()> {
-        let StoredPod { metadata, .. } = serde_json::from_str(json)?;
-        if !self.observations.question.may_cover(&metadata) {
+        let pod: StoredPod = serde_json::from_str(json)?;
+        let metadata = &pod.metadata;
+        if !self.observations.question.may_cover(&pod) {
             return Ok(());
         }
         let event_type =

@@ -1,20 +1,31 @@
 //! Tells a person how a pod ended. It folds the same observations as the recorder, with the same
 //! code, so the two agree.
 
+mod answer;
 mod cluster;
 mod exit_code;
 mod files;
+mod filter;
+mod job_answer;
+mod jobs;
+mod live;
+mod log;
 mod observations;
 mod report;
 mod sentence;
+mod summary;
 mod table;
 mod target;
 mod timeline;
 
-pub use cluster::{Follow, ask_cluster};
-pub use exit_code::{CANNOT_ANSWER, TIMED_OUT, exit_code};
+pub use answer::{Answer, waiting_for};
+pub use cluster::{Asked, Follow, ask_cluster, workloads_named};
+pub use exit_code::{CANNOT_ANSWER, CODE_UNKNOWN, TIMED_OUT, exit_code};
 pub use files::read_files;
-pub use observations::{Attempt, Observations};
-pub use report::report;
-pub use table::{line, table};
+pub use filter::{Filter, Selector, parse_cause, parse_since};
+use job_answer::{JobAnswer, job_answer};
+pub use log::{Log, read_log};
+pub use observations::{Announce, Attempt, Observations};
+pub use summary::summary;
+pub use table::line;
 pub use target::{Question, Target};

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 
-use super::{Attempt, sentence, timeline};
+use super::{Attempt, Log, sentence, timeline};
 use crate::{
     api::{Cause, Certainty, ContainerExit, GUARD, Outcome, PodExitSpec, Role},
     cause::{Detail, Effect, Timeline},
@@ -17,10 +17,14 @@ const BOLD: Style = Style::new().bold();
 const CONTAINERS_SHOWN: usize = 20;
 
 /// Writes the answer with its evidence. `out` takes the colours out where they do not belong.
-pub fn report(out: &mut impl Write, Attempt { ending, exists }: &Attempt) -> io::Result<()> {
+pub fn report(
+    out: &mut impl Write,
+    Attempt { ending, exists, live }: &Attempt,
+    log: Option<&Log>,
+) -> io::Result<()> {
     let spec = ending.spec();
     let style = colour(spec.result).bold();
-    writeln!(out, "{style}{}{style:#}\n", one_line(sentence::answer(ending), LINE_LIMIT))?;
+    writeln!(out, "{style}{}{style:#}\n", one_line(sentence::answer(ending, live), LINE_LIMIT))?;
     let verdict = [Some(spec.result.to_string()), Some(spec.cause.to_string()), spec.detail.clone()];
     let facts = [
         (
@@ -35,6 +39,7 @@ pub fn report(out: &mut impl Write, Attempt { ending, exists }: &Attempt) -> io:
         value.map_or(Ok(()), |value| writeln!(out, "{name:<10}{}", one_line(value, LINE_LIMIT)))?;
     }
     section(out, "Containers", containers(spec))?;
+    log.map_or(Ok(()), |log| section(out, &one_line(&log.title, LINE_LIMIT), log.lines.clone()))?;
     let is_shown =
         |name: &String| spec.containers.len() <= CONTAINERS_SHOWN || Some(name) == spec.container.as_ref();
     section(out, "Timeline", timeline::lines(ending.timeline(), is_shown))?;
@@ -120,7 +125,10 @@ fn history(container: &ContainerExit) -> Option<String> {
     parts.extend(
         (container.runs_not_seen > 0).then(|| format!("exits not seen: {}", container.runs_not_seen)),
     );
-    parts.extend(container.oom_killed.then(|| "it has run out of memory".to_owned()));
+    parts.extend(container.oom_killed.then(|| {
+        let limit = container.memory_limit.as_ref().map(|limit| format!(" at its limit of {limit}"));
+        format!("it has run out of memory{}", limit.unwrap_or_default())
+    }));
     (container.restart_count > 0).then(|| parts.join("; "))
 }
 
@@ -157,7 +165,13 @@ fn notes(spec: &PodExitSpec, timeline: &Timeline) -> Vec<String> {
     let code_is_doubted = spec.exit_code.is_none()
         && spec.detail.as_deref() == Some(Detail::SandboxChanged.into())
         && any(|container| container.exit_code == Some(255));
+    let has_code = |code| {
+        timeline.containers.iter().filter_map(|each| each.exits.last()).any(|run| run.exit_code == Some(code))
+    };
     [
+        (has_code(126), "Exit code 126 usually means that a shell found the command but could not run it, as for a file that is not executable."),
+        (has_code(127), "Exit code 127 usually means that a shell could not find the command, or that a library which it needs is missing."),
+        (any(|container| container.oom_killed && container.memory_limit.is_none()), "No memory limit is known for the container that was killed. With none, it was the pod's limit or the node's memory that ran out."),
         (spec.marked_finished && spec.cause == Cause::Unknown, "A controller or a person wrote the finished phase, and a kubelet stops the containers of a finished pod. The exit is the answer to that, and not the application's own failure. The audit log names the writer."),
         (lost_exit && is_node_lost, "The exit was lost with the node, and nothing can recover it."),
         (lost_exit && !is_node_lost && !spec.marked_finished, "The real exit code is not in the API server. The guard keeps one that a later write would erase, and the witness recovers one that the kubelet never sends."),

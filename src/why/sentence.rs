@@ -2,28 +2,39 @@
 
 use strum::EnumMessage;
 
+use super::live::{self, LiveState};
 use crate::{
-    api::{Cause, Certainty, Outcome, PodExitSpec, ReasonOrigin, Role, StatedReason},
-    cause::{self, ContainerRuns, Detail, Effect, Timeline},
+    api::{Cause, Certainty, Outcome, PodExitSpec, ReasonOrigin, StatedReason},
+    cause::{self, ContainerRuns, Detail, Timeline},
     ending::Ending,
-    pod::{Rank, Run},
+    pod::Phase,
 };
 
 /// The first line of an answer. It holds text from the pod, which the caller makes safe to show.
-pub fn answer(ending: &Ending) -> String {
+pub fn answer(ending: &Ending, live: &LiveState) -> String {
     let spec = ending.spec();
+    let timeline = ending.timeline();
     let pod = format!("Pod {}/{}", ending.key().namespace(), spec.pod.name);
     if !ending.work_has_ended() {
-        return format!("{pod} has not ended: {}.", life_so_far(ending.timeline()));
+        return format!("{pod} has not ended: {}.", live::in_words(timeline, live));
     }
-    let verb = match spec.result {
+    // Other tools go by the phase, so a person should know where it says otherwise.
+    let phase = match (timeline.phase, spec.result) {
+        _ if ending.lingers() => " Another container keeps the pod Running.",
+        (Phase::Succeeded, Outcome::Failed | Outcome::Interrupted) => " Its phase is Succeeded all the same.",
+        (Phase::Failed, Outcome::Succeeded) => " Its phase is Failed all the same.",
+        _ => "",
+    };
+    format!("{pod} {}: {}.{phase}", verb(spec.result), cause(spec, timeline))
+}
+
+pub fn verb(result: Outcome) -> &'static str {
+    match result {
         Outcome::Succeeded => "succeeded",
         Outcome::Failed => "failed",
         Outcome::Interrupted => "was interrupted",
         Outcome::Unknown => "ended",
-    };
-    let still_running = if ending.lingers() { " Another container keeps the pod Running." } else { "" };
-    format!("{pod} {verb}: {}.{still_running}", cause(spec, ending.timeline()))
+    }
 }
 
 fn cause(spec: &PodExitSpec, timeline: &Timeline) -> String {
@@ -42,7 +53,13 @@ fn cause(spec: &PodExitSpec, timeline: &Timeline) -> String {
     let with_exit = spec.exit_code.map_or(String::new(), |exit| format!(", with exit {}", code(exit)));
     let stop = match (spec.cause, detail_in_words) {
         (Cause::Error, Some(killed)) => return format!("{container} {killed}{with_exit}"),
-        (Cause::OutOfMemory, _) => return format!("{container} ran out of memory{with_exit}"),
+        (Cause::OutOfMemory, _) => {
+            let killed = timeline.containers.iter().find(|each| Some(&each.name) == spec.container.as_ref());
+            return format!(
+                "{container} {}{with_exit}",
+                killed.map_or("ran out of memory".to_owned(), out_of_memory)
+            );
+        }
         (Cause::Completed | Cause::Error, _) => return exited,
         (Cause::CouldNotStart, Some(why)) => return format!("{container} could not start, because {why}"),
         (Cause::CouldNotStart, None) => {
@@ -89,60 +106,10 @@ fn start_error(spec: &PodExitSpec, reason: Option<&StatedReason>) -> String {
     })
 }
 
-fn life_so_far(timeline: &Timeline) -> String {
-    let state = match timeline.deletion_requested_at {
-        Some(_) => "it is being deleted".to_owned(),
-        None if !timeline.is_scheduled => "it is waiting to be scheduled".to_owned(),
-        None => format!("it is {}", timeline.phase),
-    };
-    let last_runs = (timeline.containers.iter())
-        .filter(|container| container.latest.restart_count > Some(0) || container.may_restart)
-        .filter_map(|container| Some((container, container.exits.last()?)))
-        .filter(|(container, run)| container.role != Role::Init || run.has_failed());
-    let is_blocked = |container: &&ContainerRuns| {
-        let mut blocking = timeline.reasons_with(Effect::BlocksContainer);
-        container.latest.rank == Rank::Waiting
-            && blocking.any(|(stated, _)| container.latest.reason == &*stated.reason)
-    };
-    let restarts_all = |container: &ContainerRuns| container.latest.reason == "RestartingAllContainers";
-    let state = if timeline.containers.iter().any(restarts_all) {
-        format!("{state}, and a restart rule is restarting all of its containers")
-    } else {
-        state
-    };
-    if let Some((container, run)) = last_runs.max_by_key(|(_, run)| run.finished_at) {
-        let name = &container.name;
-        format!(
-            "{state}. Container {name} {}, and {}",
-            restarts(timeline, container),
-            last_run(timeline, container, run)
-        )
-    } else if let Some(container) = timeline.containers.iter().find(is_blocked) {
-        format!("{state}. Container {} cannot start ({})", container.name, container.latest.reason)
-    } else {
-        state
-    }
-}
-
-fn restarts(timeline: &Timeline, container: &ContainerRuns) -> String {
-    match container.latest.restart_count.unwrap_or(0) {
-        0 if timeline.is_ending() => "has stopped".to_owned(),
-        0 if container.latest.has_failed() => "is about to restart".to_owned(),
-        0 => "may restart".to_owned(),
-        1 => "has restarted once".to_owned(),
-        count => format!("has restarted {count} times"),
-    }
-}
-
-fn last_run(timeline: &Timeline, container: &ContainerRuns, run: &Run) -> String {
-    let exit = code(run.exit_code.unwrap_or(0));
-    let how = match cause::killed_for(timeline, container, run).and_then(|detail| detail.get_message()) {
-        _ if run.was_oom_killed() => "ran out of memory",
-        _ if run.is_start_error() => "could not start",
-        Some(killed) => killed,
-        None => return format!("its last run exited with {exit}"),
-    };
-    format!("its last run {how}, with exit {exit}")
+/// Such as "ran out of memory at its limit of 64Mi".
+pub fn out_of_memory(container: &ContainerRuns) -> String {
+    let limit = container.memory_limit.as_ref().map(|limit| format!(" at its limit of {limit}"));
+    format!("ran out of memory{}", limit.unwrap_or_default())
 }
 
 /// Such as `code 137 (SIGKILL)`.

@@ -5,41 +5,75 @@ use std::{
     io::{self, Write},
 };
 
-use super::{Attempt, report::colour, sentence};
+use itertools::Itertools;
+use jiff::Timestamp;
+
+use super::{Attempt, live, report::colour, sentence};
 use crate::{
-    api::{Certainty, Outcome},
+    api::{Cause, Certainty, Outcome},
     ending::Ending,
     text::one_line,
 };
 
-const HEADINGS: [&str; 8] = ["NAMESPACE", "POD", "RESULT", "CAUSE", "EXIT", "CONTAINER", "RESTARTS", "ENDED"];
+const ENDED: [&str; 8] = ["NAMESPACE", "POD", "RESULT", "CAUSE", "EXIT", "CONTAINER", "RESTARTS", "ENDED"];
+const LIVE: [&str; 8] = ["NAMESPACE", "POD", "STATE", "LAST FAILURE", "EXIT", "CONTAINER", "RESTARTS", "AT"];
 const RESULT_COLUMN: usize = 2;
 
-/// A sentence of totals by cause, and then a row for each pod.
+/// Its first cell is the namespace, and its third has the colour of the result.
+pub struct Row {
+    pub result: Outcome,
+    pub cells: Vec<String>,
+}
+
+/// A sentence of totals by cause, the pods that have ended in that order, and then the live ones.
 pub fn table(
     out: &mut impl Write,
     attempts: impl Iterator<Item = Attempt>,
     with_namespace: bool,
 ) -> io::Result<()> {
-    let mut totals = BTreeMap::<_, usize>::new();
-    let mut rows = vec![(Outcome::Unknown, HEADINGS.map(str::to_owned))];
+    let mut totals = BTreeMap::<Cause, usize>::new();
+    let mut ended = Vec::new();
+    let mut live = Vec::new();
     for attempt in attempts {
-        let spec = attempt.ending.spec();
-        // Those that have not ended come last.
-        *totals.entry(if attempt.ending.work_has_ended() { Ok(spec.cause) } else { Err(()) }).or_default() +=
-            1;
-        rows.push((spec.result, cells(&attempt).map(|cell| one_line(cell, 256))));
+        let ending = &attempt.ending;
+        if ending.work_has_ended() {
+            *totals.entry(ending.spec().cause).or_default() += 1;
+            ended.push((ending.work_ended_at(), ended_row(&attempt)));
+        } else {
+            live.push(live_row(&attempt));
+        }
     }
-    let totals: Vec<_> = (totals.iter())
-        .map(|(cause, count)| format!("{count} {}", cause.map_or("not ended", <&str>::from)))
-        .collect();
-    let count = rows.len() - 1;
-    writeln!(out, "{count} pod{}: {}.\n", if count == 1 { "" } else { "s" }, totals.join(", "))?;
-    let width =
-        |column: usize| rows.iter().map(|(_, cells)| cells[column].chars().count()).max().unwrap_or(0);
-    let widths: [usize; HEADINGS.len()] = std::array::from_fn(width);
-    for (result, [cells @ .., last]) in &rows {
-        for (column, (cell, width)) in cells.iter().zip(widths).enumerate().skip(usize::from(!with_namespace))
+    let count = ended.len() + live.len();
+    let not_ended = (!live.is_empty()).then(|| format!("{} not ended", live.len()));
+    let totals = totals.iter().map(|(cause, count)| format!("{count} {cause}")).chain(not_ended).join(", ");
+    writeln!(out, "{count} pod{}: {totals}.", if count == 1 { "" } else { "s" })?;
+    ended.sort_by_key(|(time, _)| *time);
+    columns(out, &ENDED, ended.into_iter().map(|(_, row)| row).collect(), with_namespace)?;
+    columns(out, &LIVE, live, with_namespace)
+}
+
+/// An empty line, the headings and the rows, or nothing if there are no rows.
+pub fn columns(
+    out: &mut impl Write,
+    headings: &[&str],
+    mut rows: Vec<Row>,
+    with_namespace: bool,
+) -> io::Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    rows.iter_mut().flat_map(|row| &mut row.cells).for_each(|cell| *cell = one_line(&*cell, 256));
+    rows.insert(
+        0,
+        Row { result: Outcome::Unknown, cells: headings.iter().map(|&heading| heading.to_owned()).collect() },
+    );
+    let width = |column: usize| rows.iter().map(|row| row.cells[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..headings.len()).map(width).collect();
+    writeln!(out)?;
+    for Row { result, cells } in &rows {
+        let Some((last, cells)) = cells.split_last() else { continue };
+        for (column, (cell, width)) in
+            cells.iter().zip(&widths).enumerate().skip(usize::from(!with_namespace))
         {
             let style = colour(if column == RESULT_COLUMN { *result } else { Outcome::Unknown });
             write!(out, "{style}{cell:width$}{style:#}   ")?;
@@ -49,41 +83,76 @@ pub fn table(
     Ok(())
 }
 
-fn cells(Attempt { ending, exists }: &Attempt) -> [String; HEADINGS.len()] {
+fn ended_row(Attempt { ending, exists, .. }: &Attempt) -> Row {
     let spec = ending.spec();
-    let none = || "-".to_owned();
-    let if_ended = |text: String| if ending.work_has_ended() { text } else { none() };
     let exit = match (spec.exit_code, spec.exit) {
         (Some(code), Certainty::Inferred) => format!("{code} (inferred)"),
-        (Some(code), _) => {
-            sentence::signal(code).map_or(code.to_string(), |signal| format!("{code} ({signal})"))
-        }
+        (Some(code), _) => exit(code),
         (None, _) => "unknown".to_owned(),
     };
-    let state = match (exists, ending.is_over()) {
-        (false, _) => " (deleted)",
-        (true, false) if ending.lingers() => "(still Running)",
-        (true, false) => &format!("({})", spec.phase),
-        (true, true) => "",
+    let state = match exists {
+        false => " (deleted)",
+        true if ending.lingers() => " (still Running)",
+        true => "",
     };
-    [
+    let cells = vec![
         ending.key().namespace().to_owned(),
         spec.pod.name.clone(),
-        if_ended(spec.result.to_string()),
-        if_ended(
-            spec.detail
-                .as_ref()
-                .map_or(spec.cause.to_string(), |detail| format!("{} ({detail})", spec.cause)),
-        ),
-        if_ended(exit),
-        spec.container.clone().unwrap_or_else(none),
-        spec.containers.iter().map(|container| i64::from(container.restart_count)).sum::<i64>().to_string(),
-        spec.ended_at.map_or(String::new(), |time| time.to_string()) + state,
-    ]
+        spec.result.to_string(),
+        with_detail(spec.cause, spec.detail.as_deref()),
+        exit,
+        or_dash(spec.container.clone()),
+        restarts(ending),
+        time(ending.work_ended_at()) + state,
+    ];
+    Row { result: spec.result, cells }
+}
+
+fn live_row(Attempt { ending, live, .. }: &Attempt) -> Row {
+    let standing = live::standing(ending.timeline(), live);
+    let failure = live::last_failure(ending.timeline());
+    let failure = failure.as_ref();
+    let cells = vec![
+        ending.key().namespace().to_owned(),
+        ending.spec().pod.name.clone(),
+        standing.state,
+        or_dash(failure.map(|failure| with_detail(failure.cause, failure.detail.map(Into::into)))),
+        or_dash(failure.and_then(|failure| failure.exit_code).map(exit)),
+        or_dash(failure.map(|failure| failure.container.name.clone())),
+        restarts(ending),
+        time(failure.and_then(|failure| failure.time)),
+    ];
+    Row { result: if standing.is_stuck { Outcome::Failed } else { Outcome::Unknown }, cells }
+}
+
+pub fn with_detail(cause: Cause, detail: Option<&str>) -> String {
+    detail.map_or(cause.to_string(), |detail| format!("{cause} ({detail})"))
+}
+
+pub fn time(time: Option<Timestamp>) -> String {
+    or_dash(time.map(|time| time.to_string()))
+}
+
+fn exit(code: i32) -> String {
+    sentence::signal(code).map_or(code.to_string(), |signal| format!("{code} ({signal})"))
+}
+
+fn restarts(ending: &Ending) -> String {
+    ending
+        .spec()
+        .containers
+        .iter()
+        .map(|container| i64::from(container.restart_count))
+        .sum::<i64>()
+        .to_string()
+}
+
+fn or_dash(text: Option<String>) -> String {
+    text.unwrap_or_else(|| "-".to_owned())
 }
 
 /// One ending of `--watch`.
 pub fn line(out: &mut impl Write, ending: &Ending) -> io::Result<()> {
     let style = colour(ending.spec().result);
-    writeln!(out, "{style}{}{style:#}", one_line(sentence::answer(ending), 1200))
+    writeln!(out, "{style}{}{style:#}", one_line(sentence::answer(ending, &Default::default()), 1200))
 }

@@ -2,15 +2,16 @@
 
 use std::{fmt, str::FromStr};
 
+use super::{Filter, Selector};
 use crate::{
     api::labels,
-    ending::Ending,
-    pod::Metadata,
+    ending::{Ending, InvolvedObject},
+    pod::{Metadata, StoredPod},
     service::{Resource, watch::Query},
 };
 
 /// Each kind, the kind that owns its pods, and the names by which kubectl knows it.
-const WORKLOADS: [(&str, &str, &[&str]); 6] = [
+pub(super) const WORKLOADS: [(&str, &str, &[&str]); 6] = [
     ("Job", "Job", &["job", "jobs"]),
     ("CronJob", "Job", &["cronjob", "cronjobs", "cj"]),
     ("Deployment", "ReplicaSet", &["deployment", "deployments", "deploy"]),
@@ -65,19 +66,21 @@ pub struct Question {
     pub target: Target,
     /// `None` for all.
     pub namespace: Option<String>,
-    pub selector: Option<String>,
+    pub selector: Selector,
+    pub filter: Filter,
 }
 
 impl Question {
     /// Whether a pod is worth folding. Its workload is certain only after that.
-    pub(super) fn may_cover(&self, pod: &Metadata) -> bool {
+    pub(super) fn may_cover(&self, whole: &StoredPod) -> bool {
+        let pod = &whole.metadata;
         let is_target = match &self.target {
             Target::All => true,
             Target::Pod(name) => pod.name == &**name,
             Target::Workload { kind: "CronJob", .. } => pod.owner().is_some_and(|owner| owner.kind == "Job"),
             Target::Workload { name, .. } => pod.owner().is_some_and(|owner| owner.name.starts_with(name)),
         };
-        is_target && self.covers_namespace(&pod.namespace) && !pod.is_canary()
+        is_target && self.covers_namespace(&pod.namespace) && !whole.is_doctors_canary()
     }
 
     pub(super) fn covers(&self, ending: &Ending) -> bool {
@@ -92,7 +95,46 @@ impl Question {
                         .is_some_and(|workload| workload.kind == *kind && workload.name == *name)
             }
         };
-        is_target && self.covers_namespace(ending.key().namespace())
+        let has_labels = ending
+            .record()
+            .metadata
+            .labels
+            .as_ref()
+            .is_none_or(|labels| self.selector.matches_own_labels(labels));
+        is_target && has_labels && self.covers_namespace(ending.key().namespace())
+    }
+
+    /// Whether it is the Job that is asked about, or one of the CronJob's.
+    pub(super) fn covers_job(&self, job: &Metadata) -> bool {
+        let is_target = match &self.target {
+            Target::Workload { kind: "Job", name, .. } => job.name == &**name,
+            Target::Workload { kind: "CronJob", name, .. } => {
+                job.owner().is_some_and(|owner| owner.name == &**name)
+            }
+            _ => false,
+        };
+        is_target && self.covers_namespace(&job.namespace)
+    }
+
+    pub(super) fn is_about_jobs(&self) -> bool {
+        matches!(self.target, Target::Workload { owner_kind: "Job", .. })
+    }
+
+    /// Whether an Event is worth keeping.
+    pub(super) fn may_be_about(&self, object: &InvolvedObject) -> bool {
+        let is_other_pod = matches!(&self.target, Target::Pod(name) if object.name != name);
+        self.covers_namespace(object.namespace) && !(object.kind == "Pod" && is_other_pod)
+    }
+
+    /// Whether the object creates the workload's pods. A Deployment or a CronJob gives it a suffix.
+    pub(super) fn is_owned_by(&self, object: &InvolvedObject) -> bool {
+        let Target::Workload { kind, owner_kind, name } = &self.target else { return false };
+        let workload = if kind == owner_kind {
+            Some(object.name)
+        } else {
+            object.name.rsplit_once('-').map(|(start, _)| start)
+        };
+        object.kind == *owner_kind && workload == Some(name)
     }
 
     /// The name of the Job, if the question is about one.
@@ -119,15 +161,20 @@ impl Question {
                 (None, Some(format!("{}owner-kind={owner_kind}", labels::PREFIX)))
             }
         };
+        let given = |selector: &str| Some(selector.to_owned()).filter(|selector| !selector.is_empty());
         let labels: Vec<_> =
-            of_records.into_iter().chain(self.selector.as_deref().map(labels::on_record)).collect();
+            of_records.into_iter().chain(given(&labels::on_record(&self.selector.whole))).collect();
         let records = Query { labels: Some(labels.join(",")), ..Query::new(Resource::PodExits, namespace) };
         let pods = Query {
-            labels: self.selector.clone(),
+            labels: given(&self.selector.of_pods),
             fields: pod.map(|name| format!("metadata.name={name}")),
             ..Query::new(Resource::Pods, namespace)
         };
-        vec![[vec![records], Query::evidence(namespace, pod)].concat(), vec![pods]]
+        let owner_kind = match &self.target {
+            Target::Workload { owner_kind, .. } => owner_kind,
+            Target::All | Target::Pod(_) => "Job",
+        };
+        vec![[vec![records], Query::evidence(namespace, pod, owner_kind)].concat(), vec![pods]]
     }
 
     fn covers_namespace(&self, namespace: &str) -> bool {
@@ -143,7 +190,16 @@ impl fmt::Display for Question {
             Target::Pod(name) => write!(f, "pod named {name}")?,
             Target::Workload { kind, name, .. } => write!(f, "pod of {kind} {name}")?,
         }
-        self.selector.iter().try_for_each(|selector| write!(f, " that matches {selector}"))?;
-        self.namespace.iter().try_for_each(|namespace| write!(f, " in namespace {namespace}"))
+        if !self.selector.whole.is_empty() {
+            write!(f, " that matches {}", self.selector.whole)?;
+        }
+        self.namespace.iter().try_for_each(|namespace| write!(f, " in namespace {namespace}"))?;
+        if self.filter.is_failed_only {
+            f.write_str(" that failed")?;
+        }
+        if !self.filter.causes.is_empty() {
+            write!(f, " with the cause {}", self.filter.causes.join(" or "))?;
+        }
+        self.filter.since.iter().try_for_each(|since| write!(f, " since {since}"))
     }
 }

@@ -1,0 +1,122 @@
+//! Chooses what an answer shows: a Job's verdict, a table, one pod in full, or several of those.
+
+use std::io::{self, Write};
+
+use jiff::Timestamp;
+
+use super::{
+    Attempt, JobAnswer, Log, Observations, Target, job_answer, live,
+    report::{colour, report},
+    sentence,
+    table::table,
+};
+use crate::{api::Outcome, text::one_line};
+
+const LINE_LIMIT: usize = 2000;
+/// Enough to find a pod that is stuck, without reading every pod of a large workload twice a second.
+const PODS_SEARCHED: usize = 200;
+
+pub struct Answer<'a> {
+    observations: &'a Observations,
+    jobs: Vec<JobAnswer>,
+    /// The pod that is explained in full.
+    pub explained: Option<Attempt>,
+    has_table: bool,
+}
+
+impl<'a> Answer<'a> {
+    /// `None` if there is nothing to tell of.
+    pub fn new(observations: &'a Observations, is_from_files: bool, now: Timestamp) -> Option<Self> {
+        let jobs: Vec<_> = observations.jobs().map(|job| job_answer(observations, job, now)).collect();
+        let mut latest_first = observations.attempts().rev();
+        let latest = latest_first.next();
+        let has_others = latest_first.next().is_some();
+        if latest.is_none() && jobs.is_empty() && observations.forbidden_pods().is_none() {
+            return None;
+        }
+        let (explained, has_table) = match &observations.question.target {
+            Target::Pod(_) => (latest, has_others),
+            Target::All if is_from_files && !has_others && latest.is_some() => (latest, false),
+            _ => (jobs.iter().find_map(|job| job.pod.clone()), latest.is_some()),
+        };
+        Some(Self { observations, jobs, explained, has_table })
+    }
+
+    pub fn write(&self, out: &mut impl Write, log: Option<&Log>) -> io::Result<()> {
+        let observations = self.observations;
+        let with_namespace = observations.question.namespace.is_none();
+        if let (Target::Pod(_), Some(latest)) = (&observations.question.target, &self.explained) {
+            report(out, latest, log)?;
+            if self.has_table {
+                write!(out, "\nOthers have had this name. ")?;
+                table(out, observations.attempts().rev().skip(1), with_namespace)?;
+            }
+            return Ok(());
+        }
+        let mut is_first = true;
+        let mut begin_part =
+            |out: &mut dyn Write| if std::mem::take(&mut is_first) { Ok(()) } else { writeln!(out) };
+        for (result, sentence) in self.first_lines() {
+            begin_part(out)?;
+            let style = colour(result).bold();
+            writeln!(out, "{style}{}{style:#}", one_line(sentence, LINE_LIMIT))?;
+        }
+        if self.has_table {
+            begin_part(out)?;
+            table(out, observations.attempts(), with_namespace)?;
+        }
+        for note in self.notes() {
+            begin_part(out)?;
+            writeln!(out, "{note}")?;
+        }
+        if let Some(explained) = &self.explained {
+            begin_part(out)?;
+            report(out, explained, log)?;
+        }
+        Ok(())
+    }
+
+    fn first_lines(&self) -> Vec<(Outcome, String)> {
+        if self.jobs.is_empty() && matches!(self.observations.question.target, Target::Workload { .. }) {
+            return obstacle(self.observations)
+                .map(|sentence| (Outcome::Failed, sentence))
+                .into_iter()
+                .collect();
+        }
+        self.jobs.iter().map(|job| (job.result.unwrap_or(Outcome::Unknown), job.sentence.clone())).collect()
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let stopped = match self.jobs.iter().map(|job| job.stopped_pods).sum() {
+            0 => None,
+            1 => Some("1 pod was stopped because the Job failed.".to_owned()),
+            count => Some(format!("{count} pods were stopped because the Job failed.")),
+        };
+        let may_lack_pods =
+            self.observations.has_records == Some(false) && (self.has_table || !self.jobs.is_empty());
+        let gone = may_lack_pods
+            .then(|| "Pods that are gone are not shown, because the recorder is not installed.".to_owned());
+        stopped.into_iter().chain(gone).collect()
+    }
+}
+
+/// What holds up a workload that is not a Job.
+fn obstacle(observations: &Observations) -> Option<String> {
+    let is_stuck = |attempt: &Attempt| live::standing(attempt.ending.timeline(), &attempt.live).is_stuck;
+    observations.forbidden_pods().or_else(|| {
+        let stuck = observations.working_pods().take(PODS_SEARCHED).find(is_stuck)?;
+        Some(sentence::answer(&stuck.ending, &stuck.live))
+    })
+}
+
+/// What `--wait` is waiting for.
+pub fn waiting_for(observations: &Observations, now: Timestamp) -> String {
+    let mut jobs = observations.jobs().map(|job| job_answer(observations, job, now));
+    let of_first_pod =
+        || observations.working_pods().next().map(|pod| sentence::answer(&pod.ending, &pod.live));
+    let sentence = (jobs.find(|job| !job.is_settled).map(|job| job.sentence))
+        .or_else(|| obstacle(observations))
+        .or_else(of_first_pod)
+        .unwrap_or_else(|| format!("There is no {} yet.", observations.question));
+    one_line(sentence, LINE_LIMIT)
+}

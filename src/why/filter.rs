@@ -1,0 +1,145 @@
+//! `--since`, `--failed` and `--cause`, and the part of a selector that only a record can match.
+
+use std::{collections::BTreeMap, str::FromStr};
+
+use jiff::{SignedDuration, Timestamp};
+use strum::{VariantArray, VariantNames};
+
+use super::live;
+use crate::{
+    api::{Cause, Outcome, labels},
+    cause::Detail,
+    ending::Ending,
+};
+
+/// Narrows the pods that an answer shows.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub since: Option<Timestamp>,
+    pub is_failed_only: bool,
+    /// The names of causes and details.
+    pub causes: Vec<&'static str>,
+}
+
+impl Filter {
+    /// A live pod always is.
+    pub fn is_recent(&self, ending: &Ending) -> bool {
+        ending.spec().ended_at.is_none_or(|ended| self.includes_time(Some(ended)))
+    }
+
+    /// A time that is not known is included.
+    pub fn includes_time(&self, time: Option<Timestamp>) -> bool {
+        time.zip(self.since).is_none_or(|(time, since)| time >= since)
+    }
+
+    /// A live pod counts by its last failure, and any pod by an OOM kill in any of its runs.
+    pub fn shows(&self, ending: &Ending) -> bool {
+        if !self.is_failed_only && self.causes.is_empty() {
+            return true;
+        }
+        let spec = ending.spec();
+        let mut names = Vec::new();
+        let has_failed = if ending.work_has_ended() {
+            names.extend([spec.cause.into()].into_iter().chain(spec.detail.as_deref()));
+            spec.result != Outcome::Succeeded
+        } else {
+            let failure =
+                live::last_failure(ending.timeline()).filter(|failure| self.includes_time(failure.time));
+            if let Some(failure) = &failure {
+                names.push(failure.cause.into());
+                names.extend(failure.detail.map(<&str>::from));
+            }
+            failure.is_some()
+        };
+        let had_oom_kill = ending.timeline().containers.iter().any(|container| {
+            let last_kill = container.exits.iter().rfind(|run| run.was_oom_killed());
+            container.was_oom_killed && self.includes_time(last_kill.and_then(|run| run.finished_at))
+        });
+        names.extend(had_oom_kill.then_some(<&str>::from(Cause::OutOfMemory)));
+        (has_failed || !self.is_failed_only)
+            && (self.causes.is_empty() || self.causes.iter().any(|cause| names.contains(cause)))
+    }
+}
+
+/// A duration before now, such as `12h`, or a time.
+pub fn parse_since(text: &str) -> Result<Timestamp, &'static str> {
+    let ago = |duration| Timestamp::now().checked_sub(SignedDuration::try_from(duration).ok()?).ok();
+    let time = text.parse().ok().or_else(|| ago(humantime::parse_duration(text).ok()?));
+    // Kubernetes has whole seconds, so what ended within this one must not seem earlier.
+    time.and_then(crate::pod::whole_seconds)
+        .ok_or("write a duration such as 12h, or a time such as 2026-01-05T02:00:00Z")
+}
+
+pub fn parse_cause(text: &str) -> Result<&'static str, String> {
+    let mut names = Cause::VARIANTS.iter().copied().chain(Detail::VARIANTS.iter().map(<&str>::from));
+    names.find(|name| name.eq_ignore_ascii_case(text)).ok_or_else(|| {
+        format!("it is one of {}, or a detail such as ImagePullFailed", Cause::VARIANTS.join(", "))
+    })
+}
+
+/// A label selector. Its terms about a record's own labels, such as `pod-status-guard.io/oom-killed`,
+/// match no pod on the server, so they are matched here.
+#[derive(Clone, Debug, Default)]
+pub struct Selector {
+    pub whole: String,
+    pub of_pods: String,
+    own_terms: Vec<Term>,
+}
+
+#[derive(Clone, Debug)]
+struct Term {
+    key: String,
+    /// `None` for any value.
+    values: Option<Vec<String>>,
+    is_negated: bool,
+}
+
+impl FromStr for Selector {
+    type Err = std::convert::Infallible;
+
+    /// What is malformed goes to the API server, which says what is wrong with it.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut is_in_list = false;
+        let terms = text.split(|character| {
+            is_in_list = character == '(' || (is_in_list && character != ')');
+            character == ',' && !is_in_list
+        });
+        let mut of_pods = Vec::new();
+        let mut own_terms = Vec::new();
+        for term in terms {
+            match Term::parse(term.trim()).filter(|term| labels::is_own(&term.key)) {
+                Some(term) => own_terms.push(term),
+                None => of_pods.push(term),
+            }
+        }
+        Ok(Self { whole: text.to_owned(), of_pods: of_pods.join(","), own_terms })
+    }
+}
+
+impl Selector {
+    pub fn matches_own_labels(&self, labels: &BTreeMap<String, String>) -> bool {
+        self.own_terms.iter().all(|Term { key, values, is_negated }| {
+            let has = labels
+                .get(key)
+                .is_some_and(|value| values.as_ref().is_none_or(|values| values.contains(value)));
+            has != *is_negated
+        })
+    }
+}
+
+impl Term {
+    fn parse(text: &str) -> Option<Self> {
+        if let Some(key) = text.strip_prefix('!') {
+            return Some(Self { key: key.trim().to_owned(), values: None, is_negated: true });
+        }
+        let (key, rest) = text.split_at(text.find([' ', '=', '!']).unwrap_or(text.len()));
+        if rest.is_empty() {
+            return Some(Self { key: key.to_owned(), values: None, is_negated: false });
+        }
+        let operators = [("!=", true), ("==", false), ("=", false), ("notin", true), ("in", false)];
+        let (values, is_negated) = (operators.into_iter())
+            .find_map(|(operator, is_negated)| Some((rest.trim().strip_prefix(operator)?, is_negated)))?;
+        let values = values.trim_matches([' ', '(', ')']).split(',').map(|value| value.trim().to_owned());
+        Some(Self { key: key.to_owned(), values: Some(values.collect()), is_negated })
+    }
+}
