@@ -8,6 +8,7 @@ mod serve;
 mod startup;
 mod tls;
 mod why;
+mod why_questions;
 
 use serde_json::Value;
 use support::{guard::Guard, review::review, story::*};

@@ -14,7 +14,7 @@ use crate::{
     check::{lines, pretty, yaml},
 };
 
-fn why(input: &str, args: &[&str]) -> (i32, String) {
+pub fn why(input: &str, args: &[&str]) -> (i32, String) {
     let folder = tempfile::tempdir().unwrap();
     let output = isolated(BINARY)
         .args(["why", "-f", &write(folder.path(), "saved", input)])

@@ -3,6 +3,7 @@
 mod backstop;
 mod chart;
 mod defaults;
+mod jobs;
 mod monitoring;
 mod packages;
 mod progress;

@@ -154,17 +154,25 @@ fn a_workload_gets_a_table_of_its_attempts_deleted_ones_too() {
         let (code, table, warnings) = ask(&kubeconfig, target);
         let rows: Vec<_> =
             table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
-        assert_eq!(
-            (code, &*rows[0], rows.len(), &*warnings),
-            (0, "3 pods: 1 Error, 1 OutOfMemory, 1 not ended.", 6, ""),
-            "{table}"
-        );
+        assert_eq!((code, &*warnings), (0, ""), "{table}");
+        assert!(rows.contains(&"3 pods: 1 Error, 1 OutOfMemory, 1 not ended.".to_owned()), "{table}");
+        assert!(rows.contains(&"try-3 Running - - - 0 -".to_owned()), "{table}");
         assert!(
             rows.iter().any(|row| row.starts_with("try-1 Failed OutOfMemory 137 (SIGKILL) app")
                 && row.ends_with("(deleted)")),
             "{table}"
         );
     }
+    let by_record_label =
+        ask(&kubeconfig, "-l pod-status-guard.io/result=Failed,pod-status-guard.io/owner-kind").1;
+    assert!(
+        by_record_label.starts_with("2 pods") && by_record_label.matches("(deleted)").count() == 1,
+        "{by_record_label}"
+    );
+    assert!(ask(&kubeconfig, "by-hand").2.contains("did you mean `why job/by-hand`?"));
+    // This API server has no kubelet to ask.
+    let (code, with_log, _) = ask(&kubeconfig, "try-2 --tail=5 --exit-code");
+    assert!(code == 3 && with_log.contains("Log of app\n  (It cannot be read: "), "{with_log}");
     let query = "pod-status-guard.io/workload-name=nightly,pod-status-guard.io/result=Failed";
     assert_eq!(
         run(rig.cluster.kubectl().args(["get", "podexits", "-o", "name", "-l", query])).lines().count(),
@@ -245,4 +253,18 @@ fn it_finds_its_cluster_as_kubectl_does_and_each_failure_has_its_own_message() {
         assert!(code == 1 && error.contains(message), "{args}: {error}");
         assert_eq!(ask(kubeconfig, &format!("{args} --exit-code")).0, 125);
     }
+}
+
+#[test]
+fn a_pod_that_cannot_be_read_leaves_no_exit_code() {
+    let cluster = ControlPlane::start();
+    let kubeconfig = viewer(&cluster);
+    finish(&cluster.admin, "fine", &ended(0, 0));
+    assert_eq!(ask(&kubeconfig, "--exit-code").0, 0);
+    // The API server takes a longer list than `why` does.
+    let conditions: Vec<_> =
+        (0..5001).map(|number| json!({"type": format!("c{number}"), "status": "True"})).collect();
+    finish(&cluster.admin, "odd", &ended(3, 0).set("/status/conditions", conditions));
+    let (code, _, warnings) = ask(&kubeconfig, "--exit-code");
+    assert!(code == 125 && warnings.contains("pods/odd cannot be read"), "{code} {warnings}");
 }

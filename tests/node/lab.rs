@@ -86,7 +86,8 @@ impl Lab {
             version,
             address: "203.0.113.1",
             port: 443,
-            flags: audit_flags(&folder),
+            flags: [audit_flags(&folder), vec!["--kubelet-preferred-address-types=InternalIP".to_owned()]]
+                .concat(),
         });
         let component = |program, user| {
             let mut command = isolated(tool(&format!("kubernetes-server={version}"), program));
@@ -145,7 +146,10 @@ impl Lab {
         let config = json!({
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
             "kind": "KubeletConfiguration",
-            "address": "127.0.0.1",
+            // For `why` to read logs. Nothing outside the lab's network namespace can reach it.
+            "address": "192.0.2.10",
+            "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}},
+            "authorization": {"mode": "AlwaysAllow"},
             "readOnlyPort": 0,
             "cgroupDriver": "cgroupfs",
             "failSwapOn": false,

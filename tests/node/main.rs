@@ -5,6 +5,7 @@
 
 mod audit;
 mod cures;
+mod debugging;
 mod faults;
 mod harmless;
 mod interrupted;

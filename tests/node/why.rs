@@ -89,9 +89,7 @@ fn why_is_right_about_ten_kinds_of_ending() {
         assert_told(lab, "meshed", &["Failed Error 6"]);
         delete("meshed");
         lab.wait_for(GUARDED, "no-image", |pod| state(pod)["waiting"]["reason"] == "ErrImageNeverPull");
-        assert!(
-            assert_told(lab, "no-image", &["Unknown Unknown"]).contains("cannot start (ErrImageNeverPull)")
-        );
+        assert!(assert_told(lab, "no-image", &["Unknown Unknown"]).contains("its image could not be pulled"));
         delete("no-image");
         lab.wait_for(GUARDED, "looping", |pod| restarts(pod) >= 2);
         assert!(
