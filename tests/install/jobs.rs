@@ -376,7 +376,9 @@ fn succeeds_after_a_retry_and_then_its_name_is_reused(job: &Case) {
     job.assert_lasting_answer(8, "failed", &["1 pod: 1 Error."]);
 }
 
-const CASES: [(&str, fn(&Case)); 14] = [
+type Steps = fn(&Case);
+
+const CASES: [(&str, Steps); 14] = [
     ("one-of-three", one_of_three_fails),
     ("index", an_index_fails_for_good),
     ("ttl", its_ttl_removes_it),

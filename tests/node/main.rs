@@ -6,6 +6,7 @@
 mod audit;
 mod cures;
 mod debugging;
+mod documented;
 mod faults;
 mod harmless;
 mod interrupted;
