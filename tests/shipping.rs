@@ -136,6 +136,6 @@ fn the_lines_reach_postgresql_and_the_three_queries_answer() {
     assert_eq!(json_lines(&stored), json_lines(lines.lines().last().unwrap()));
     assert_eq!(
         query("queries.sql"),
-        "Error|3\ndefault|import|Error|2\ndefault|import|OutOfMemory|1\n2026-01-05|1\n"
+        "Error|3\ndefault|import|Error|2\ndefault||Completed|1\ndefault|import|OutOfMemory|1\n2026-01-05|1\n"
     );
 }

@@ -128,7 +128,11 @@ impl Ending {
     /// The work has ended, and another container runs on.
     pub fn lingers(&self) -> bool {
         let mut regular = self.timeline.with_role(Role::Regular);
-        !self.is_over() && self.work_has_ended() && regular.any(|container| !container.latest.has_exited())
+        // After an init container has failed, the others never start, and the phase is about to follow.
+        !self.is_over()
+            && self.work_has_ended()
+            && self.timeline.work_has_begun()
+            && regular.any(|container| !container.latest.has_exited())
     }
 
     /// Folds in the pod's next state. Unlike [`Self::merge`], this may rely on its being the newest.

@@ -24,7 +24,7 @@ pub fn report(
 ) -> io::Result<()> {
     let spec = ending.spec();
     let style = colour(spec.result).bold();
-    writeln!(out, "{style}{}{style:#}\n", one_line(sentence::answer(ending, live), LINE_LIMIT))?;
+    writeln!(out, "{style}{}{style:#}", one_line(sentence::answer(ending, live), LINE_LIMIT))?;
     let verdict = [Some(spec.result.to_string()), Some(spec.cause.to_string()), spec.detail.clone()];
     let facts = [
         (
@@ -35,6 +35,9 @@ pub fn report(
         ("Node", spec.node.clone()),
         ("Pod", (!exists).then(|| "deleted".to_owned())),
     ];
+    if facts.iter().any(|(_, value)| value.is_some()) {
+        writeln!(out)?;
+    }
     for (name, value) in facts {
         value.map_or(Ok(()), |value| writeln!(out, "{name:<10}{}", one_line(value, LINE_LIMIT)))?;
     }

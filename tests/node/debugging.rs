@@ -59,6 +59,11 @@ fn why_shows_what_describe_and_logs_would() {
         let waits = |name| pod(name, "Never", "");
         for pod in [
             pod("traceback", "Never", traceback),
+            pod(
+                "restarted",
+                "Always",
+                "cat /scratch/ran && exec sleep 9999; : >/scratch/ran; echo the first run fails; exit 5",
+            ),
             pod("init", "Never", "").set("/spec/initContainers", setup),
             pod("oom-loop", "Always", hog)
                 .set("/spec/containers/0/resources", json!({"limits": {"memory": "32Mi"}})),
@@ -77,7 +82,14 @@ fn why_shows_what_describe_and_logs_would() {
         ] {
             lab.run(GUARDED, &pod);
         }
+        lab.wait_for(GUARDED, "traceback", is_finished);
         assert_snapshot(lab, "traceback", &["exited with code 1", "| KeyError: 'id'"]);
+        assert_snapshot(
+            lab,
+            "restarted",
+            &["it is Running", "from its previous run", "| the first run fails"],
+        );
+        lab.wait_for(GUARDED, "init", is_finished);
         assert_snapshot(lab, "init", &["container setup exited with code 2", "| no such table"]);
         assert_snapshot(lab, "no-image", &["its image could not be pulled", "lab.invalid/absent:1"]);
         assert_snapshot(lab, "no-secret", &["secret \"absent\" not found"]);
@@ -91,7 +103,7 @@ fn why_shows_what_describe_and_logs_would() {
         assert_snapshot(
             lab,
             "oom-loop",
-            &["in a crash loop", "at its limit of 32Mi", "from its previous run", "| loading the model"],
+            &["in a crash loop", "at its limit of 32Mi", "OOMKilled, real", "| loading the model"],
         );
 
         assert!(
