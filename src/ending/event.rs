@@ -106,23 +106,23 @@ impl Event<'_> {
 
     /// `None` for an Event that explains no end. It can speak only of its own namespace.
     pub fn subject(&self) -> Option<Subject> {
-        let namespace = &*self.metadata.namespace;
-        let object = &self.involved_object;
-        match (&*object.kind, object.uid.is_empty()) {
+        let object = self.object();
+        let namespace = object.namespace;
+        match (object.kind, object.uid.is_empty()) {
             ("Pod", false) => {
-                let key = Key::new(namespace, &record_name(&object.name, &object.uid));
+                let key = Key::new(namespace, &record_name(object.name, object.uid));
                 Some(self.about_pod()).filter(|said| !said.is_empty()).map(|said| Subject::Pod(key, said))
             }
             ("Pod", true) => {
                 let reason = self.dated(self.stated(ReasonOrigin::Event, &self.message));
                 KnownReason::with_effect(&reason, Effect::AnnouncesDeletion)?;
-                Some(Subject::Shared(job::key_of_pod_name(namespace, &object.name), reason))
+                Some(Subject::Shared(job::key_of_pod_name(namespace, object.name), reason))
             }
             ("Job", false) => {
                 let mut reason = self.dated(self.stated(ReasonOrigin::Job, &self.message));
                 reason.source.get_or_insert_with(|| "job-controller".to_owned());
                 KnownReason::of(&reason)?;
-                Some(Subject::Shared(job::key_of_job(namespace, &object.uid), reason))
+                Some(Subject::Shared(job::key_of_job(namespace, object.uid), reason))
             }
             _ => None,
         }

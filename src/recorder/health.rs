@@ -70,8 +70,9 @@ impl Health {
             }
             _ => error.to_string(),
         };
-        // An earlier release's role has no right to Jobs, and recording goes on without them.
-        self.failed(Operation::Watch, &watch_name(query), &cause, query.resource != Resource::Jobs);
+        // Recording goes on without Events and Jobs, with less to explain an end.
+        let stops_recording = matches!(query.resource, Resource::Pods | Resource::PodExits);
+        self.failed(Operation::Watch, query.resource.into(), &cause, stops_recording);
     }
 
     pub fn failed(&mut self, operation: Operation, subject: &str, cause: &str, stops_recording: bool) {
@@ -101,6 +102,16 @@ impl Health {
         self.metrics.dropped.get_or_create(&[("reason", reason.into())]).inc();
         if self.loss_lines.take(Instant::now()) {
             tracing::warn!(record = one_line(record, 512), %reason, "a record or its line was dropped");
+        }
+    }
+
+    pub fn dropped_events(&self, pods: u64) {
+        self.metrics.dropped.get_or_create(&[("reason", Loss::EventsFull.into())]).inc_by(pods);
+        if pods > 0 && self.loss_lines.take(Instant::now()) {
+            tracing::warn!(
+                pods,
+                "too many Events wait for their pods, so some that could explain an end were dropped"
+            );
         }
     }
 
@@ -148,11 +159,4 @@ impl Health {
             None => Readiness::Ready,
         };
     }
-}
-
-pub fn watch_name(query: &Query) -> String {
-    query
-        .fields
-        .as_ref()
-        .map_or_else(|| query.resource.to_string(), |fields| format!("{} {fields}", query.resource))
 }

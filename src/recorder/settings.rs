@@ -2,9 +2,15 @@
 
 use std::time::Duration;
 
-use super::ExitLabel;
+use super::{ExitLabel, Lease};
 use crate::api::labels;
-use crate::service::{Resource, watch::Query};
+use crate::service::{
+    Resource,
+    watch::{Query, Stage},
+};
+
+/// Pods matter most. A record that was made without its Events is completed when they come.
+const EVIDENCE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// The flags of `record`, which describe them.
 pub struct Settings {
@@ -18,6 +24,7 @@ pub struct Settings {
     pub every_exit: bool,
     pub exit_labels: Vec<ExitLabel>,
     pub max_exit_series: usize,
+    pub lease: Option<Lease>,
 }
 
 impl Settings {
@@ -28,7 +35,7 @@ impl Settings {
     }
 
     /// Records, then Events and Jobs, then pods: each is read in the light of those before.
-    pub(super) fn queries(&self) -> Vec<Vec<Query>> {
+    pub(super) fn stages(&self) -> Vec<Stage> {
         let namespace = match &self.namespaces[..] {
             [only] => Some(&**only),
             _ => None,
@@ -38,6 +45,11 @@ impl Settings {
         let records = Query { labels: of_records, ..Query::new(Resource::PodExits, namespace) };
         let pods = Query { labels: self.selector.clone(), ..Query::new(Resource::Pods, namespace) };
         let records = if self.lines_only { Vec::new() } else { vec![records] };
-        vec![records, Query::evidence(namespace, None, "Job"), vec![pods]]
+        let evidence = vec![Query::events(namespace, None), Query::new(Resource::Jobs, namespace)];
+        vec![
+            Stage { queries: records, patience: None },
+            Stage { queries: evidence, patience: Some(EVIDENCE_PATIENCE) },
+            Stage { queries: vec![pods], patience: None },
+        ]
     }
 }

@@ -10,6 +10,7 @@ mod listener;
 mod logging;
 pub mod metrics;
 mod rate_limit;
+mod retry;
 mod shutdown;
 pub mod watch;
 

@@ -5,7 +5,6 @@
 
 use std::{io, pin::pin, sync::Arc, time::Duration};
 
-use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::{StreamExt, TryStreamExt, stream};
 use http_body_util::BodyExt;
 use kube::{
@@ -15,7 +14,7 @@ use kube::{
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::{io::AsyncRead, sync::mpsc, task::JoinSet};
+use tokio::{io::AsyncRead, sync::mpsc, task::JoinSet, time::Instant};
 use tokio_util::{
     codec::{FramedRead, LinesCodec},
     io::{StreamReader, SyncIoBridge},
@@ -25,6 +24,7 @@ use super::{
     ApiServer, Resource,
     cluster::{Error, TIMEOUT},
     list::read_page,
+    retry::Retry,
 };
 use crate::{
     ending::WatchEventType,
@@ -32,6 +32,10 @@ use crate::{
 };
 
 const PAGE_SIZE: u32 = 500;
+/// etcd counts the Events that are left for every page, and Events are small.
+const EVENT_PAGE_SIZE: u32 = 10_000;
+/// After a watch has ended in an error, the next must last this long, or bring something, to count as working.
+const PROBATION: Duration = Duration::from_secs(15);
 /// etcd holds 1.5 MiB of an object, which escapes can make six times as long.
 const OBJECT_LIMIT: usize = 16 << 20;
 /// Objects that have been read and wait for the consumer.
@@ -54,24 +58,34 @@ impl Query {
         Self { resource, namespace: namespace.map(str::to_owned), labels: None, fields: None }
     }
 
-    /// What helps to explain the ends of pods: their Events, their Jobs, and those Jobs' Events.
+    /// The Events of one pod, or of everything.
     ///
-    /// The API server reads every Event for each list, whatever its selector. So there is one query
-    /// for each kind, which leaves out only what is most common and explains nothing.
-    pub fn evidence(namespace: Option<&str>, pod: Option<&str>, owner_kind: &str) -> Vec<Self> {
-        let mut of_pods =
-            "involvedObject.kind=Pod,reason!=Scheduled,reason!=Pulled,reason!=Created,reason!=Started,reason!=BackOff"
-                .to_owned();
-        if let Some(name) = pod {
-            of_pods += &format!(",involvedObject.name={name}");
-        }
-        let of_owners = format!(
-            "involvedObject.kind={owner_kind},reason!=SuccessfulCreate,reason!=SuccessfulDelete,reason!=Completed"
-        );
-        let events = [of_pods, of_owners]
-            .map(|fields| Self { fields: Some(fields), ..Self::new(Resource::Events, namespace) });
-        events.into_iter().chain([Self::new(Resource::Jobs, namespace)]).collect()
+    /// The API server reads every Event from etcd for each list, whatever its selector. So there is one
+    /// query, and its selector only saves sending what is most common and explains nothing.
+    pub fn events(namespace: Option<&str>, pod: Option<&str>) -> Self {
+        const ROUTINE: [&str; 10] = [
+            "BackOff",
+            "Completed",
+            "Created",
+            "Pulled",
+            "SawCompletedJob",
+            "ScalingReplicaSet",
+            "Scheduled",
+            "Started",
+            "SuccessfulCreate",
+            "SuccessfulDelete",
+        ];
+        let mut fields = Vec::from(ROUTINE.map(|reason| format!("reason!={reason}")));
+        fields.extend(pod.map(|name| format!("involvedObject.name={name}")));
+        Self { fields: Some(fields.join(",")), ..Self::new(Resource::Events, namespace) }
     }
+}
+
+/// Queries that begin together.
+pub struct Stage {
+    pub queries: Vec<Query>,
+    /// For how long the next stage waits for their lists. With `None` it also waits out an outage.
+    pub patience: Option<Duration>,
 }
 
 /// What a query has brought.
@@ -82,7 +96,7 @@ pub enum Seen {
     Object(WatchEventType, Box<RawValue>),
     /// The query is tried again by itself.
     Failed(Error),
-    /// A watch has begun, so any failure before it is over.
+    /// A watch is working, so any failure before it is over.
     Watching,
 }
 
@@ -95,37 +109,61 @@ pub struct Watches {
     follow: bool,
     /// Those whose first list has neither ended nor failed.
     listing: Vec<Arc<Query>>,
-    later: std::vec::IntoIter<Vec<Query>>,
+    /// When the next stage stops waiting for those.
+    deadline: Option<Instant>,
+    later: std::vec::IntoIter<Stage>,
 }
 
 impl Watches {
     /// Each stage starts when the one before has been listed, so that a pod can be read in the light
-    /// of its record and its Events. Without `follow` there are only lists.
-    pub fn start(api: &ApiServer, stages: Vec<Vec<Query>>, follow: bool) -> Self {
+    /// of its record and its Job. Without `follow` there are only lists.
+    pub fn start(api: &ApiServer, stages: Vec<Stage>, follow: bool) -> Self {
         let (sender, receiver) = mpsc::channel(QUEUE_LENGTH);
-        let later = stages.into_iter();
-        Self { receiver, sender, tasks: JoinSet::new(), api: api.clone(), follow, listing: Vec::new(), later }
+        Self {
+            receiver,
+            sender,
+            tasks: JoinSet::new(),
+            api: api.clone(),
+            follow,
+            listing: Vec::new(),
+            deadline: None,
+            later: stages.into_iter(),
+        }
+    }
+
+    /// Starts one more query at once.
+    pub fn add(&mut self, query: Query) -> Arc<Query> {
+        let query = Arc::new(query);
+        let watch = Watch { api: self.api.clone(), query: query.clone(), sender: self.sender.clone() };
+        self.tasks.spawn(watch.run(self.follow));
+        query
     }
 
     /// Cancel safe.
     pub async fn next(&mut self) -> (Arc<Query>, Seen) {
-        while self.listing.is_empty()
-            && let Some(stage) = self.later.next()
-        {
-            self.listing = stage.into_iter().map(Arc::new).collect();
-            for query in &self.listing {
-                let watch =
-                    Watch { api: self.api.clone(), query: query.clone(), sender: self.sender.clone() };
-                self.tasks.spawn(watch.run(self.follow));
+        loop {
+            while self.listing.is_empty()
+                && let Some(stage) = self.later.next()
+            {
+                self.listing = stage.queries.into_iter().map(|query| self.add(query)).collect();
+                self.deadline = stage.patience.map(|patience| Instant::now() + patience);
             }
+            let deadline = self.deadline.filter(|_| !self.listing.is_empty());
+            // `self.sender` keeps the channel open.
+            let (query, seen) = tokio::select! {
+                Some(received) = self.receiver.recv() => received,
+                () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
+                    self.listing.clear();
+                    continue;
+                }
+            };
+            // An outage passes for all queries at once. A refusal may last, and must not stop the others.
+            let has_failed = matches!(&seen, Seen::Failed(error) if deadline.is_some() || !is_outage(error));
+            if has_failed || matches!(&seen, Seen::ListEnded) {
+                self.listing.retain(|other| !Arc::ptr_eq(other, &query));
+            }
+            return (query, seen);
         }
-        // `self.sender` keeps the channel open.
-        let Some((query, seen)) = self.receiver.recv().await else { return std::future::pending().await };
-        // An outage passes for all queries at once. A refusal may last, and must not stop the others.
-        if matches!(&seen, Seen::ListEnded) || matches!(&seen, Seen::Failed(error) if !is_outage(error)) {
-            self.listing.retain(|other| !Arc::ptr_eq(other, &query));
-        }
-        (query, seen)
     }
 }
 
@@ -147,51 +185,74 @@ struct WatchEvent<'a> {
     object: &'a RawValue,
 }
 
+/// Where a watch has got to.
+struct Position {
+    version: String,
+    /// The watch has brought an object or a bookmark.
+    has_advanced: bool,
+    has_opened: bool,
+}
+
 impl Watch {
     async fn run(self, follow: bool) {
-        // While a longer pause ran, pods could come and go unseen.
-        let quick = ExponentialBuilder::new()
-            .with_min_delay(Duration::from_millis(50))
-            .with_max_delay(Duration::from_millis(250))
-            .with_jitter()
-            .without_max_times();
-        let mut pauses = quick.build();
-        let mut refusals = 0;
-        let mut version = None;
+        let resource = self.query.resource;
+        let mut retry = Retry::new(resource);
         let mut list_timeout = TIMEOUT;
+        // Watches in a row that opened, and then failed with nothing to show. An open connection is no progress.
+        let mut fruitless = 0;
         loop {
-            let began = tokio::time::Instant::now();
-            let result = match &mut version {
-                None => self.list(list_timeout).await.map(|listed| version = Some(listed)),
-                Some(_) if !follow => return,
-                Some(version) => self.watch(version).await,
-            };
-            let mut pause = pauses.next().unwrap_or_default();
-            match result {
-                Ok(()) if refusals == 0 && began.elapsed() > pause => {
-                    pauses = quick.build();
-                    pause = Duration::ZERO;
-                }
-                Ok(()) => refusals = 0,
-                // The version is too old, as is routine on a quiet watch, or is from before a restore of etcd.
-                Err(error) if error.code() == Some(410) || error.says("Too large resource version") => {
-                    version = None
-                }
+            let mut version = match self.list(list_timeout).await {
+                Ok(_) if !follow => return,
+                Ok(version) => version,
                 Err(error) => {
                     if matches!(error, Error::TimedOut(_)) {
                         list_timeout = SLOW_LIST_TIMEOUT;
                     }
-                    // An API server that has just started refuses everything for a moment.
-                    refusals += u32::from(!is_outage(&error));
-                    pause = error.retry_after().unwrap_or(if refusals > 20 {
-                        Duration::from_secs(5)
-                    } else {
-                        pause
-                    });
+                    let pause = retry.pause_after(&error);
                     self.send(Seen::Failed(error)).await;
+                    tokio::time::sleep(pause).await;
+                    continue;
                 }
+            };
+            let mut must_list = false;
+            while !must_list {
+                let began = Instant::now();
+                let mut position = Position { version, has_advanced: false, has_opened: false };
+                let result = self.watch(&mut position, fruitless > 0).await;
+                let Position { version: reached, has_advanced, has_opened } = position;
+                version = reached;
+                let has_worked = has_advanced || (has_opened && began.elapsed() >= PROBATION);
+                if has_worked {
+                    retry = Retry::new(resource);
+                    fruitless = 0;
+                }
+                let pause = match result {
+                    Ok(()) if has_worked => Duration::ZERO,
+                    // The version is too old, as is routine on a quiet watch, or is from before a restore of etcd.
+                    Err(error) if error.code() == Some(410) || error.says("Too large resource version") => {
+                        must_list = true;
+                        if has_worked || resource == Resource::Pods {
+                            retry.short_pause()
+                        } else {
+                            retry.long_pause()
+                        }
+                    }
+                    result => {
+                        // A broken connection shows by itself when the next cannot be made.
+                        let is_fruitless =
+                            has_opened && !has_worked && !matches!(result, Err(Error::Unreachable(_)));
+                        let error = result
+                            .err()
+                            .unwrap_or_else(|| Error::Unreachable("its watch ended at once".to_owned()));
+                        fruitless += u32::from(is_fruitless);
+                        must_list = is_fruitless && fruitless >= 2;
+                        let pause = if must_list { retry.long_pause() } else { retry.pause_after(&error) };
+                        self.send(Seen::Failed(error)).await;
+                        pause
+                    }
+                };
+                tokio::time::sleep(pause).await;
             }
-            tokio::time::sleep(pause).await;
         }
     }
 
@@ -199,8 +260,9 @@ impl Watch {
     async fn list(&self, timeout: Duration) -> Result<String, Error> {
         let label_selector = self.query.labels.clone();
         let field_selector = self.query.fields.clone();
+        let page_size = if self.query.resource == Resource::Events { EVENT_PAGE_SIZE } else { PAGE_SIZE };
         let mut params =
-            ListParams { label_selector, field_selector, ..ListParams::default() }.limit(PAGE_SIZE);
+            ListParams { label_selector, field_selector, ..ListParams::default() }.limit(page_size);
         loop {
             let body = self.api.send(self.request().list(&params).map_err(Error::broken)?, timeout).await?;
             if params.continue_token.is_none() {
@@ -223,20 +285,33 @@ impl Watch {
         }
     }
 
-    async fn watch(&self, version: &mut String) -> Result<(), Error> {
-        // Only its failure to end shows that a watch is half open. But Events get no bookmarks, so
-        // each new watch of them risks a list.
-        let seconds = if self.query.resource == Resource::Events { 290 } else { 60 };
+    async fn watch(&self, position: &mut Position, is_on_probation: bool) -> Result<(), Error> {
+        // Only its failure to end shows that a watch is half open. But Events get no bookmarks, so a
+        // version that no Event has advanced is soon compacted away, and that costs a list. So their
+        // watch is longer, and has no selector.
+        let is_of_events = self.query.resource == Resource::Events;
+        let seconds = if is_of_events { 290 } else { 60 };
         let label_selector = self.query.labels.clone();
-        let field_selector = self.query.fields.clone();
+        let field_selector = self.query.fields.clone().filter(|_| !is_of_events);
         let params =
             WatchParams { label_selector, field_selector, ..WatchParams::default() }.timeout(seconds);
+        let request = self.request().watch(&params, &position.version).map_err(Error::broken)?;
         let body =
-            self.api.send(self.request().watch(&params, version).map_err(Error::broken)?, TIMEOUT).await?;
-        self.send(Seen::Watching).await;
-        let body = reader(body, Duration::from_secs(seconds.into()) + TIMEOUT);
+            reader(self.api.send(request, TIMEOUT).await?, Duration::from_secs(seconds.into()) + TIMEOUT);
+        position.has_opened = true;
         let mut lines = pin!(FramedRead::new(body, LinesCodec::new_with_max_length(OBJECT_LIMIT)));
-        while let Some(line) = lines.try_next().await.map_err(Error::broken)? {
+        let mut trusted_from =
+            Some(Instant::now() + if is_on_probation { PROBATION } else { Duration::ZERO });
+        loop {
+            if trusted_from.take_if(|from| position.has_advanced || *from <= Instant::now()).is_some() {
+                self.send(Seen::Watching).await;
+            }
+            let line = match trusted_from {
+                Some(from) => tokio::time::timeout_at(from, lines.try_next()).await,
+                None => Ok(lines.try_next().await),
+            };
+            let Ok(line) = line else { continue };
+            let Some(line) = line.map_err(Error::broken)? else { return Ok(()) };
             let WatchEvent { kind, object } = serde_json::from_str(&line).map_err(Error::broken)?;
             match &*kind {
                 "ERROR" => {
@@ -247,10 +322,10 @@ impl Watch {
                 _ => self.send(Seen::Object(WatchEventType::Modified, object.to_owned())).await,
             }
             if let Ok(Object { metadata }) = serde_json::from_str(object.get()) {
-                *version = metadata.resource_version.to_string();
+                position.version = metadata.resource_version.to_string();
             }
+            position.has_advanced = true;
         }
-        Ok(())
     }
 
     fn request(&self) -> Request {

@@ -11,6 +11,7 @@ use indicatif::ProgressBar;
 
 use super::{Announce, Observations, target::WORKLOADS, waiting_for};
 use crate::{
+    ending::WatchEventType,
     pod::Object,
     service::{
         ApiServer, Resource,
@@ -21,6 +22,9 @@ use crate::{
 
 /// How often a wait looks at what it is waiting for. That can read every pod of a Job.
 const REVIEW_INTERVAL: Duration = Duration::from_millis(250);
+
+/// Once the pods have been read, the other lists get this long, or this long between two objects.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// For how long the cluster is watched.
 pub enum Follow {
@@ -44,12 +48,29 @@ pub async fn ask_cluster(
     progress: &ProgressBar,
 ) -> anyhow::Result<Asked> {
     let began = Instant::now();
-    let mut watches = Watches::start(api, observations.question.queries(), !matches!(follow, Follow::No));
-    let mut session = Session { api, observations, has_listed: false, is_listing: true };
+    let is_following = !matches!(follow, Follow::No);
+    let mut watches = Watches::start(api, observations.question.stages(), is_following);
+    let unread =
+        [Resource::PodExits, Resource::Jobs, Resource::Events].map(|resource| (resource, None)).into();
+    let mut session = Session { api, observations, has_listed: false, is_listing: true, unread };
     while !session.has_listed {
         let (query, seen) = watches.next().await;
         progress.inc(1);
         session.take(query.resource, seen).await?;
+    }
+    watches.add(session.observations.events_query(is_following));
+    let mut deadline = tokio::time::Instant::now() + PATIENCE;
+    while !session.unread.is_empty()
+        && let Ok((query, seen)) = tokio::time::timeout_at(deadline, watches.next()).await
+    {
+        progress.inc(1);
+        if matches!(seen, Seen::Object(WatchEventType::Listed, _)) {
+            deadline = tokio::time::Instant::now() + PATIENCE;
+        }
+        session.take(query.resource, seen).await?;
+    }
+    for (resource, error) in std::mem::take(&mut session.unread) {
+        session.go_without(resource, &error.unwrap_or(Error::TimedOut(PATIENCE)));
     }
     progress.finish_and_clear();
     let mut start_timeout = match follow {
@@ -102,6 +123,8 @@ struct Session<'a> {
     /// The first list of pods has ended.
     has_listed: bool,
     is_listing: bool,
+    /// The other first lists that may yet end, each with its latest failure.
+    unread: Vec<(Resource, Option<Error>)>,
 }
 
 impl Session<'_> {
@@ -123,6 +146,8 @@ impl Session<'_> {
             }
             Seen::ListEnded => {
                 observations.end_list(resource, self.api.now());
+                self.unread.retain(|(other, _)| *other != resource);
+                observations.lacks_jobs &= resource != Resource::Jobs;
                 if resource == Resource::Pods {
                     self.is_listing = false;
                     if std::mem::replace(&mut self.has_listed, true) {
@@ -132,8 +157,12 @@ impl Session<'_> {
                     }
                 }
             }
-            Seen::Failed(error) if error.code() == Some(429) => {}
-            Seen::Failed(error) if !self.has_listed => self.first_list_failed(resource, &error).await?,
+            Seen::Failed(error) if resource != Resource::Pods => {
+                self.other_list_failed(resource, error).await
+            }
+            Seen::Failed(error) if !self.has_listed && error.code() != Some(429) => {
+                return Err(explain(&error));
+            }
             Seen::Failed(error)
                 if resource == Resource::Pods && error.lacks_right() && error.says("cannot watch") =>
             {
@@ -145,22 +174,28 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn first_list_failed(&mut self, resource: Resource, error: &Error) -> anyhow::Result<()> {
-        let observations = &mut *self.observations;
-        if resource == Resource::PodExits && is_not_served(self.api, error).await {
-            observations.has_records = Some(false);
-            return Ok(());
+    async fn other_list_failed(&mut self, resource: Resource, error: Error) {
+        let Some(place) = self.unread.iter().position(|(other, _)| *other == resource) else { return };
+        if matches!(error.code(), None | Some(429 | 500..)) {
+            // It is tried again by itself.
+            self.unread[place].1 = Some(error);
+            return;
         }
-        observations.is_incomplete |= resource == Resource::Jobs && observations.question.is_about_jobs();
-        match error.code() {
-            _ if resource == Resource::Pods => return Err(explain(error)),
-            None | Some(401 | 502 | 503) => return Err(explain(error)),
-            Some(403) => {
-                observations.warn(format!("you may not read {resource}, so the answer lacks what they say"))
-            }
-            Some(_) => observations.warn(format!("cannot read {resource}: {error}")),
+        self.unread.remove(place);
+        if resource == Resource::PodExits && is_not_served(self.api, &error).await {
+            self.observations.has_records = Some(false);
+        } else if error.code() != Some(401) {
+            // The list of pods says better what is wrong with the credentials.
+            self.go_without(resource, &error);
         }
-        Ok(())
+    }
+
+    fn go_without(&mut self, resource: Resource, error: &Error) {
+        self.observations.lacks_jobs |= resource == Resource::Jobs;
+        self.observations.warn(match error.code() {
+            Some(403) => format!("you may not read {resource}, so the answer lacks what they say"),
+            _ => format!("cannot read {resource}, so the answer lacks what they say: {error}"),
+        });
     }
 }
 

@@ -18,7 +18,7 @@ use crate::{
     api::{PodExit, StatedReason, labels::record_name},
     ending::{Ending, Event, FairMap, Job, Key, Tracker, TrackerOptions, Update, WatchEventType},
     pod::StoredPod,
-    service::Resource,
+    service::{Resource, watch::Query},
     text::one_line,
 };
 
@@ -49,6 +49,8 @@ pub struct Observations {
     pub damaged: usize,
     /// Something that could have changed the exit code was not read.
     pub is_incomplete: bool,
+    /// The list of Jobs has failed.
+    pub(super) lacks_jobs: bool,
     /// What has been said of things that may be missing from the answer.
     warnings: Vec<String>,
     /// Whether the cluster has a recorder's records. `None` for files.
@@ -74,13 +76,19 @@ pub struct Observations {
 impl Observations {
     pub fn new(question: Question) -> Self {
         let selector = question.selector.of_pods.clone();
-        let options =
-            TrackerOptions { capacity: CAPACITY, event_capacity: EVENT_CAPACITY, keep_all: true, selector };
+        let options = TrackerOptions {
+            capacity: CAPACITY,
+            event_capacity: EVENT_CAPACITY,
+            keep_all: true,
+            forget_successes: false,
+            selector,
+        };
         Self {
             tracker: Tracker::new(options),
             question,
             damaged: 0,
             is_incomplete: false,
+            lacks_jobs: false,
             warnings: Vec::new(),
             has_records: None,
             namesakes: BTreeSet::new(),
@@ -222,14 +230,31 @@ impl Observations {
         }
     }
 
+    /// The one query for Events. A pod's own are enough, unless its Job's may say why it is deleted.
+    pub(super) fn events_query(&self, is_following: bool) -> Query {
+        let needs_its_job = |attempt: Attempt| {
+            let is_of_job = attempt.ending.spec().owner.as_ref().is_some_and(|owner| owner.kind == "Job");
+            let may_be_deleted = is_following && !attempt.ending.work_has_ended();
+            attempt.exists
+                && is_of_job
+                && (may_be_deleted || attempt.ending.timeline().deleted_at().is_some())
+        };
+        let pod = match &self.question.target {
+            Target::Pod(name) if !self.recent_attempts().any(needs_its_job) => Some(&**name),
+            _ => None,
+        };
+        Query::events(self.question.namespace.as_deref(), pod)
+    }
+
     /// Called once all has been read.
     pub fn finish(&mut self) {
         self.tracker.attach_job_verdicts();
+        self.is_incomplete |= self.lacks_jobs && self.question.is_about_jobs();
         if self.tracker.has_forgotten_pods() {
             self.is_incomplete = true;
             self.warn("there are too many pods, and some were left out".to_owned());
         }
-        if self.tracker.dropped_events() > 0 {
+        if self.tracker.take_dropped_events() > 0 {
             self.warn("there are too many Events, and some were left out".to_owned());
         }
     }

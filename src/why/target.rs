@@ -1,13 +1,16 @@
 //! Which pods a question is about.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, time::Duration};
 
 use super::{Filter, Selector};
 use crate::{
     api::labels,
     ending::{Ending, InvolvedObject},
     pod::{Metadata, StoredPod},
-    service::{Resource, watch::Query},
+    service::{
+        Resource,
+        watch::{Query, Stage},
+    },
 };
 
 /// Each kind, the kind that owns its pods, and the names by which kubectl knows it.
@@ -150,8 +153,8 @@ impl Question {
         matches!(self.target, Target::Pod(_)) || self.job().is_some()
     }
 
-    /// Records, Events and Jobs first, then the pods.
-    pub(super) fn queries(&self) -> Vec<Vec<Query>> {
+    /// Records and Jobs first, then the pods. Events come last, when it is known which are needed.
+    pub(super) fn stages(&self) -> Vec<Stage> {
         let namespace = self.namespace.as_deref();
         let (pod, of_records) = match &self.target {
             Target::All => (None, None),
@@ -170,11 +173,11 @@ impl Question {
             fields: pod.map(|name| format!("metadata.name={name}")),
             ..Query::new(Resource::Pods, namespace)
         };
-        let owner_kind = match &self.target {
-            Target::Workload { owner_kind, .. } => owner_kind,
-            Target::All | Target::Pod(_) => "Job",
-        };
-        vec![[vec![records], Query::evidence(namespace, pod, owner_kind)].concat(), vec![pods]]
+        let first = vec![records, Query::new(Resource::Jobs, namespace)];
+        vec![
+            Stage { queries: first, patience: Some(Duration::from_secs(1)) },
+            Stage { queries: vec![pods], patience: None },
+        ]
     }
 
     fn covers_namespace(&self, namespace: &str) -> bool {
