@@ -135,16 +135,17 @@ recorder:
   # monitoring.alerts adds namespace.
   exitLabels: []
   maxExitSeries: 2000
-  replicas: 1
+  # With two, a drain loses no ending. Each prints every line.
+  replicas: 2
   resources:
     requests: {cpu: 10m, memory: 48Mi}
     limits: {memory: 128Mi}
   podDisruptionBudget:
-    enabled: false
+    enabled: true
     maxUnavailable: 1
-  priorityClassName: ""
   topologySpreadConstraints: []
-  # Each of these five is the guard's if empty.
+  # Each of these six is the guard's if empty.
+  priorityClassName: ""
   tolerations: []
   nodeSelector: {}
   affinity: {}

@@ -9,7 +9,7 @@ use kube::{Api, CustomResourceExt, api::ListParams};
 use super::{LogArgs, non_empty};
 use crate::{
     api::PodExit,
-    recorder::{ExitLabel, Recorder, Settings},
+    recorder::{ExitLabel, Lease, Recorder, Settings},
     service::{ApiServer, Listener, Signals, admin, cluster, metrics},
 };
 
@@ -18,7 +18,7 @@ pub struct Args {
     /// How long a record is kept
     #[arg(long, env = "POD_STATUS_GUARD_RETENTION", value_name = "DURATION", default_value = "24h", value_parser = humantime::parse_duration)]
     retention: Duration,
-    /// The most records to keep; the oldest in the namespace that has most go first
+    /// The most records to keep; the namespace that has most gives up its oldest, successes first
     #[arg(long, env = "POD_STATUS_GUARD_MAX_RECORDS", value_name = "COUNT", default_value = "20000")]
     max_records: NonZeroUsize,
     /// Record only this namespace; may be repeated
@@ -45,6 +45,9 @@ pub struct Args {
     /// The most series that --exit-label may add; further exits are counted without those labels
     #[arg(long, env = "POD_STATUS_GUARD_MAX_EXIT_SERIES", value_name = "COUNT", default_value = "2000")]
     max_exit_series: usize,
+    /// Renew this Lease in the recorder's own namespace, to report a time with no recorder as a gap
+    #[arg(long, env = "POD_STATUS_GUARD_LEASE", value_name = "NAME")]
+    lease: Option<String>,
     /// Print the CustomResourceDefinition, and exit
     #[arg(long, env = "POD_STATUS_GUARD_PRINT_CRD")]
     print_crd: bool,
@@ -80,6 +83,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         version = env!("CARGO_PKG_VERSION"),
         "recording",
     );
+    let namespace = client.default_namespace().to_owned();
+    let api = ApiServer::new(client);
     let settings = Settings {
         retention: args.retention,
         max_records: args.max_records.get(),
@@ -91,9 +96,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         every_exit: args.every_exit,
         exit_labels: args.exit_label,
         max_exit_series: args.max_exit_series,
+        lease: args.lease.map(|name| Lease { api: api.clone(), namespace, name }),
     };
     let mut registry = metrics::registry();
-    let recorder = Recorder::new(ApiServer::new(client), settings, &mut registry);
+    let recorder = Recorder::new(api, settings, &mut registry);
     if let Some(listener) = listener {
         let readiness = recorder.readiness();
         admin::start(listener, registry, move || readiness.lock().clone());

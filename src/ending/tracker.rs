@@ -5,7 +5,7 @@
 //! whenever their pod changes, so it does not matter which is seen first.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, VecDeque},
     hash::{BuildHasher, RandomState},
     sync::Arc,
 };
@@ -29,6 +29,9 @@ use crate::{
 /// Bytes of what is known of Jobs, and of Events that give only a pod's name.
 const SHARED_CAPACITY: usize = 8 << 20;
 
+/// With `forget_successes`.
+const SUCCESSES_KEPT: usize = 1000;
+
 /// How a [`Tracker`] is set up.
 pub struct TrackerOptions {
     /// Bytes of endings. Beyond that, those of pods that are gone are the first to be forgotten.
@@ -37,6 +40,8 @@ pub struct TrackerOptions {
     pub event_capacity: usize,
     /// Keep the endings of healthy live pods too, to show them.
     pub keep_all: bool,
+    /// Nobody wants the pods that succeeded, so only the latest are kept, for an Event that comes late.
+    pub forget_successes: bool,
     /// The label selector by which pods are chosen, if any.
     pub selector: String,
 }
@@ -85,6 +90,8 @@ pub struct Tracker {
     /// Jobs with a verdict that may not yet be on the pod that decided it.
     jobs_to_attach: BTreeSet<Key>,
     dropped_events: u64,
+    /// With `forget_successes`, those that are still kept, oldest first.
+    successes: VecDeque<Key>,
     existing: HashMap<u64, Existing>,
     hasher: RandomState,
     sequence: i64,
@@ -99,6 +106,7 @@ impl Tracker {
             shared: FairMap::new(SHARED_CAPACITY),
             jobs_to_attach: BTreeSet::new(),
             dropped_events: 0,
+            successes: VecDeque::new(),
             existing: HashMap::new(),
             hasher: RandomState::new(),
             sequence: 0,
@@ -203,10 +211,12 @@ impl Tracker {
                     let mut waiting = self.events.remove(&key).unwrap_or_default();
                     said.into_iter().for_each(|event| waiting.add(event));
                     let priority = self.next_priority(i64::from(!waiting.are_routine()));
-                    let size = ENTRY_OVERHEAD + waiting.size();
+                    let size = ENTRY_OVERHEAD + key.name().len() + waiting.size();
                     self.events.insert(key, waiting, priority, size);
-                    while let Some((_, dropped)) = self.events.pop_surplus() {
-                        self.dropped_events += u64::from(!dropped.are_routine());
+                    while let Some((key, dropped)) = self.events.pop_surplus() {
+                        // Events outlast their pods, and those can explain nothing any more.
+                        let may_matter = !self.has_listed || self.exists(&key);
+                        self.dropped_events += u64::from(may_matter && !dropped.are_routine());
                     }
                 }
                 update.into_iter().collect()
@@ -306,9 +316,9 @@ impl Tracker {
         self.store.has_overflowed
     }
 
-    /// For how many pods, Events that could have explained an end were dropped for lack of room.
-    pub fn dropped_events(&self) -> u64 {
-        self.dropped_events
+    /// For how many pods, since the last call, Events that could have explained an end were dropped.
+    pub fn take_dropped_events(&mut self) -> u64 {
+        std::mem::take(&mut self.dropped_events)
     }
 
     pub fn exists(&self, key: &Key) -> bool {
@@ -374,6 +384,9 @@ impl Tracker {
             None => {}
         }
         let is_news = ending.is_over() && before != Some(&ending);
+        if self.options.forget_successes && is_news && is_plain_success(&ending) {
+            self.forget_in_time(key.clone());
+        }
         if let [Some(job), _] = shared_keys(&ending)
             && is_news
             && ending.spec().job.is_none()
@@ -393,6 +406,16 @@ impl Tracker {
         })
     }
 
+    fn forget_in_time(&mut self, success: Key) {
+        self.successes.push_back(success);
+        if self.successes.len() > SUCCESSES_KEPT
+            && let Some(oldest) = self.successes.pop_front()
+            && self.ending(&oldest).is_some_and(|ending| is_plain_success(&ending))
+        {
+            self.store.remove(&oldest);
+        }
+    }
+
     fn digest(&self, state: &Timeline) -> u32 {
         let exits: Vec<_> = state.containers.iter().map(|container| container.latest.exit_code).collect();
         if state.ended_at.is_some() { self.hasher.hash_one(exits) as u32 | 1 } else { 0 }
@@ -402,6 +425,10 @@ impl Tracker {
         self.sequence += 1;
         (class, self.sequence)
     }
+}
+
+fn is_plain_success(ending: &Ending) -> bool {
+    ending.spec().cause == Cause::Completed && ending.timeline().false_endings == 0
 }
 
 /// Whether the pod has shown anything that its later states may not show again.

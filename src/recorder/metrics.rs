@@ -36,6 +36,8 @@ pub enum Loss {
     BacklogFull,
     /// Nobody read standard output, and this was a line.
     OutputFull,
+    /// Too many Events waited for their pods, and these could have explained the end of one.
+    EventsFull,
 }
 
 pub struct Metrics {
@@ -66,7 +68,7 @@ impl Metrics {
             errors: counters("recorder_errors", "Failed calls", "operation", Operation::VARIANTS),
             dropped: counters(
                 "recorder_dropped",
-                "Records and lines that were given up",
+                "Records, lines and Events that were given up",
                 "reason",
                 Loss::VARIANTS,
             ),

@@ -6,6 +6,7 @@
 
 mod exit_counter;
 mod health;
+mod lease;
 mod lines;
 mod metrics;
 mod queue;
@@ -17,7 +18,10 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 pub use exit_counter::ExitLabel;
+use futures::future::OptionFuture;
 use health::Health;
+use jiff::Timestamp;
+pub use lease::Lease;
 use lines::Lines;
 use metrics::{Loss, Metrics, Operation};
 use parking_lot::Mutex;
@@ -54,6 +58,8 @@ pub struct Recorder {
     health: Health,
     /// The first list of pods has ended.
     has_caught_up: bool,
+    /// When that list began.
+    watching_since: Timestamp,
 }
 
 impl Recorder {
@@ -65,12 +71,14 @@ impl Recorder {
                 capacity: TRACKER_CAPACITY,
                 event_capacity: EVENT_CAPACITY,
                 keep_all: false,
+                forget_successes: settings.failures_only,
                 selector,
             }),
             lines: Lines::start(),
             records: Records::new(api.clone(), &settings),
             health: Health::new(metrics.clone()),
             has_caught_up: false,
+            watching_since: api.now(),
             api,
             settings,
             metrics,
@@ -83,7 +91,7 @@ impl Recorder {
 
     /// Fails if lines cannot be written, or if any line or record is still unwritten at the end.
     pub async fn run(mut self, stop: impl Future) -> anyhow::Result<()> {
-        let mut watches = Watches::start(&self.api, self.settings.queries(), true);
+        let mut watches = Watches::start(&self.api, self.settings.stages(), true);
         let mut tick = tokio::time::interval(Duration::from_millis(250));
         let mut stop = std::pin::pin!(stop);
         loop {
@@ -95,6 +103,7 @@ impl Recorder {
                 _ = tick.tick() => {
                     self.attach_job_verdicts();
                     self.records.expire();
+                    self.health.dropped_events(self.tracker.take_dropped_events());
                     self.health.review(self.has_caught_up);
                 }
             }
@@ -104,7 +113,13 @@ impl Recorder {
         }
         drop(watches);
         self.attach_job_verdicts();
-        let (lines, records) = tokio::join!(
+        // A replica that has just taken over learns from this that there was no gap.
+        let was_watching = !matches!(*self.readiness().lock(), Readiness::Unready(_));
+        let lease = self.settings.lease.as_ref().filter(|_| was_watching);
+        let (_, lines, records) = tokio::join!(
+            OptionFuture::from(
+                lease.map(|lease| tokio::time::timeout(Duration::from_secs(2), lease.renew()))
+            ),
             self.lines.drain(DRAIN_TIMEOUT),
             self.records.drain(DRAIN_TIMEOUT, &mut self.health)
         );
@@ -124,12 +139,13 @@ impl Recorder {
             (Resource::Pods, Seen::ListBegan) => {
                 self.tracker.begin_list();
                 self.records.note_what_was_evicted();
+                self.watching_since = self.api.now();
             }
             (Resource::Pods, Seen::ListEnded) => self.end_list_of_pods(),
             (Resource::PodExits, Seen::ListBegan) => self.records.begin_list(),
             (Resource::PodExits, Seen::ListEnded) => self.records.end_list(),
             (_, Seen::Failed(error)) => self.health.watch_failed(query, &error),
-            (_, Seen::Watching) => self.health.succeeded(Operation::Watch, &health::watch_name(query)),
+            (_, Seen::Watching) => self.health.succeeded(Operation::Watch, query.resource.into()),
             (_, Seen::ListBegan | Seen::ListEnded) => {}
         }
     }
@@ -219,6 +235,8 @@ impl Recorder {
                 vanished,
                 "the watch of pods had a gap; pods that were deleted in it may have been missed"
             );
+        } else if let Some(lease) = self.settings.lease.clone() {
+            tokio::spawn(lease.keep(self.watching_since, self.readiness(), self.metrics.gaps.clone()));
         }
         for key in keys {
             if let Some(update) = self.tracker.observe_disappearance(key, self.api.now()) {

@@ -103,7 +103,7 @@ groups:
         expr: sum by (reason) (increase(pod_status_guard_recorder_dropped_total{reason!="namespace_deleted"}[30m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: The recorder gave up records or lines ({{ $labels.reason }}). Its log names them.
+          summary: The recorder gave up records, lines or Events ({{ $labels.reason }}). Its log says more.
           runbook_url: docs/alerts.md#podstatusguardrecorderdropping
       - alert: PodStatusGuardRecorderEvicting
         expr: sum(increase(pod_status_guard_recorder_evicted_total{result!="Succeeded"}[30m])) > 0

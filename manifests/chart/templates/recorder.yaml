@@ -19,9 +19,7 @@ spec:
     {{- include "guard.podMetadata" (list . "recorder" $recorder) | nindent 4 }}
     spec:
       serviceAccountName: {{ include "guard.name" . }}-recorder
-      {{- with $recorder.priorityClassName }}
-      priorityClassName: {{ . }}
-      {{- end }}
+      priorityClassName: {{ coalesce $recorder.priorityClassName .Values.priorityClassName (include "guard.name" .) }}
       {{- include "guard.pod" (list . $pod) | nindent 6 }}
       {{- include "guard.spread" (list . "recorder" $recorder) | nindent 6 }}
       containers:
@@ -31,6 +29,7 @@ spec:
           args:
             - record
             - --admin-listen=[::]:{{ .Values.ports.admin }}
+            - --lease={{ include "guard.name" . }}-recorder
             - --retention={{ $recorder.retention }}
             - --max-records={{ int64 $recorder.maxRecords }}
             {{- range $recorder.namespaces }}
@@ -92,6 +91,21 @@ rules:
   {{- end }}
 ---
 {{ include "guard.binding" (list . "ClusterRole" "-recorder") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "guard.metadata" (list . "-recorder") }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ include "guard.name" . }}-recorder]
+    verbs: [get, patch]
+  # Kubernetes cannot narrow create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+---
+{{ include "guard.binding" (list . "Role" "-recorder") }}
 {{- if not $recorder.linesOnly }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -118,12 +118,4 @@ spec:
     - {name: webhook, port: 443, targetPort: webhook}
     - {name: admin, port: {{ .Values.ports.admin }}, targetPort: admin}
 {{ include "guard.disruptionBudget" (list . "" "webhook" .Values) }}
-{{- if not .Values.priorityClassName }}
----
-apiVersion: scheduling.k8s.io/v1
-kind: PriorityClass
-{{ include "guard.clusterMetadata" (list . "") }}
-value: 1000000
-description: Above ordinary workloads, whose status writes wait for the guard.
-{{- end }}
 {{- end }}

@@ -1,5 +1,21 @@
 # Rendered from manifests/chart by scripts/render-manifests. For Kubernetes 1.28 and later.
 ---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: pod-status-guard-recorder
+  labels:
+    app.kubernetes.io/instance: pod-status-guard
+    app.kubernetes.io/name: pod-status-guard
+  namespace: "pod-status-guard"
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: pod-status-guard
+      app.kubernetes.io/instance: "pod-status-guard"
+      app.kubernetes.io/component: recorder
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -603,6 +619,41 @@ subjects:
     name: pod-status-guard-recorder
     namespace: "pod-status-guard"
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pod-status-guard-recorder
+  labels:
+    app.kubernetes.io/instance: pod-status-guard
+    app.kubernetes.io/name: pod-status-guard
+  namespace: "pod-status-guard"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [pod-status-guard-recorder]
+    verbs: [get, patch]
+  # Kubernetes cannot narrow create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: pod-status-guard-recorder
+  labels:
+    app.kubernetes.io/instance: pod-status-guard
+    app.kubernetes.io/name: pod-status-guard
+  namespace: "pod-status-guard"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: pod-status-guard-recorder
+subjects:
+  - kind: ServiceAccount
+    name: pod-status-guard-recorder
+    namespace: "pod-status-guard"
+---
 apiVersion: v1
 kind: Service
 metadata:
@@ -629,7 +680,7 @@ metadata:
     app.kubernetes.io/name: pod-status-guard
   namespace: "pod-status-guard"
 spec:
-  replicas: 1
+  replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/name: pod-status-guard
@@ -643,6 +694,7 @@ spec:
         app.kubernetes.io/name: pod-status-guard
     spec:
       serviceAccountName: pod-status-guard-recorder
+      priorityClassName: pod-status-guard
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
@@ -695,6 +747,7 @@ spec:
           args:
             - record
             - --admin-listen=[::]:9090
+            - --lease=pod-status-guard-recorder
             - --retention=24h
             - --max-records=20000
             - --max-exit-series=2000
