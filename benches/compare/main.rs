@@ -1,6 +1,7 @@
 //! The guard beside its peers, in one run on loopback. `scripts/bench` runs this.
 
 mod alone;
+mod events;
 mod floor;
 mod footprint;
 mod mock;
@@ -18,6 +19,9 @@ fn main() {
     }
     if parts == ["baseline"] {
         return alone::against_baseline();
+    }
+    if parts == ["events"] {
+        return events::run();
     }
     let all: [(&str, fn()); 5] = [
         ("alone", alone::run),

@@ -85,7 +85,7 @@ async fn answer(State(mock): State<Arc<Mock>>, request: Request) -> Response {
         (head.uri.path().rsplit('/').next().unwrap(), head.uri.query().unwrap_or_default());
     match (head.method, query.contains("watch=true"), resource) {
         (Method::GET, true, "pods") => changes(mock.pod_changes.subscribe()),
-        (Method::GET, true, "events") if query.contains("Killing") => changes(mock.event_changes.subscribe()),
+        (Method::GET, true, "events") => changes(mock.event_changes.subscribe()),
         (Method::GET, true, _) => {
             Body::from_stream(stream::pending::<Result<String, Infallible>>()).into_response()
         }

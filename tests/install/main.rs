@@ -1,5 +1,6 @@
 //! What users install: the chart, `install.yaml`, the image, the crate and the recorder.
 
+mod api_server_faults;
 mod backstop;
 mod chart;
 mod defaults;

@@ -332,8 +332,7 @@ fn an_expired_watch_of_events_is_no_error() {
         )
     };
     let lists_before = lists();
-    // Those about pods, and those about Jobs.
-    let watches_of_events = 2.0;
+    let watches_of_events = 1.0;
     relay.cut();
     eventually("Events are listed again", || lists() >= lists_before + watches_of_events);
     // One for each broken connection: those of Events, and of pods, Jobs and records.

@@ -18,6 +18,7 @@ pub fn tracker(capacity: usize) -> Tracker {
         capacity,
         event_capacity: 4 << 20,
         keep_all: false,
+        forget_successes: false,
         selector: String::new(),
     })
 }
@@ -192,4 +193,27 @@ fn a_workload_is_found_above_its_owner() {
     assert_eq!(workload("ReplicaSet", "bare"), "ReplicaSet/bare");
     assert_eq!(workload("Job", "nightly-29460120"), "CronJob/nightly");
     assert_eq!(workload("Job", "export-20260105"), "Job/export-20260105");
+}
+
+#[test]
+fn a_tracker_that_is_only_for_failures_forgets_successes() {
+    let options = TrackerOptions {
+        capacity: 32 << 20,
+        event_capacity: 1 << 20,
+        keep_all: false,
+        forget_successes: true,
+        selector: String::new(),
+    };
+    let mut tracker = Tracker::new(options);
+    for number in 0..3000 {
+        let pod = if number == 0 { never().failed().app(exit(3)) } else { never().succeeded().app(exit(0)) };
+        let json = pod.set("/metadata/name", format!("pod-{number}")).0.to_string();
+        tracker.observe_pod(
+            &serde_json::from_str(&json).unwrap(),
+            WatchEventType::Deleted,
+            jiff::Timestamp::now(),
+        );
+    }
+    let codes: Vec<_> = tracker.endings().filter_map(|(ending, _)| ending.spec().exit_code).collect();
+    assert!(codes.len() == 1001 && codes.contains(&3), "{}", codes.len());
 }
