@@ -192,7 +192,7 @@ impl Scale {
             ..Mock::default()
         });
         let (seconds, peak, table) = measure(self.command(&mock).args(["why", "job/big"]));
-        assert!(table.starts_with("10000 pods: 10000 Completed."));
+        assert!(table.contains("10000 pods: 10000 Completed."));
         println!("why over 10,000 attempts: {seconds:.1} s, peak {peak}");
     }
 

@@ -252,7 +252,7 @@ impl Recorder {
         }
         for update in self.tracker.attach_job_verdicts() {
             // A Job can outlast its pods' records, which must not come back for its sake.
-            if !self.records.has_had(&update, update.ending.spec().ended_at, false) {
+            if !self.records.has_had(&update, update.ending.spec().ended_at, true) {
                 self.publish(update);
             }
         }

@@ -33,6 +33,10 @@ impl Retry {
         }
     }
 
+    pub fn has_quick_tries(&self) -> bool {
+        self.quick_tries_left > 0
+    }
+
     /// After a call that cost the API server little or nothing.
     pub fn short_pause(&mut self) -> Duration {
         self.quick.next().unwrap_or_default()
@@ -46,7 +50,7 @@ impl Retry {
     pub fn pause_after(&mut self, error: &Error) -> Duration {
         let pause = if self.is_needed_to_record && matches!(error, Error::Unreachable(_)) {
             self.short_pause()
-        } else if self.quick_tries_left > 0 {
+        } else if self.has_quick_tries() {
             self.quick_tries_left -= 1;
             self.short_pause()
         } else {

@@ -34,8 +34,10 @@ use crate::{
 const PAGE_SIZE: u32 = 500;
 /// etcd counts the Events that are left for every page, and Events are small.
 const EVENT_PAGE_SIZE: u32 = 10_000;
-/// After a watch has ended in an error, the next must last this long, or bring something, to count as working.
-const PROBATION: Duration = Duration::from_secs(15);
+/// A watch that brings nothing and ends sooner than this has not run its course.
+const SHORTEST_WATCH: Duration = Duration::from_secs(15);
+/// After so many watches in a row have failed with nothing to show, only a list can be relied on.
+const FRUITLESS_LIMIT: u32 = 2;
 /// etcd holds 1.5 MiB of an object, which escapes can make six times as long.
 const OBJECT_LIMIT: usize = 16 << 20;
 /// Objects that have been read and wait for the consumer.
@@ -185,75 +187,77 @@ struct WatchEvent<'a> {
     object: &'a RawValue,
 }
 
-/// Where a watch has got to.
-struct Position {
-    version: String,
-    /// The watch has brought an object or a bookmark.
-    has_advanced: bool,
+/// Where one watch has got to.
+#[derive(Default)]
+struct Progress {
     has_opened: bool,
+    /// It has brought an object or a bookmark.
+    has_advanced: bool,
+}
+
+/// How the attempts at one query have gone of late.
+struct Attempts {
+    retry: Retry,
+    /// Watches in a row that opened, and then failed with nothing to show.
+    fruitless: u32,
 }
 
 impl Watch {
     async fn run(self, follow: bool) {
-        let resource = self.query.resource;
-        let mut retry = Retry::new(resource);
+        let mut attempts = Attempts { retry: Retry::new(self.query.resource), fruitless: 0 };
         let mut list_timeout = TIMEOUT;
-        // Watches in a row that opened, and then failed with nothing to show. An open connection is no progress.
-        let mut fruitless = 0;
         loop {
-            let mut version = match self.list(list_timeout).await {
+            match self.list(list_timeout).await {
                 Ok(_) if !follow => return,
-                Ok(version) => version,
+                Ok(mut version) => while self.watch_once(&mut version, &mut attempts).await {},
                 Err(error) => {
                     if matches!(error, Error::TimedOut(_)) {
                         list_timeout = SLOW_LIST_TIMEOUT;
                     }
-                    let pause = retry.pause_after(&error);
+                    let pause = attempts.retry.pause_after(&error);
                     self.send(Seen::Failed(error)).await;
                     tokio::time::sleep(pause).await;
-                    continue;
                 }
-            };
-            let mut must_list = false;
-            while !must_list {
-                let began = Instant::now();
-                let mut position = Position { version, has_advanced: false, has_opened: false };
-                let result = self.watch(&mut position, fruitless > 0).await;
-                let Position { version: reached, has_advanced, has_opened } = position;
-                version = reached;
-                let has_worked = has_advanced || (has_opened && began.elapsed() >= PROBATION);
-                if has_worked {
-                    retry = Retry::new(resource);
-                    fruitless = 0;
-                }
-                let pause = match result {
-                    Ok(()) if has_worked => Duration::ZERO,
-                    // The version is too old, as is routine on a quiet watch, or is from before a restore of etcd.
-                    Err(error) if error.code() == Some(410) || error.says("Too large resource version") => {
-                        must_list = true;
-                        if has_worked || resource == Resource::Pods {
-                            retry.short_pause()
-                        } else {
-                            retry.long_pause()
-                        }
-                    }
-                    result => {
-                        // A broken connection shows by itself when the next cannot be made.
-                        let is_fruitless =
-                            has_opened && !has_worked && !matches!(result, Err(Error::Unreachable(_)));
-                        let error = result
-                            .err()
-                            .unwrap_or_else(|| Error::Unreachable("its watch ended at once".to_owned()));
-                        fruitless += u32::from(is_fruitless);
-                        must_list = is_fruitless && fruitless >= 2;
-                        let pause = if must_list { retry.long_pause() } else { retry.pause_after(&error) };
-                        self.send(Seen::Failed(error)).await;
-                        pause
-                    }
-                };
-                tokio::time::sleep(pause).await;
             }
         }
+    }
+
+    /// One watch, and the pause after it. Returns whether another can go on from `version`.
+    async fn watch_once(&self, version: &mut String, attempts: &mut Attempts) -> bool {
+        let resource = self.query.resource;
+        let began = Instant::now();
+        let mut progress = Progress::default();
+        let result = self.watch(version, &mut progress, attempts.fruitless < FRUITLESS_LIMIT).await;
+        let has_lasted = began.elapsed() >= SHORTEST_WATCH;
+        let has_worked = progress.has_advanced || (result.is_ok() && has_lasted);
+        if has_worked {
+            *attempts = Attempts { retry: Retry::new(resource), fruitless: 0 };
+        }
+        let Attempts { retry, fruitless } = attempts;
+        let error = match result {
+            Ok(()) if has_worked => return true,
+            Ok(()) => Error::Unreachable("its watch ended at once".to_owned()),
+            // The version is too old, as is routine on a quiet watch, or is from before a restore of etcd.
+            Err(error) if error.code() == Some(410) || error.says("Too large resource version") => {
+                tokio::time::sleep(if resource == Resource::Pods {
+                    retry.short_pause()
+                } else {
+                    retry.long_pause()
+                })
+                .await;
+                return false;
+            }
+            Err(error) => error,
+        };
+        let is_fruitless = progress.has_opened && !has_worked;
+        *fruitless += u32::from(is_fruitless);
+        // Pods are worth a list even while every watch of them is refused.
+        let is_refused = resource == Resource::Pods && error.code().is_some() && !retry.has_quick_tries();
+        let must_list = is_refused || (is_fruitless && *fruitless >= FRUITLESS_LIMIT);
+        let pause = if must_list && is_fruitless { retry.long_pause() } else { retry.pause_after(&error) };
+        self.send(Seen::Failed(error)).await;
+        tokio::time::sleep(pause).await;
+        !must_list
     }
 
     /// Returns the version from which to watch.
@@ -285,7 +289,13 @@ impl Watch {
         }
     }
 
-    async fn watch(&self, position: &mut Position, is_on_probation: bool) -> Result<(), Error> {
+    /// Unless `is_trusted`, an open connection is no sign of health, and only progress is.
+    async fn watch(
+        &self,
+        version: &mut String,
+        progress: &mut Progress,
+        is_trusted: bool,
+    ) -> Result<(), Error> {
         // Only its failure to end shows that a watch is half open. But Events get no bookmarks, so a
         // version that no Event has advanced is soon compacted away, and that costs a list. So their
         // watch is longer, and has no selector.
@@ -295,23 +305,15 @@ impl Watch {
         let field_selector = self.query.fields.clone().filter(|_| !is_of_events);
         let params =
             WatchParams { label_selector, field_selector, ..WatchParams::default() }.timeout(seconds);
-        let request = self.request().watch(&params, &position.version).map_err(Error::broken)?;
+        let request = self.request().watch(&params, version).map_err(Error::broken)?;
         let body =
             reader(self.api.send(request, TIMEOUT).await?, Duration::from_secs(seconds.into()) + TIMEOUT);
-        position.has_opened = true;
+        progress.has_opened = true;
+        if is_trusted {
+            self.send(Seen::Watching).await;
+        }
         let mut lines = pin!(FramedRead::new(body, LinesCodec::new_with_max_length(OBJECT_LIMIT)));
-        let mut trusted_from =
-            Some(Instant::now() + if is_on_probation { PROBATION } else { Duration::ZERO });
-        loop {
-            if trusted_from.take_if(|from| position.has_advanced || *from <= Instant::now()).is_some() {
-                self.send(Seen::Watching).await;
-            }
-            let line = match trusted_from {
-                Some(from) => tokio::time::timeout_at(from, lines.try_next()).await,
-                None => Ok(lines.try_next().await),
-            };
-            let Ok(line) = line else { continue };
-            let Some(line) = line.map_err(Error::broken)? else { return Ok(()) };
+        while let Some(line) = lines.try_next().await.map_err(Error::broken)? {
             let WatchEvent { kind, object } = serde_json::from_str(&line).map_err(Error::broken)?;
             match &*kind {
                 "ERROR" => {
@@ -322,10 +324,13 @@ impl Watch {
                 _ => self.send(Seen::Object(WatchEventType::Modified, object.to_owned())).await,
             }
             if let Ok(Object { metadata }) = serde_json::from_str(object.get()) {
-                position.version = metadata.resource_version.to_string();
+                *version = metadata.resource_version.to_string();
             }
-            position.has_advanced = true;
+            if !std::mem::replace(&mut progress.has_advanced, true) && !is_trusted {
+                self.send(Seen::Watching).await;
+            }
         }
+        Ok(())
     }
 
     fn request(&self) -> Request {

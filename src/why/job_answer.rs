@@ -86,8 +86,10 @@ pub fn job_answer(observations: &Observations, job: &KnownJob, now: Timestamp) -
     let standing = if job.verdict.is_some() {
         "it is waiting for its last pods to stop".to_owned()
     } else if limits.is_suspended {
-        let by =
-            events.suspension.iter().filter_map(|event| event.source.as_ref().zip(event.message.as_ref()));
+        let by = events
+            .suspension()
+            .into_iter()
+            .filter_map(|event| event.source.as_ref().zip(event.message.as_ref()));
         format!(
             "it is suspended{}",
             by.map(|(source, message)| format!(" by {source}: {message}")).collect::<String>()

@@ -136,15 +136,23 @@ pub struct OwnerEvents {
     /// A quota or a policy forbids its pods.
     pub failed_create: Option<StatedReason>,
     /// A queue, such as Kueue, has suspended it.
-    pub suspension: Option<StatedReason>,
+    suspension: Option<StatedReason>,
+    resumption: Option<StatedReason>,
 }
 
 impl OwnerEvents {
+    /// One from before the Job last resumed says nothing of who has suspended it now.
+    pub fn suspension(&self) -> Option<&StatedReason> {
+        let resumed_at = self.resumption.as_ref().and_then(StatedReason::latest_time);
+        self.suspension.as_ref().filter(|event| event.latest_time() >= resumed_at)
+    }
+
     pub fn add(&mut self, event: StatedReason) {
         let is_from_a_queue = event.source.as_ref().is_some_and(|source| source != "job-controller");
         let latest = match &*event.reason {
             "FailedCreate" => &mut self.failed_create,
             "Stopped" | "Suspended" | "CreatedWorkload" if is_from_a_queue => &mut self.suspension,
+            "Resumed" => &mut self.resumption,
             _ => return,
         };
         if latest.as_ref().is_none_or(|known| known.latest_time() <= event.latest_time()) {

@@ -125,7 +125,7 @@ impl Observations {
         match resource {
             Resource::Pods => {
                 let pod: StoredPod = serde_json::from_str(json)?;
-                if self.question.may_cover(&pod) {
+                if self.follows(&pod) {
                     let is_live = !is_deleted && !pod.status.is_finished();
                     self.keep_live_state(
                         &pod,
@@ -149,15 +149,21 @@ impl Observations {
     }
 
     pub(super) fn take_pod(&mut self, pod: &StoredPod, event_type: WatchEventType, now: Timestamp) {
-        if self.question.may_cover(pod)
+        if self.follows(pod)
             && let Some(update) = self.tracker.observe_pod(pod, event_type, now)
         {
             self.note(update);
         }
     }
 
+    /// A pod stays of interest when it loses its owner, as with `kubectl delete --cascade=orphan`.
+    fn follows(&self, pod: &StoredPod) -> bool {
+        self.question.may_cover(pod)
+            || (pod.metadata.owner().is_none() && self.working.contains_key(&key_of(pod)))
+    }
+
     fn keep_live_state(&mut self, pod: &StoredPod, live: LiveState) {
-        let key = Key::new(&pod.metadata.namespace, &record_name(&pod.metadata.name, &pod.metadata.uid));
+        let key = key_of(pod);
         self.live.remove(&key);
         if live != LiveState::default() {
             let size = key.name().len() + live.size() + 300;
@@ -406,4 +412,8 @@ impl Observations {
         live.obstacle = self.obstacles.get(key).cloned();
         Some(Attempt { ending: self.tracker.ending(key)?, exists: self.tracker.exists(key), live })
     }
+}
+
+fn key_of(pod: &StoredPod) -> Key {
+    Key::new(&pod.metadata.namespace, &record_name(&pod.metadata.name, &pod.metadata.uid))
 }

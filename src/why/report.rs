@@ -31,6 +31,10 @@ pub fn report(
             "Result",
             ending.work_has_ended().then(|| verdict.into_iter().flatten().collect::<Vec<_>>().join(", ")),
         ),
+        (
+            "Phase",
+            (ending.work_has_ended() && spec.phase != spec.result.to_string()).then(|| spec.phase.clone()),
+        ),
         ("Workload", ending.workload().map(|workload| format!("{} {}", workload.kind, workload.name))),
         ("Node", spec.node.clone()),
         ("Pod", (!exists).then(|| "deleted".to_owned())),

@@ -117,10 +117,19 @@ fn a_question_and_a_recorder_each_list_events_once() {
 
 #[test]
 fn a_watch_of_pods_that_keeps_ending_in_an_error_is_reported_and_replaced_by_lists() {
+    assert_lists_stand_in_for_the_watch(Fault::WatchError);
+}
+
+#[test]
+fn so_is_one_that_is_always_refused() {
+    assert_lists_stand_in_for_the_watch(Fault::Status(500));
+}
+
+fn assert_lists_stand_in_for_the_watch(fault: Fault) {
     let rig = Rig::start();
     let admin = &rig.cluster.admin;
     let proxy = FaultyProxy::start(&rig.cluster);
-    proxy.fail(&["/pods?", "watch=true"], Fault::WatchError);
+    proxy.fail(&["/pods?", "watch=true"], fault);
     let pod = finish(admin, "work", &never().app(running()));
     let recorder = recorder_behind(&proxy);
     let mut waiting = Process::spawn(&mut command(&proxy.kubeconfig, "why work --wait --exit-code"));
@@ -132,7 +141,16 @@ fn a_watch_of_pods_that_keeps_ending_in_an_error_is_reported_and_replaced_by_lis
         recorder.admin("readyz").0 == 503 && recorder.metric("recorder_failing", &["watch"]) == 1.0
     });
     proxy.heal();
-    eventually("it is over", || recorder.admin("readyz").0 == 200);
+    eventually("it is over once a watch brings something", || {
+        admin
+            .send(
+                "PATCH",
+                &path_of(&pod),
+                &json!({"metadata": {"annotations": {"at": jiff::Timestamp::now()}}}),
+            )
+            .ok();
+        recorder.admin("readyz").0 == 200
+    });
 }
 
 #[test]

@@ -297,6 +297,16 @@ fn deleted_before_it_had_a_pod(job: &Case) {
     assert_eq!(waiting.wait().code(), Some(122));
 }
 
+fn deleted_without_its_pod(job: &Case) {
+    job.create(json!({}));
+    let [pod] = job.start();
+    let mut waiting = job.wait();
+    job.admin.delete(&format!("{}?propagationPolicy=Orphan", job.path())).ok();
+    eventually("the Job is gone", || job.admin.get(&job.path()).code == 404);
+    job.exit(&pod, 6);
+    assert_eq!(waiting.wait().code(), Some(6));
+}
+
 fn with_helper(job: &Case, helper: &str) -> Value {
     let containers = ["app", helper].map(|name| json!({"name": name, "image": "app:1"}));
     job.create(json!({"template": {"spec": {"containers": containers}}}));
@@ -378,7 +388,7 @@ fn succeeds_after_a_retry_and_then_its_name_is_reused(job: &Case) {
 
 type Steps = fn(&Case);
 
-const CASES: [(&str, Steps); 14] = [
+const CASES: [(&str, Steps); 15] = [
     ("one-of-three", one_of_three_fails),
     ("index", an_index_fails_for_good),
     ("ttl", its_ttl_removes_it),
@@ -387,6 +397,7 @@ const CASES: [(&str, Steps); 14] = [
     ("forbidden", its_pods_are_forbidden),
     ("no-pods", its_pods_are_gone),
     ("never-ran", deleted_before_it_had_a_pod),
+    ("orphaned", deleted_without_its_pod),
     ("helper", retries_when_the_helper_has_stopped),
     ("proxy", a_proxy_blocks_the_retry),
     ("suspended", suspended),

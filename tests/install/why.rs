@@ -170,6 +170,10 @@ fn a_workload_gets_a_table_of_its_attempts_deleted_ones_too() {
         "{by_record_label}"
     );
     assert!(ask(&kubeconfig, "by-hand").2.contains("did you mean `why job/by-hand`?"));
+    let dump = rig.cluster.folder().join("dump");
+    run(rig.cluster.kubectl().args(["cluster-info", "dump", "--output-directory"]).arg(&dump));
+    let (code, from_dump, warnings) = ask(&kubeconfig, &format!("try-2 --exit-code -f {}", dump.display()));
+    assert!(code == 3 && warnings.is_empty(), "{from_dump}{warnings}");
     // This API server has no kubelet to ask.
     let (code, with_log, _) = ask(&kubeconfig, "try-2 --tail=5 --exit-code");
     assert!(code == 3 && with_log.contains("Log of app\n  (It cannot be read: "), "{with_log}");
