@@ -5,17 +5,25 @@ use pod_status_guard::{
     check::{Checker, Format},
     policy::Policy,
     saved,
-    why::{self, Observations, Question, Target},
+    why::{self, Answer, Observations, Question, Target},
 };
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
-    let mut observations =
-        Observations::new(Question { target: Target::All, namespace: None, selector: None });
-    if why::read_files([(String::new(), Ok(file))], &mut observations).is_ok() {
+    for target in [Target::All, "story".parse().unwrap(), "job/job".parse().unwrap()] {
+        let question =
+            Question { target, namespace: None, selector: Default::default(), filter: Default::default() };
+        let mut observations = Observations::new(question);
+        if why::read_files([(String::new(), Ok(file))], &mut observations).is_err() {
+            break;
+        }
+        observations.finish();
+        let now = Default::default();
         let mut text = Vec::new();
-        observations.attempts().for_each(|attempt| why::report(&mut text, &attempt).unwrap());
-        why::table(&mut text, observations.attempts(), true).unwrap();
-        why::exit_code(&observations);
+        if let Some(answer) = Answer::new(&observations, true, now) {
+            answer.write(&mut text, None).unwrap();
+        }
+        why::summary(&mut text, observations.attempts(), true, Format::Text).unwrap();
+        why::exit_code(&observations, now);
         // Colours are the only escapes.
         let text = String::from_utf8(text).unwrap().replace("\u{1b}[", "");
         assert!(!text.contains(|each: char| each.is_control() && each != '\n'));

@@ -10,7 +10,7 @@ use super::{Ending, FairMap, Key, job};
 use crate::api::PodExit;
 
 /// The bytes that the maps need for an entry, beside its value.
-pub const ENTRY_OVERHEAD: usize = 300;
+pub const ENTRY_OVERHEAD: usize = 450;
 
 /// The two accounts that there can be of one pod.
 ///
