@@ -230,13 +230,10 @@ async fn read_log(args: &Args, api: Option<&ApiServer>, answer: &Answer<'_>) -> 
 
 fn print(args: &Args, observations: &Observations, answer: &Answer, log: Option<&Log>) -> io::Result<()> {
     let mut out = BufWriter::new(anstream::stdout());
-    if args.summary {
-        why::summary(
-            &mut out,
-            observations.attempts(),
-            observations.question.namespace.is_none(),
-            args.output,
-        )?;
+    if args.summary && args.output == Format::Json {
+        why::summary_as_json(&mut out, observations.attempts())?;
+    } else if args.summary {
+        why::summary(&mut out, observations.attempts(), observations.question.namespace.is_none())?;
     } else if args.output == Format::Json {
         observations.attempts().try_for_each(|attempt| print_json(&mut out, &attempt.ending))?;
     } else {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 use strum::EnumMessage;
 
-use super::sentence;
+use super::exit;
 use crate::{
     api::{Cause, Role, StatedReason},
     cause::{self, ContainerRuns, Detail, Effect, NAME_LIMIT, Timeline},
@@ -234,9 +234,9 @@ pub fn in_words(timeline: &Timeline, live: &LiveState) -> String {
         1 => "has restarted once".to_owned(),
         count => format!("has restarted {count} times"),
     };
-    let exit = sentence::code(run.exit_code.unwrap_or(0));
+    let exit = exit::code(run.exit_code.unwrap_or(0));
     let how = match cause::killed_for(timeline, container, run).and_then(|detail| detail.get_message()) {
-        _ if run.was_oom_killed() => format!("{}, with exit {exit}", sentence::out_of_memory(container)),
+        _ if run.was_oom_killed() => format!("{}, with exit {exit}", exit::out_of_memory(container)),
         _ if run.is_start_error() => format!("could not start, with exit {exit}"),
         Some(killed) => format!("{killed}, with exit {exit}"),
         None => format!("exited with {exit}"),

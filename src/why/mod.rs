@@ -3,6 +3,7 @@
 
 mod answer;
 mod cluster;
+mod exit;
 mod exit_code;
 mod files;
 mod filter;
@@ -26,6 +27,6 @@ pub use filter::{Filter, Selector, parse_cause, parse_since};
 use job_answer::{JobAnswer, job_answer};
 pub use log::{Log, read_log};
 pub use observations::{Announce, Attempt, Observations};
-pub use summary::summary;
+pub use summary::{summary, summary_as_json};
 pub use table::line;
 pub use target::{Question, Target};

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 
-use super::{Attempt, Log, sentence, timeline};
+use super::{Attempt, Log, exit, sentence, timeline};
 use crate::{
     api::{Cause, Certainty, ContainerExit, GUARD, Outcome, PodExitSpec, Role},
     cause::{Detail, Effect, Timeline},
@@ -102,15 +102,15 @@ fn state(spec: &PodExitSpec, container: &ContainerExit) -> String {
     let has_ended = spec.ended_at.is_some() || container.finished_at.is_some();
     match (container.exit_code, container.exit) {
         (Some(code), Certainty::Inferred) => {
-            format!("exit {}, inferred", sentence::code(code))
+            format!("exit {}, inferred", exit::code(code))
         }
         (Some(code), _) if container.source.as_deref() == Some(GUARD) => {
-            format!("exit {}{reason}, which the guard saw before it was overwritten", sentence::code(code))
+            format!("exit {}{reason}, which the guard saw before it was overwritten", exit::code(code))
         }
         (Some(code), _) if container.source.is_some() => {
-            format!("exit {}{reason}, real, recovered by the witness", sentence::code(code))
+            format!("exit {}{reason}, real, recovered by the witness", exit::code(code))
         }
-        (Some(code), _) => format!("exit {}{reason}, real", sentence::code(code)),
+        (Some(code), _) => format!("exit {}{reason}, real", exit::code(code)),
         (None, _) if has_ended && (has_started(container) || container.restart_count > 0) => {
             format!("exit code unknown{reason}")
         }

@@ -13,10 +13,7 @@ use super::{
     Attempt, live,
     table::{self, Row},
 };
-use crate::{
-    api::{Cause, Outcome},
-    check::Format,
-};
+use crate::api::{Cause, Outcome};
 
 const HEADINGS: [&str; 6] = ["NAMESPACE", "WORKLOAD", "RESULT", "CAUSE", "PODS", "LATEST"];
 
@@ -43,12 +40,8 @@ enum Standing {
     Live,
 }
 
-pub fn summary(
-    out: &mut impl Write,
-    attempts: impl Iterator<Item = Attempt>,
-    with_namespace: bool,
-    format: Format,
-) -> io::Result<()> {
+/// Each group with its count of pods and its latest time.
+fn groups(attempts: impl Iterator<Item = Attempt>) -> Vec<(Group, (usize, Option<Timestamp>))> {
     let mut groups = BTreeMap::<Group, (usize, Option<Timestamp>)>::new();
     for attempt in attempts {
         let (group, time) = group_of(&attempt);
@@ -58,15 +51,24 @@ pub fn summary(
     }
     let mut groups: Vec<_> = groups.into_iter().collect();
     groups.sort_by_key(|(group, count_and_time)| (group.standing, Reverse(*count_and_time)));
+    groups
+}
 
-    if format == Format::Json {
-        return groups.into_iter().try_for_each(|(group, (pods, latest))| {
+pub fn summary_as_json(out: &mut impl Write, attempts: impl Iterator<Item = Attempt>) -> io::Result<()> {
+    groups(attempts).into_iter().try_for_each(|(group, (pods, latest))| {
             let Group { standing, namespace, workload, cause, detail } = group;
             let result = standing.to_string();
             let line = json!({"namespace": namespace, "workload": workload, "result": result, "cause": cause, "detail": detail, "pods": pods, "latest": latest});
             writeln!(out, "{line}")
-        });
-    }
+        })
+}
+
+pub fn summary(
+    out: &mut impl Write,
+    attempts: impl Iterator<Item = Attempt>,
+    with_namespace: bool,
+) -> io::Result<()> {
+    let groups = groups(attempts);
     let pods: usize = groups.iter().map(|(_, (count, _))| count).sum();
     writeln!(out, "{pods} pod{}, the worst first.", if pods == 1 { "" } else { "s" })?;
     let rows = groups.into_iter().map(|(group, (count, latest))| {

@@ -8,7 +8,7 @@ use std::{
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::{Attempt, live, report::colour, sentence};
+use super::{Attempt, exit, live, report::colour, sentence};
 use crate::{
     api::{Cause, Certainty, Outcome},
     ending::Ending,
@@ -87,7 +87,7 @@ fn ended_row(Attempt { ending, exists, .. }: &Attempt) -> Row {
     let spec = ending.spec();
     let exit = match (spec.exit_code, spec.exit) {
         (Some(code), Certainty::Inferred) => format!("{code} (inferred)"),
-        (Some(code), _) => exit(code),
+        (Some(code), _) => code_cell(code),
         (None, _) => "unknown".to_owned(),
     };
     let state = match exists {
@@ -117,7 +117,7 @@ fn live_row(Attempt { ending, live, .. }: &Attempt) -> Row {
         ending.spec().pod.name.clone(),
         standing.state,
         or_dash(failure.map(|failure| with_detail(failure.cause, failure.detail.map(Into::into)))),
-        or_dash(failure.and_then(|failure| failure.exit_code).map(exit)),
+        or_dash(failure.and_then(|failure| failure.exit_code).map(code_cell)),
         or_dash(failure.map(|failure| failure.container.name.clone())),
         restarts(ending),
         time(failure.and_then(|failure| failure.time)),
@@ -133,8 +133,8 @@ pub fn time(time: Option<Timestamp>) -> String {
     or_dash(time.map(|time| time.to_string()))
 }
 
-fn exit(code: i32) -> String {
-    sentence::signal(code).map_or(code.to_string(), |signal| format!("{code} ({signal})"))
+fn code_cell(code: i32) -> String {
+    exit::signal(code).map_or(code.to_string(), |signal| format!("{code} ({signal})"))
 }
 
 fn restarts(ending: &Ending) -> String {

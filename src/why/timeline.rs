@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::sentence;
+use super::exit;
 use crate::{
     api::{ReasonOrigin, StatedReason},
     cause::{Effect, KnownReason, Timeline},
@@ -33,7 +33,7 @@ pub fn lines(timeline: &Timeline, is_shown: impl Fn(&String) -> bool) -> Vec<Str
                 Some(true) => Place::FirstExit,
                 _ => Place::Exit,
             };
-            let code = sentence::code(run.exit_code.unwrap_or(0));
+            let code = exit::code(run.exit_code.unwrap_or(0));
             let reason = if run.reason.is_empty() { String::new() } else { format!(", {}", run.reason) };
             steps.push((run.finished_at, place, format!("{name} exited with {code}{reason}")));
         }
