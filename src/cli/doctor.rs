@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(long, env = "POD_STATUS_GUARD_CANARY_NAMESPACE", value_name = "NAME", default_value = "default")]
     canary_namespace: String,
     /// Lines of text, or a JSON object on a line for each check
-    #[arg(long, short, env = "POD_STATUS_GUARD_DOCTOR_OUTPUT", value_enum, default_value = "text")]
+    #[arg(long, short, env = "POD_STATUS_GUARD_OUTPUT", value_enum, default_value = "text")]
     output: Format,
     #[command(flatten)]
     cluster: KubeconfigArgs,

@@ -40,11 +40,12 @@ impl Events {
     /// One Event for a review. `key` is the same in every replica, so the API server keeps one.
     pub fn queue(&self, write: &StatusWrite, verdicts: &[&Verdict], key: u64) {
         let reason = match verdicts.iter().map(|verdict| verdict.action).min() {
-            Some(Action::Denied) => "StatusDenied",
+            // The backstop denies what is deferred before `/validate` can see it.
+            Some(Action::Denied | Action::Deferred) => "StatusDenied",
             Some(Action::Repaired) => "StatusRepaired",
             Some(Action::Warned | Action::Audited) => "StatusNotRepaired",
             Some(Action::Noted) => "StatusNoted",
-            Some(Action::Deferred) | None => return,
+            None => return,
         };
         match self.queue.try_reserve() {
             Ok(place) => place.send(Box::new(event(write, verdicts, reason, key))),

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     policy::{Action, Verdict, Webhook},
-    rules::{Class, Rule},
+    rules::{Class, Finding, Rule},
     service::{RateLimit, Repeats},
     text::one_line,
 };
@@ -57,14 +57,13 @@ impl Reporter {
     fn findings(&self, webhook: Webhook, write: &StatusWrite, verdicts: &[Verdict]) {
         let now = Instant::now();
         let mut first_seen = Vec::new();
-        let mut event_key = 0;
         for verdict in verdicts {
             // A dry run, such as `doctor`'s, repairs and denies nothing.
             if !write.dry_run {
                 let writer = writer_kind(&write.writer);
                 self.metrics.findings(webhook, verdict.finding.rule, verdict.action, writer).inc();
             }
-            let key = repeat_key(write, verdict);
+            let key = repeat_key(write, &verdict.finding, verdict.action);
             if !self.repeats.lock().is_first(key, now) {
                 continue;
             }
@@ -74,10 +73,9 @@ impl Reporter {
                 self.metrics.logs_dropped.inc();
             }
             first_seen.push(verdict);
-            event_key ^= key;
         }
         if let Some(events) = self.events.as_ref().filter(|_| !write.dry_run) {
-            events.queue(write, &first_seen, event_key);
+            events.queue(write, &first_seen, event_key(write, &first_seen));
         }
     }
 }
@@ -108,7 +106,16 @@ fn writer_kind(user: &str) -> WriterKind {
     }
 }
 
-fn repeat_key(write: &StatusWrite, Verdict { finding, action }: &Verdict) -> u64 {
+/// The same in every replica, and at both webhooks for a write that one defers and the other denies.
+fn event_key(write: &StatusWrite, verdicts: &[&Verdict]) -> u64 {
+    let action =
+        |verdict: &Verdict| if verdict.action == Action::Deferred { Action::Denied } else { verdict.action };
+    let most_drastic = verdicts.iter().map(|verdict| action(verdict)).min();
+    let deciding = verdicts.iter().filter(|verdict| Some(action(verdict)) == most_drastic);
+    deciding.fold(0, |key, verdict| key ^ repeat_key(write, &verdict.finding, action(verdict)))
+}
+
+fn repeat_key(write: &StatusWrite, finding: &Finding, action: Action) -> u64 {
     // The resend of a completed write looks like `exit-overwritten`. A true exit that follows is news.
     let is_completion = finding.rule.class() == Class::Completion && finding.rule != Rule::ExitWitnessed;
     let rule = if is_completion { Rule::ExitOverwritten } else { finding.rule };
