@@ -191,7 +191,9 @@ fn a_pod_that_exits_3_and_is_deleted_at_once_leaves_a_record_that_can_be_found()
     );
 
     rig.flush(&recorder);
-    assert_eq!(lines(&recorder).iter().filter(|line| line["spec"] == *spec).count(), 1);
+    // Its one run would only repeat the container's own fields.
+    let printed = Pod(spec.clone()).without("/containers/0/runs").0;
+    assert_eq!(lines(&recorder).iter().filter(|line| line["spec"] == printed).count(), 1);
     assert_eq!((lines(&recorder).len(), recorder.metric("pod_exits_total", &["Completed"])), (2, 1.0));
 }
 
