@@ -65,17 +65,15 @@ impl Query {
     /// The API server reads every Event from etcd for each list, whatever its selector. So there is one
     /// query, and its selector only saves sending what is most common and explains nothing.
     pub fn events(namespace: Option<&str>, pod: Option<&str>) -> Self {
-        const ROUTINE: [&str; 10] = [
+        const ROUTINE: [&str; 8] = [
             "BackOff",
             "Completed",
             "Created",
             "Pulled",
             "SawCompletedJob",
-            "ScalingReplicaSet",
             "Scheduled",
             "Started",
             "SuccessfulCreate",
-            "SuccessfulDelete",
         ];
         let mut fields = Vec::from(ROUTINE.map(|reason| format!("reason!={reason}")));
         fields.extend(pod.map(|name| format!("involvedObject.name={name}")));

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Attempt, Observations, jobs::KnownJob, live, sentence};
 use crate::{
-    api::{JobState, JobVerdict, Outcome},
+    api::{FAIL_IF_INTERRUPTED_ANNOTATION, JobState, JobVerdict, Outcome},
     cause::{Detail, JobPod, conclude_job},
     ending::JobLimits,
 };
@@ -110,7 +110,8 @@ fn ending(verdict: Option<&JobVerdict>, result: Outcome, pod: Option<&Attempt>) 
     let reason = verdict.reason.as_ref().map_or(String::new(), |reason| format!(" ({reason})"));
     match (verdict.state, pod) {
         (JobState::Complete, Some(pod)) if result != Outcome::Succeeded => format!(
-            "it is Complete, but only because pod {} exited with 0 when it was stopped, so its work may not be done",
+            "it is Complete, but only because pod {} exited with 0 when it was stopped, so its work may not be done. \
+             With the annotation {FAIL_IF_INTERRUPTED_ANNOTATION}, the guard would have had it run again",
             pod.ending.spec().pod.name
         ),
         (JobState::Complete, _) => format!("it is Complete{reason}"),

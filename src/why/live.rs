@@ -27,6 +27,8 @@ pub struct LiveState {
     finalizer: Option<String>,
     /// The latest Event that is [`is_obstacle`].
     pub obstacle: Option<StatedReason>,
+    /// A sentence that names the controller which deleted the pod.
+    pub deleted_by: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -111,7 +113,7 @@ impl LiveState {
             in_post_start: hooked.map(|container| name(&container.name)),
             has_pre_stop: spec.containers.iter().any(|container| container.lifecycle.pre_stop.is_some()),
             finalizer: metadata.finalizers.first().map(name),
-            obstacle: None,
+            ..Self::default()
         }
     }
 

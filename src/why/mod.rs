@@ -3,6 +3,7 @@
 
 mod answer;
 mod cluster;
+mod deleters;
 mod exit;
 mod exit_code;
 mod files;

@@ -10,7 +10,9 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    Question, Target, job_answer,
+    Question, Target,
+    deleters::Deleters,
+    job_answer,
     jobs::{Jobs, KnownJob, OwnerEvents},
     live::{self, LiveState},
 };
@@ -59,6 +61,7 @@ pub struct Observations {
     pub namesakes: BTreeSet<&'static str>,
     tracker: Tracker,
     jobs: Jobs,
+    deleters: Deleters,
     /// By the owner's UID.
     owner_events: FairMap<OwnerEvents>,
     live: FairMap<LiveState>,
@@ -93,6 +96,7 @@ impl Observations {
             has_records: None,
             namesakes: BTreeSet::new(),
             jobs: Jobs::default(),
+            deleters: Deleters::new(),
             owner_events: FairMap::new(COUNT_CAPACITY / 10),
             live: FairMap::new(LIVE_CAPACITY),
             obstacles: FairMap::new(COUNT_CAPACITY / 10),
@@ -175,6 +179,7 @@ impl Observations {
     fn take_event(&mut self, event: &Event) {
         let (object, said) = event.statement();
         let priority = (said.latest_time().map_or(0, Timestamp::as_second), 0);
+        self.deleters.observe(&object, &said);
         if !self.question.may_be_about(&object) {
             return;
         } else if object.kind == "Pod" && live::is_obstacle(&said) {
@@ -236,17 +241,15 @@ impl Observations {
         }
     }
 
-    /// The one query for Events. A pod's own are enough, unless its Job's may say why it is deleted.
+    /// The one query for Events. A pod's own are enough, unless its owner's may say why it is deleted.
     pub(super) fn events_query(&self, is_following: bool) -> Query {
-        let needs_its_job = |attempt: Attempt| {
-            let is_of_job = attempt.ending.spec().owner.as_ref().is_some_and(|owner| owner.kind == "Job");
+        let needs_its_owner = |attempt: Attempt| {
             let may_be_deleted = is_following && !attempt.ending.work_has_ended();
-            attempt.exists
-                && is_of_job
+            attempt.ending.spec().owner.is_some()
                 && (may_be_deleted || attempt.ending.timeline().deleted_at().is_some())
         };
         let pod = match &self.question.target {
-            Target::Pod(name) if !self.recent_attempts().any(needs_its_job) => Some(&**name),
+            Target::Pod(name) if !self.recent_attempts().any(needs_its_owner) => Some(&**name),
             _ => None,
         };
         Query::events(self.question.namespace.as_deref(), pod)
@@ -410,7 +413,9 @@ impl Observations {
     fn attempt(&self, key: &Key) -> Option<Attempt> {
         let mut live = self.live.get(key).cloned().unwrap_or_default();
         live.obstacle = self.obstacles.get(key).cloned();
-        Some(Attempt { ending: self.tracker.ending(key)?, exists: self.tracker.exists(key), live })
+        let ending = self.tracker.ending(key)?;
+        live.deleted_by = self.deleters.of(&ending);
+        Some(Attempt { ending, exists: self.tracker.exists(key), live })
     }
 }
 

@@ -18,17 +18,21 @@ pub fn answer(ending: &Ending, live: &LiveState) -> String {
     let spec = ending.spec();
     let timeline = ending.timeline();
     let pod = format!("Pod {}/{}", ending.key().namespace(), spec.pod.name);
+    let deleted_by = live.deleted_by.as_ref().map_or(String::new(), |sentence| format!(" {sentence}"));
     if !ending.work_has_ended() {
-        return format!("{pod} has not ended: {}.", live::in_words(timeline, live));
+        return format!("{pod} has not ended: {}.{deleted_by}", live::in_words(timeline, live));
     }
     // Other tools go by the phase, so a person should know where it says otherwise.
     let phase = match (timeline.phase, spec.result) {
         _ if ending.lingers() => " Another container keeps the pod Running.",
+        _ if spec.corrections.iter().any(|correction| correction.rule == "interruption-failed") => {
+            " The guard failed it, as its annotation asks, because it was being stopped when it exited."
+        }
         (Phase::Succeeded, Outcome::Failed | Outcome::Interrupted) => " Its phase is Succeeded all the same.",
         (Phase::Failed, Outcome::Succeeded) => " Its phase is Failed all the same.",
         _ => "",
     };
-    format!("{pod} {}: {}.{phase}", verb(spec.result), cause(spec, timeline))
+    format!("{pod} {}: {}.{deleted_by}{phase}", verb(spec.result), cause(spec, timeline))
 }
 
 pub fn verb(result: Outcome) -> &'static str {
