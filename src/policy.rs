@@ -164,6 +164,9 @@ impl Policy {
             (_, _, Webhook::Mutate) if self.mode == Mode::Reject => vec![Action::Repaired, Action::Deferred],
             (_, _, Webhook::Mutate) => vec![Action::Repaired],
             (_, Class::Violation, Webhook::Validate) => vec![Action::Denied, Action::Warned],
+            (_, _, Webhook::Validate) if rule == Rule::InterruptionFailed => {
+                vec![Action::Denied, Action::Warned]
+            }
             (_, _, Webhook::Validate) => vec![Action::Warned],
         };
         if !self.enforced_namespaces.is_empty() {
@@ -198,6 +201,12 @@ impl Policy {
 
         let action = |rule: Rule| match (rule.class(), webhook) {
             (Class::Note, _) => Action::Noted,
+            // `/mutate` was not reached. Once Succeeded were stored, the guard would defend that.
+            (_, Webhook::Validate)
+                if rule == Rule::InterruptionFailed && is_enforced(rule) && judgement.safe_to_deny =>
+            {
+                Action::Denied
+            }
             _ if !is_enforced(rule) => Action::Audited,
             (_, Webhook::Mutate) if left_to_deny => Action::Deferred,
             (_, Webhook::Mutate) => Action::Repaired,
@@ -215,6 +224,9 @@ impl fmt::Display for Verdict<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Finding { rule, container, stored, sent, kept, .. } = &self.finding;
         write!(f, "{rule}")?;
+        if *rule == Rule::OptInInvalid {
+            return write!(f, ": {stored} is '{sent}', but only 'true' and 'false' mean anything");
+        }
         if let Some(container) = container {
             write!(f, " in container {container}")?;
         }
@@ -228,6 +240,7 @@ impl fmt::Display for Verdict<'_> {
             Action::Noted => f.write_str(match rule {
                 Rule::ExitUnknown => "; the real exit code never reached the API server",
                 Rule::MessageMasked => "; the cause is in the pod's Events",
+                Rule::SuccessInterrupted => "; its Job counts it as done. To retry, annotate its pods pod-status-guard.io/fail-if-interrupted=true",
                 _ => "",
             }),
         }

@@ -22,6 +22,10 @@ pub const IGNORE_LABEL: &str = "pod-status-guard.io/ignore";
 pub const CANARY_LABEL: &str = "pod-status-guard.io/canary";
 /// Names the container whose work a pod is for, where others only help it.
 pub const MAIN_CONTAINER_ANNOTATION: &str = "pod-status-guard.io/main-container";
+/// On a pod, `"true"` opts in to the rule `cause-stated`.
+pub const CAUSE_CONDITIONS_ANNOTATION: &str = "pod-status-guard.io/cause-conditions";
+/// On a pod, `"true"` opts in to that, and to `interruption-failed`.
+pub const FAIL_IF_INTERRUPTED_ANNOTATION: &str = "pod-status-guard.io/fail-if-interrupted";
 /// On a registration, `"true"` asks the guard to keep a secret in its path.
 pub const SECRET_PATH_ANNOTATION: &str = "pod-status-guard.io/secret-path";
 
@@ -30,6 +34,11 @@ pub const INFERRED_MESSAGE: &str = "Exit code inferred by pod-status-guard from 
 /// The message of the placeholder with which the guard closes a run whose exit was lost.
 pub const NEVER_REPORTED_MESSAGE: &str =
     "The exit was never reported; pod-status-guard does not know the real code";
+
+/// How the message of a pod that `interruption-failed` has failed begins. It is the mark of one.
+pub const INTERRUPTED_MESSAGE: &str = "pod-status-guard failed this pod because it was interrupted. It exited with 0, but its work may not be done.";
+/// That pod's reason, unless the kubelet gave one.
+pub const INTERRUPTED_REASON: &str = "WorkInterrupted";
 
 /// The key of the CA's PEM certificate in the Secret that `--tls-secret` keeps.
 pub const CA_CERTIFICATE_KEY: &str = "ca.crt";

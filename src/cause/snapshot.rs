@@ -11,10 +11,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{ContainerRuns, KnownReason, REASON_LIMIT, Timeline, add_reason, order, stated_reason};
 use crate::{
-    api::{Correction, ReasonOrigin, Role, StatedReason},
+    api::{Correction, INTERRUPTED_MESSAGE, INTERRUPTED_REASON, ReasonOrigin, Role, StatedReason},
     pod::{
         Condition, ConditionType, Container, ContainerKind, ContainerStatus, Phase, Rank, RestartPolicy, Run,
-        State, StoredPod, whole_seconds,
+        State, Status, StoredPod, whole_seconds,
     },
     text::printable,
 };
@@ -28,6 +28,8 @@ const BETWEEN_RUNS: [&str; 3] = ["CrashLoopBackOff", "RunContainerError", "PostS
 /// One state of a pod, with what helps to read it.
 pub struct Snapshot<'a> {
     pub pod: &'a StoredPod<'a>,
+    /// The pod's own, or one that a writer sends for it.
+    pub status: &'a Status<'a>,
     /// The entries of its corrections annotation.
     pub corrections: &'a [Correction],
     /// This is the state in which the API server removed the pod.
@@ -37,7 +39,8 @@ pub struct Snapshot<'a> {
 
 impl Snapshot<'_> {
     pub fn timeline(&self) -> Timeline {
-        let StoredPod { metadata, spec, status } = self.pod;
+        let StoredPod { metadata, spec, .. } = self.pod;
+        let status = self.status;
         let main = metadata.annotations.main_container.as_ref();
         let main = main
             .filter(|main| spec.containers(ContainerKind::Regular).iter().any(|spec| spec.name == **main));
@@ -66,7 +69,8 @@ impl Snapshot<'_> {
     }
 
     fn read_containers(&self, timeline: &mut Timeline) {
-        let StoredPod { spec, status, .. } = self.pod;
+        let StoredPod { spec, .. } = self.pod;
+        let status = self.status;
         let restarts = spec.restarts();
         let mut may_restart_all = false;
         for kind in ContainerKind::ALL {
@@ -117,7 +121,7 @@ impl Snapshot<'_> {
         entry: &ContainerStatus,
         may_restart: impl Fn(&Run) -> bool,
     ) {
-        let phase = self.pod.status.phase;
+        let phase = self.status.phase;
         let mut current = stored_run(Run::in_state(entry));
         if entry.has_made_up_success(phase) {
             current = Run { rank: Rank::Placeholder, exit_code: None, reason: "".into(), ..current };
@@ -169,7 +173,7 @@ impl Snapshot<'_> {
                     || entry.kept.as_ref().is_some_and(|kept| kept.ends_with("(witnessed)")))
         };
         self.corrections.iter().any(is_by_witness)
-            && self.pod.status.witnessed().iter().any(|exit| run.container_id == exit.container_id.as_str())
+            && self.status.witnessed().iter().any(|exit| run.container_id == exit.container_id.as_str())
     }
 
     fn was_corrected(&self, rule_prefix: &str) -> bool {
@@ -177,11 +181,15 @@ impl Snapshot<'_> {
     }
 
     fn read_status_reason(&self, timeline: &mut Timeline) {
-        let StoredPod { spec, status, .. } = self.pod;
-        if status.reason.is_empty() {
+        let StoredPod { spec, .. } = self.pod;
+        let status = self.status;
+        // What the guard has put here is its conclusion, and no evidence for one.
+        if status.reason.is_empty() || status.reason == INTERRUPTED_REASON {
             return;
         }
-        let reason = stated_reason(ReasonOrigin::Pod, "", &status.reason, &status.message);
+        let message =
+            status.message.strip_prefix(INTERRUPTED_MESSAGE).map_or(&*status.message, str::trim_start);
+        let reason = stated_reason(ReasonOrigin::Pod, "", &status.reason, message);
         // A restarted kubelet gives this reason also to pods that had finished in time. The deadline tells.
         if status.reason == "DeadlineExceeded"
             && let Some((start, seconds)) = timeline.started_at.zip(spec.active_deadline_seconds)
@@ -189,11 +197,12 @@ impl Snapshot<'_> {
         {
             add_if_known(timeline, StatedReason { time: Some(deadline), ..reason.clone() });
         }
-        timeline.status_reason = Some(StatedReason { message: long_message(&status.message), ..reason });
+        timeline.status_reason = Some(StatedReason { message: long_message(message), ..reason });
     }
 
     fn read_deletion(&self, timeline: &mut Timeline) {
-        let StoredPod { metadata, status, .. } = self.pod;
+        let StoredPod { metadata, .. } = self.pod;
+        let status = self.status;
         let requested = metadata.deletion_requested_at();
         if !status.is_finished() {
             timeline.deletion_requested_at = requested.or(whole_seconds(self.now).filter(|_| self.is_last));
@@ -204,6 +213,7 @@ impl Snapshot<'_> {
         let was_live = metadata.deletion_grace_period_seconds.is_some_and(|grace| grace > 0)
             || end_of_runs(timeline).is_some_and(|end| requested < end)
             || (status.reason.is_empty() && !can_end_by_itself(timeline))
+            || status.condition(ConditionType::Interrupted).is_some_and(|stated| stated.reason == "Deleted")
             // A virtual kubelet's word for a plain deletion.
             || (status.reason == "Terminated" && status.message.is_empty());
         if was_live {
@@ -215,10 +225,8 @@ impl Snapshot<'_> {
     }
 
     fn read_conditions(&self, timeline: &mut Timeline) {
-        let is_ending = self.is_last || self.pod.metadata.is_deleting() || self.pod.status.is_finished();
-        for condition in
-            self.pod.status.conditions.iter().filter(|condition| is_telling(condition, is_ending))
-        {
+        let is_ending = self.is_last || self.pod.metadata.is_deleting() || self.status.is_finished();
+        for condition in self.status.conditions.iter().filter(|condition| is_telling(condition, is_ending)) {
             let reason = StatedReason {
                 time: condition.last_transition_time.time(),
                 ..stated_reason(
@@ -230,18 +238,20 @@ impl Snapshot<'_> {
             };
             if condition.kind != ConditionType::DisruptionTarget.name() {
                 add_if_known(timeline, reason);
-            } else if !self.came_after_the_end(timeline, reason.time) {
+            } else if condition.reason == "TerminationByKubelet"
+                || !self.came_after_the_end(timeline, reason.time)
+            {
                 timeline.disruption =
                     Some(StatedReason { message: long_message(&condition.message), ..reason });
             }
         }
     }
 
-    /// Drains and the taint manager mark finished pods too.
+    /// Drains and the taint manager mark finished pods too. A kubelet does not, however late it says so.
     fn came_after_the_end(&self, timeline: &Timeline, time: Option<Timestamp>) -> bool {
         let order =
             end_of_runs(timeline).zip(time).and_then(|(end, time)| order::across_clocks(timeline, end, time));
-        self.pod.status.is_finished()
+        self.status.is_finished()
             && timeline.deletion_requested_at.is_none()
             && can_end_by_itself(timeline)
             && order.is_some_and(|order| order.is_lt())
@@ -254,7 +264,7 @@ impl Snapshot<'_> {
         // to hold an exit too, the writer was reviving a pod that had really ended.
         let was_stopped =
             timeline.phase_was_held && !can_end_by_itself(timeline) && !self.was_corrected("exit-");
-        self.pod.status.is_finished() && (still_runs || was_stopped)
+        self.status.is_finished() && (still_runs || was_stopped)
     }
 
     /// The order in which things were stored needs no clock, and so settles what times cannot.
@@ -264,7 +274,7 @@ impl Snapshot<'_> {
         let is_deleting = self.pod.metadata.is_deleting() || self.is_last;
         let is_stopped = is_deleting || timeline.marked_finished;
         // A write that marks a pod finished leaves its containers' entries as they were.
-        let follows_the_exits = if self.pod.status.is_finished() { some_still_run } else { true };
+        let follows_the_exits = if self.status.is_finished() { some_still_run } else { true };
         for container in timeline.containers.iter_mut().filter(|container| container.exited_first.is_none()) {
             container.exited_first = if container.latest.has_exited() {
                 (!is_deleting && follows_the_exits).then_some(true)
@@ -276,8 +286,7 @@ impl Snapshot<'_> {
 
     /// A controller can fail a pod without writing a time, but the API server notes when it did.
     fn last_sign_of_life(&self, timeline: &Timeline) -> Option<Timestamp> {
-        let conditions =
-            self.pod.status.conditions.iter().map(|condition| condition.last_transition_time.time());
+        let conditions = self.status.conditions.iter().map(|condition| condition.last_transition_time.time());
         let exits = timeline.containers.iter().map(|container| container.latest.finished_at);
         conditions
             .chain(exits)

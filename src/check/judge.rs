@@ -78,6 +78,8 @@ impl Judge {
                     .verdicts(Webhook::Mutate, pod, &later.status)
                     .iter()
                     .map(|verdict| verdict.finding.rule)
+                    // It is no fault of the write, so a doubt about it leaves the write judged.
+                    .filter(|&rule| rule != Rule::SuccessInterrupted)
                     .collect::<Vec<_>>()
             };
             if let Some(writer) = writer {

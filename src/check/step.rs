@@ -107,10 +107,12 @@ fn without_bulk(json: &str) -> serde_json::Result<String> {
     }
     let is_own = |key: &str| key.starts_with("pod-status-guard.io/");
     let mut pod: Value = serde_json::from_str(json)?;
-    keep(pod.get_mut("metadata"), |key| !["managedFields", "ownerReferences"].contains(&key));
+    keep(pod.get_mut("metadata"), |key| key != "managedFields");
     keep(pod.pointer_mut("/metadata/labels"), is_own);
     keep(pod.pointer_mut("/metadata/annotations"), |key| is_own(key) || key.ends_with("config.mirror"));
-    keep(pod.get_mut("spec"), |key| key == "restartPolicy" || key.ends_with("ontainers"));
+    keep(pod.get_mut("spec"), |key| {
+        ["restartPolicy", "nodeName"].contains(&key) || key.ends_with("ontainers")
+    });
     let lists =
         pod.get_mut("spec").and_then(Value::as_object_mut).into_iter().flat_map(|spec| spec.values_mut());
     for container in lists.filter_map(Value::as_array_mut).flatten() {

@@ -67,7 +67,9 @@ impl Ending {
     /// The facts of one state, with no answer yet. They are ready for [`Self::observe`].
     fn read_state(pod: &StoredPod, is_last: bool, selector: &str, now: Timestamp) -> Self {
         let record = identity::of(pod, selector);
-        let timeline = Snapshot { pod, corrections: &record.spec.corrections, is_last, now }.timeline();
+        let timeline =
+            Snapshot { pod, status: &pod.status, corrections: &record.spec.corrections, is_last, now }
+                .timeline();
         Self { timeline, record }
     }
 

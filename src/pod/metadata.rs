@@ -10,7 +10,9 @@ use serde::{
 use serde_json::value::RawValue;
 
 use super::{List, Text, decode::null_as_default};
-use crate::api::{MAIN_CONTAINER_ANNOTATION, corrections};
+use crate::api::{
+    CAUSE_CONDITIONS_ANNOTATION, FAIL_IF_INTERRUPTED_ANNOTATION, MAIN_CONTAINER_ANNOTATION, corrections,
+};
 
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
@@ -123,6 +125,8 @@ pub struct Annotations<'a> {
     pub is_mirror: bool,
     /// The container whose work the pod is for, if the pod says.
     pub main_container: Option<Text<'a>>,
+    pub cause_conditions: Option<Text<'a>>,
+    pub fail_if_interrupted: Option<Text<'a>>,
     /// The size of all other annotations, as the API server counts it against its limit.
     pub other_bytes: usize,
     /// Whether the JSON has the map at all, which a patch needs to know.
@@ -147,8 +151,11 @@ impl<'de: 'a, 'a> Deserialize<'de> for Annotations<'a> {
                     } else {
                         annotations.is_mirror |= key == MIRROR_ANNOTATION;
                         annotations.other_bytes += key.len() + value.len();
-                        if key == MAIN_CONTAINER_ANNOTATION {
-                            annotations.main_container = Some(value);
+                        match &*key {
+                            MAIN_CONTAINER_ANNOTATION => annotations.main_container = Some(value),
+                            CAUSE_CONDITIONS_ANNOTATION => annotations.cause_conditions = Some(value),
+                            FAIL_IF_INTERRUPTED_ANNOTATION => annotations.fail_if_interrupted = Some(value),
+                            _ => {}
                         }
                     }
                 }

@@ -11,7 +11,7 @@ use super::{
     decode::{null_as_default, time},
     real_exits_in,
 };
-use crate::api::evidence::WitnessedExit;
+use crate::api::{INTERRUPTED_MESSAGE, evidence::WitnessedExit};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -36,6 +36,11 @@ pub struct Status<'a> {
 impl<'a> Status<'a> {
     pub fn is_finished(&self) -> bool {
         self.phase.is_some_and(Phase::is_finished)
+    }
+
+    /// The kubelet said Succeeded, and the rule `interruption-failed` stored this instead.
+    pub fn was_failed_by_guard(&self) -> bool {
+        self.phase == Some(Phase::Failed) && self.message.starts_with(INTERRUPTED_MESSAGE)
     }
 
     pub fn containers(&self, kind: ContainerKind) -> &[Located<'a, ContainerStatus<'a>>] {
@@ -107,9 +112,18 @@ pub enum ConditionType {
     DisruptionTarget,
     #[strum(serialize = "pod-status-guard.io/ExitWitnessed")]
     ExitWitnessed,
+    #[strum(serialize = "pod-status-guard.io/Interrupted")]
+    Interrupted,
+    #[strum(serialize = "pod-status-guard.io/OutOfMemory")]
+    OutOfMemory,
+    #[strum(serialize = "pod-status-guard.io/CouldNotStart")]
+    CouldNotStart,
 }
 
 impl ConditionType {
+    /// Those of the rule `cause-stated`.
+    pub const CAUSES: [Self; 3] = [Self::Interrupted, Self::OutOfMemory, Self::CouldNotStart];
+
     pub fn name(self) -> &'static str {
         self.into()
     }

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use jiff::Timestamp;
+
 use super::Rule;
 use crate::{
     pod::{ConditionType, ContainerKind, Exit},
@@ -24,6 +26,8 @@ pub struct Finding<'a> {
     pub repairs: Vec<Repair>,
     /// What changes in the container's entry.
     pub entry: Option<EntryRepair<'a>>,
+    /// The stored pod shows that this was reported when the pod finished.
+    pub is_resend: bool,
 }
 
 impl<'a> Finding<'a> {
@@ -36,7 +40,16 @@ impl<'a> Finding<'a> {
     ) -> Self {
         let stored = one_line(stored, VALUE_LIMIT);
         let sent = one_line(sent, VALUE_LIMIT);
-        Self { rule, container: None, kept: stored.clone(), stored, sent, repairs, entry: None }
+        Self {
+            rule,
+            container: None,
+            kept: stored.clone(),
+            stored,
+            sent,
+            repairs,
+            entry: None,
+            is_resend: false,
+        }
     }
 
     pub(super) fn note(rule: Rule, stored: impl Display, sent: impl Display) -> Self {
@@ -56,6 +69,9 @@ pub enum Repair {
     StoredCondition(ConditionType),
     /// Every stored condition whose type the write lacks.
     ErasedConditions,
+    NewCondition(CauseCondition),
+    /// The phase Failed, with a reason and a message that say why.
+    FailAsInterrupted,
 }
 
 /// Changes to one container's entry, which are made in the order of these fields.
@@ -88,4 +104,14 @@ impl<'a> NewExit<'a> {
             Self::Written(exit) => exit,
         }
     }
+}
+
+/// The condition that `cause-stated` adds.
+#[derive(Clone, Copy, Debug)]
+pub struct CauseCondition {
+    pub kind: ConditionType,
+    pub reason: &'static str,
+    pub message: &'static str,
+    /// From the pod, so that every call for one write gives the same.
+    pub time: Option<Timestamp>,
 }

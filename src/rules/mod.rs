@@ -8,13 +8,14 @@ mod containers;
 mod evidence;
 mod exits;
 mod finding;
+mod interruptions;
 mod notes;
 mod pod_status;
 mod rule;
 mod witnessed;
 mod write;
 
-pub use finding::{EntryRepair, Finding, NewExit, Repair};
+pub use finding::{CauseCondition, EntryRepair, Finding, NewExit, Repair};
 pub use rule::{Class, Rule, RuleSet};
 
 use crate::pod::{Status, StoredPod};
@@ -53,6 +54,9 @@ pub fn judge<'a>(pod: &'a StoredPod, incoming: &'a Status, enforced: RuleSet) ->
         let container = Some(container.name());
         findings.extend(repaired.into_iter().chain(note).map(|found| Finding { container, ..found }));
     });
+
+    let of_interruptions = interruptions::findings(pod, &write, &findings);
+    findings.extend(of_interruptions);
 
     Judgement { findings, safe_to_deny: write.finished && !write.deleting, gains_an_exit }
 }

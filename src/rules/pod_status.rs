@@ -16,7 +16,8 @@ pub fn reason_lost<'a>(write: &Write) -> Option<Finding<'a>> {
     let lost = write.finished
         && incoming.phase == stored.phase
         && !stored.reason.is_empty()
-        && incoming.reason != stored.reason;
+        && incoming.reason != stored.reason
+        && !write.undoes_failure_by_guard();
     lost.then(|| {
         let repairs = vec![Repair::StoredReasonAndMessage];
         Finding::restoring(Rule::ReasonLost, phase(stored), phase(incoming), repairs)
@@ -51,7 +52,7 @@ fn restoring_conditions<'a>(rule: Rule, write: &Write, kinds: &[ConditionType]) 
     Finding::restoring(rule, describe(write.stored), describe(write.incoming), repairs)
 }
 
-fn phase(status: &Status) -> String {
+pub fn phase(status: &Status) -> String {
     match status.phase {
         None => "no phase".to_owned(),
         Some(phase) if status.reason.is_empty() => format!("{phase:?}"),

@@ -32,9 +32,13 @@ pub enum Rule {
     ExitRecovered,
     ExitInferred,
     ExitClosed,
+    CauseStated,
+    InterruptionFailed,
     ExitUnknown,
     ContainerReran,
     MessageMasked,
+    SuccessInterrupted,
+    OptInInvalid,
 }
 
 impl Rule {
@@ -49,8 +53,10 @@ impl Rule {
         match self {
             PhaseReverted | PhaseFlipped | ReasonLost | ExitOverwritten | ExitDropped | ExitReplaced
             | MessageLost | DisruptionDropped | ReadyAfterFinish => Class::Violation,
-            ExitWitnessed | ExitRecovered | ExitInferred | ExitClosed => Class::Completion,
-            ExitUnknown | ContainerReran | MessageMasked => Class::Note,
+            ExitWitnessed | ExitRecovered | ExitInferred | ExitClosed | CauseStated | InterruptionFailed => {
+                Class::Completion
+            }
+            ExitUnknown | ContainerReran | MessageMasked | SuccessInterrupted | OptInInvalid => Class::Note,
         }
     }
 }

@@ -35,9 +35,21 @@ impl<'a> Write<'a> {
         self.finished || self.finishing || self.deleting
     }
 
+    /// The guard failed this pod as interrupted, and the kubelet still sends what it believes. That is
+    /// no fault of the kubelet's, so `interruption-failed` answers for it, and no violation does.
+    pub fn undoes_failure_by_guard(&self) -> bool {
+        let Self { stored, incoming, .. } = self;
+        stored.was_failed_by_guard()
+            && self.enforced.contains(Rule::InterruptionFailed)
+            && incoming.is_finished()
+            && (incoming.phase != stored.phase
+                || incoming.reason != stored.reason
+                || incoming.message != stored.message)
+    }
+
     /// The rule that this write's phase breaks.
     pub fn phase_violation(&self) -> Option<Rule> {
-        if !self.finished || self.incoming.phase == self.stored.phase {
+        if !self.finished || self.incoming.phase == self.stored.phase || self.undoes_failure_by_guard() {
             None
         } else if self.incoming.is_finished() {
             Some(Rule::PhaseFlipped)
@@ -48,6 +60,7 @@ impl<'a> Write<'a> {
 
     pub fn resulting_phase(&self) -> Option<Phase> {
         match self.phase_violation() {
+            _ if self.undoes_failure_by_guard() => self.stored.phase,
             Some(rule) if self.enforced.contains(rule) => self.stored.phase,
             _ => self.incoming.phase,
         }

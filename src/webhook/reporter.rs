@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     policy::{Action, Verdict, Webhook},
-    rules::{Class, Finding, Rule},
+    rules::{Finding, Rule},
     service::{RateLimit, Repeats},
     text::one_line,
 };
@@ -64,7 +64,9 @@ impl Reporter {
                 self.metrics.findings(webhook, verdict.finding.rule, verdict.action, writer).inc();
             }
             let key = repeat_key(write, &verdict.finding, verdict.action);
-            if !self.repeats.lock().is_first(key, now) {
+            if (verdict.finding.is_resend && verdict.action == Action::Repaired)
+                || !self.repeats.lock().is_first(key, now)
+            {
                 continue;
             }
             if self.finding_logs.take(now) {
@@ -117,7 +119,7 @@ fn event_key(write: &StatusWrite, verdicts: &[&Verdict]) -> u64 {
 
 fn repeat_key(write: &StatusWrite, finding: &Finding, action: Action) -> u64 {
     // The resend of a completed write looks like `exit-overwritten`. A true exit that follows is news.
-    let is_completion = finding.rule.class() == Class::Completion && finding.rule != Rule::ExitWitnessed;
+    let is_completion = matches!(finding.rule, Rule::ExitRecovered | Rule::ExitInferred | Rule::ExitClosed);
     let rule = if is_completion { Rule::ExitOverwritten } else { finding.rule };
     let pod = &write.stored.metadata;
     let mut hasher = DefaultHasher::new();

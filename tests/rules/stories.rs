@@ -45,6 +45,11 @@ fn the_ways_of_particular_runtimes_and_providers_are_understood() {
 }
 
 #[test]
+fn a_pod_that_opted_in_gets_its_cause_and_fails_if_it_was_interrupted() {
+    run(cases::interruptions());
+}
+
+#[test]
 fn notes_change_nothing() {
     run(cases::notes());
 }

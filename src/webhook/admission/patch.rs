@@ -6,16 +6,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use serde_json::{Result, json, value::RawValue};
+use serde_json::{
+    Result, Value, json,
+    value::{RawValue, to_raw_value},
+};
 
 use super::{
     StatusWrite,
     verbatim::{self, Field, RunFields},
 };
 use crate::{
-    api::corrections,
-    pod::{ConditionType, ContainerKind, ContainerStatus, Located},
-    rules::{EntryRepair, Finding, NewExit, Repair},
+    api::{INTERRUPTED_MESSAGE, INTERRUPTED_REASON, corrections},
+    pod::{ConditionType, ContainerKind, ContainerStatus, Located, Phase, Status},
+    rules::{CauseCondition, EntryRepair, Finding, NewExit, Repair},
 };
 
 /// The patch that makes these repairs, and sets the annotation if there is a new value for it.
@@ -34,6 +37,9 @@ pub fn build(write: &StatusWrite, repaired: &[&Finding], annotation: Option<&str
     if repairs().any(|repair| matches!(repair, Repair::StoredReasonAndMessage)) {
         patch.restore_text("/status/reason", &stored.reason, &incoming.reason)?;
         patch.restore_text("/status/message", &stored.message, &incoming.message)?;
+    }
+    if repairs().any(|repair| matches!(repair, Repair::FailAsInterrupted)) {
+        fail_as_interrupted(&mut patch, incoming)?;
     }
     restore_conditions(&mut patch, write, repairs())?;
     let entries = || repaired.iter().filter_map(|finding| finding.entry.as_ref());
@@ -63,6 +69,15 @@ pub fn build(write: &StatusWrite, repaired: &[&Finding], annotation: Option<&str
     Ok(patch.finish())
 }
 
+/// A reason and a message that the kubelet gave are evidence of the cause, and stay.
+fn fail_as_interrupted(patch: &mut Patch, sent: &Status) -> Result<()> {
+    patch.add("/status/phase", Phase::Failed)?;
+    if sent.reason.is_empty() {
+        patch.add("/status/reason", INTERRUPTED_REASON)?;
+    }
+    patch.add("/status/message", format!("{INTERRUPTED_MESSAGE} {}", sent.message).trim_end())
+}
+
 fn restore_conditions(
     patch: &mut Patch,
     write: &StatusWrite,
@@ -70,14 +85,16 @@ fn restore_conditions(
 ) -> Result<()> {
     let mut restore_erased = false;
     let mut restored = Vec::<ConditionType>::new();
+    let mut new = None;
     for repair in repairs {
         match repair {
+            Repair::NewCondition(condition) => new = Some(to_raw_value(&condition_json(condition))?),
             Repair::ErasedConditions => restore_erased = true,
             Repair::StoredCondition(kind) => restored.push(kind),
             _ => {}
         }
     }
-    if !restore_erased && restored.is_empty() {
+    if !restore_erased && restored.is_empty() && new.is_none() {
         return Ok(());
     }
     let is_restored = |name: &str| restored.iter().any(|kind| kind.name() == name);
@@ -97,11 +114,16 @@ fn restore_conditions(
             (restore_erased || is_restored(&condition.kind)) && present.insert(&condition.kind)
         })
         .map(|condition| write.reread(condition))
+        .chain(new.as_deref().map(Ok))
         .collect::<Result<Vec<&RawValue>>>()?;
     if incoming.is_empty() && !erased.is_empty() {
         return patch.add("/status/conditions", erased);
     }
     erased.into_iter().try_for_each(|condition| patch.add("/status/conditions/-", condition))
+}
+
+fn condition_json(CauseCondition { kind, reason, message, time }: CauseCondition) -> Value {
+    json!({"type": kind.name(), "status": "True", "reason": reason, "message": message, "lastTransitionTime": time})
 }
 
 /// Repairs the entry that is at `index` by now.

@@ -64,7 +64,12 @@ pub fn check(review: &Value, ask: impl Fn(&str, &Value) -> Answer) {
 
     // 4. Live -> finished is never blocked or undone.
     if !is_finished(stored) {
-        assert_eq!(repaired["status"]["phase"], sent["status"]["phase"]);
+        let is_failed_as_asked = answer.rules("repaired").contains(&"interruption-failed");
+        assert!(!is_failed_as_asked || stored["metadata"]["annotations"][crate::cases::FAIL] == "true");
+        assert_eq!(
+            repaired["status"]["phase"],
+            if is_failed_as_asked { "Failed".into() } else { sent["status"]["phase"].clone() }
+        );
         assert!(ask("validate", review).allowed());
     }
 
@@ -133,7 +138,16 @@ fn assert_entries_come_back_whole(stored: &Value, sent: &Value, repaired: &Value
         }
     }
     for condition in items(&repaired["status"]["conditions"]) {
-        assert!([stored, sent].iter().any(|pod| items(&pod["status"]["conditions"]).contains(condition)));
+        let is_cause = ["Interrupted", "OutOfMemory", "CouldNotStart"]
+            .iter()
+            .any(|kind| condition["type"] == format!("pod-status-guard.io/{kind}"));
+        let has_opted_in = [crate::cases::FAIL, crate::cases::STATE]
+            .iter()
+            .any(|key| stored["metadata"]["annotations"][key] == "true");
+        assert!(
+            (is_cause && has_opted_in)
+                || [stored, sent].iter().any(|pod| items(&pod["status"]["conditions"]).contains(condition))
+        );
     }
 }
 

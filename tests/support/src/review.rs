@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use crate::{ANNOTATION, NODE_USER, items, story::Pod};
 
-pub const NOTES: [&str; 3] = ["container-reran", "exit-unknown", "message-masked"];
+pub const NOTES: [&str; 5] =
+    ["container-reran", "exit-unknown", "message-masked", "opt-in-invalid", "success-interrupted"];
 
 pub fn review(stored: &Pod, sent: &Pod) -> Value {
     json!({
