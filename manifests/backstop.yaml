@@ -129,6 +129,14 @@ spec:
             || c.was.exit.?reason.orValue('') == 'OOMKilled' && c.is.exit.?reason.orValue('') != 'OOMKilled')))))
     - reason: Forbidden
       message: >-
+        pod-status-guard's backstop: this write to a finished pod breaks interruption-failed. If the guard is down,
+        it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
+      expression: |-
+        !(variables.old.phase == 'Failed' && variables.phase in ['Succeeded', 'Failed']
+          && variables.old.?message.orValue('').startsWith('pod-status-guard failed this pod because it was interrupted. It exited with 0, but its work may not be done.')
+          && ['phase', 'reason', 'message'].exists(field, variables.new[?field] != variables.old[?field]))
+    - reason: Forbidden
+      message: >-
         pod-status-guard's backstop: this write to a finished pod breaks message-lost. If the guard is down,
         it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
       expression: |-

@@ -286,7 +286,11 @@ webhooks:
               && (!has(object.status.initContainerStatuses) || oldObject.status.initContainerStatuses == object.status.initContainerStatuses)
               && (!(has(object.status.phase) && object.status.phase in ['Succeeded', 'Failed'])
                 || (object.status.containerStatuses + (has(object.status.initContainerStatuses) ? object.status.initContainerStatuses : [])).all(s,
-                  has(s.state.terminated) && !has(s.state.terminated.message) && !(has(s.containerID) && s.containerID.startsWith('aci://')))))
+                  has(s.state.terminated) && !has(s.state.terminated.message) && !(has(s.containerID) && s.containerID.startsWith('aci://')))
+                  && !(has(oldObject.metadata.annotations) && ['pod-status-guard.io/cause-conditions', 'pod-status-guard.io/fail-if-interrupted'].exists(key,
+                    key in oldObject.metadata.annotations))
+                  && !(object.status.phase == 'Succeeded' && has(oldObject.metadata.ownerReferences) && oldObject.metadata.ownerReferences.exists(o, o.kind == 'Job')
+                    && (has(oldObject.metadata.deletionTimestamp) || has(oldObject.status.reason) || has(object.status.reason)))))
           || has(oldObject.metadata.annotations) && 'pod-status-guard.io/corrections' in oldObject.metadata.annotations
             && !(has(object.metadata.annotations) && 'pod-status-guard.io/corrections' in object.metadata.annotations
               && object.metadata.annotations['pod-status-guard.io/corrections'] == oldObject.metadata.annotations['pod-status-guard.io/corrections'])

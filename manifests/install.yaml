@@ -286,7 +286,11 @@ webhooks:
               && (!has(object.status.initContainerStatuses) || oldObject.status.initContainerStatuses == object.status.initContainerStatuses)
               && (!(has(object.status.phase) && object.status.phase in ['Succeeded', 'Failed'])
                 || (object.status.containerStatuses + (has(object.status.initContainerStatuses) ? object.status.initContainerStatuses : [])).all(s,
-                  has(s.state.terminated) && !has(s.state.terminated.message) && !(has(s.containerID) && s.containerID.startsWith('aci://')))))
+                  has(s.state.terminated) && !has(s.state.terminated.message) && !(has(s.containerID) && s.containerID.startsWith('aci://')))
+                  && !(has(oldObject.metadata.annotations) && ['pod-status-guard.io/cause-conditions', 'pod-status-guard.io/fail-if-interrupted'].exists(key,
+                    key in oldObject.metadata.annotations))
+                  && !(object.status.phase == 'Succeeded' && has(oldObject.metadata.ownerReferences) && oldObject.metadata.ownerReferences.exists(o, o.kind == 'Job')
+                    && (has(oldObject.metadata.deletionTimestamp) || has(oldObject.status.reason) || has(object.status.reason)))))
           || has(oldObject.metadata.annotations) && 'pod-status-guard.io/corrections' in oldObject.metadata.annotations
             && !(has(object.metadata.annotations) && 'pod-status-guard.io/corrections' in object.metadata.annotations
               && object.metadata.annotations['pod-status-guard.io/corrections'] == oldObject.metadata.annotations['pod-status-guard.io/corrections'])
@@ -498,6 +502,14 @@ spec:
           && (c.was.rank == 2 && c.is.rank == 0 || c.sameRun && (c.is.rank < c.was.rank || c.was.rank == 2 && (c.older
             || c.is.exit.exitCode != c.was.exit.exitCode
             || c.was.exit.?reason.orValue('') == 'OOMKilled' && c.is.exit.?reason.orValue('') != 'OOMKilled')))))
+    - reason: Forbidden
+      message: >-
+        pod-status-guard's backstop: this write to a finished pod breaks interruption-failed. If the guard is down,
+        it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
+      expression: |-
+        !(variables.old.phase == 'Failed' && variables.phase in ['Succeeded', 'Failed']
+          && variables.old.?message.orValue('').startsWith('pod-status-guard failed this pod because it was interrupted. It exited with 0, but its work may not be done.')
+          && ['phase', 'reason', 'message'].exists(field, variables.new[?field] != variables.old[?field]))
     - reason: Forbidden
       message: >-
         pod-status-guard's backstop: this write to a finished pod breaks message-lost. If the guard is down,

@@ -129,7 +129,7 @@ fn it_denies_what_the_guard_would_and_nothing_that_the_guard_allows_or_makes() {
     let (cluster, guard) = (shipped("1.34.3"), Guard::start(BINARY, &[]));
     let recorded = traces::all().iter().map(|trace| of_review(trace.to_string(), &trace.request())).collect();
     let tally = compare(&cluster, &guard, &[recorded, stories(), generated(1500)].concat());
-    assert_eq!((tally.missed, tally.rules.len()), (Vec::new(), 9));
+    assert_eq!((tally.missed, tally.rules.len()), (Vec::new(), 10));
 }
 
 #[test]

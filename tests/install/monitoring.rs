@@ -186,7 +186,9 @@ fn promtool_accepts_the_alerts_and_the_dashboards_queries() {
     ] {
         let said =
             run(promtool().args(["check", "rules", &write(folder.path(), "rules", rules.to_string())]));
-        assert!(said.contains("15 rules found"), "{said}");
+        let count: usize =
+            support::items(&rules["groups"]).iter().map(|group| support::items(&group["rules"]).len()).sum();
+        assert!(count >= 15 && said.contains(&format!("{count} rules found")), "{said}");
     }
     let monitor = find("ServiceMonitor");
     assert_eq!(monitor["spec"]["selector"]["matchLabels"], find("Service")["metadata"]["labels"]);

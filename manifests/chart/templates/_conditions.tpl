@@ -30,7 +30,8 @@ has({{ . }}.status.phase) && {{ . }}.status.phase in ['Succeeded', 'Failed']
 
 {{/*
 For a pod that is deleting or finishing. Every rule about it needs a container's entry to change, one
-of these two conditions, or a finish with an exit that is missing, has a message or is made up.
+of these two conditions, or a finish with an exit that is missing, has a message or is made up, of a pod
+that has opted in to a rule, or as a success of a Job's pod that may have been stopped.
 */}}
 {{- define "guard.hasNothingAtStake" -}}
 [oldObject.status, object.status].all(s, !has(s.conditions)
@@ -42,7 +43,11 @@ of these two conditions, or a finish with an exit that is missing, has a message
 && (!has(object.status.initContainerStatuses) || oldObject.status.initContainerStatuses == object.status.initContainerStatuses)
 && (!({{ include "guard.finished" "object" }})
   || (object.status.containerStatuses + (has(object.status.initContainerStatuses) ? object.status.initContainerStatuses : [])).all(s,
-    has(s.state.terminated) && !has(s.state.terminated.message) && !(has(s.containerID) && s.containerID.startsWith('aci://'))))
+    has(s.state.terminated) && !has(s.state.terminated.message) && !(has(s.containerID) && s.containerID.startsWith('aci://')))
+    && !(has(oldObject.metadata.annotations) && ['pod-status-guard.io/cause-conditions', 'pod-status-guard.io/fail-if-interrupted'].exists(key,
+      key in oldObject.metadata.annotations))
+    && !(object.status.phase == 'Succeeded' && has(oldObject.metadata.ownerReferences) && oldObject.metadata.ownerReferences.exists(o, o.kind == 'Job')
+      && (has(oldObject.metadata.deletionTimestamp) || has(oldObject.status.reason) || has(object.status.reason))))
 {{- end -}}
 
 {{/* An init container that had exited is running with the same ID. Long lists have matched already. */}}

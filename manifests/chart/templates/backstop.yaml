@@ -106,6 +106,10 @@ spec:
 {{- end }}
 
 {{- define "guard.violations" -}}
+interruption-failed: |-
+  variables.old.phase == 'Failed' && variables.phase in ['Succeeded', 'Failed']
+    && variables.old.?message.orValue('').startsWith('pod-status-guard failed this pod because it was interrupted. It exited with 0, but its work may not be done.')
+    && ['phase', 'reason', 'message'].exists(field, variables.new[?field] != variables.old[?field])
 phase-reverted: "!(variables.phase in ['Succeeded', 'Failed'])"
 phase-flipped: variables.phase in ['Succeeded', 'Failed'] && variables.phase != variables.old.phase
 reason-lost: variables.phase == variables.old.phase && has(variables.old.reason) && variables.new.?reason != variables.old.?reason
