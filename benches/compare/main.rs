@@ -6,6 +6,7 @@ mod floor;
 mod footprint;
 mod mock;
 mod pprof;
+mod routine_writes;
 mod scale;
 mod servers;
 mod through_api_server;
@@ -22,6 +23,9 @@ fn main() {
     }
     if parts == ["events"] {
         return events::run();
+    }
+    if parts == ["routine"] {
+        return routine_writes::run();
     }
     let all: [(&str, fn()); 5] = [
         ("alone", alone::run),

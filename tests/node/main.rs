@@ -11,6 +11,7 @@ mod faults;
 mod harmless;
 mod interrupted;
 mod lab;
+mod retries;
 mod soak;
 mod upgrade;
 mod why;

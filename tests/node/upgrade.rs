@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use support::{
+    cases::FAIL,
     eventually,
     manifests::{MUTATING, NAME},
     process::run,
@@ -60,6 +61,17 @@ fn an_upgrade_and_a_rollback_fail_no_call_and_keep_every_record() {
         });
         leave_a_record(lab, "b-upgraded");
 
+        // The kubelet goes on sending Succeeded for these, and the older guard knows no such rule.
+        let opted_in = |name: &str| pod(name, "Never", &until_stopped(0)).annotate(FAIL, "true");
+        let hold = json!(["example.com/hold"]);
+        lab.run("default", &opted_in("held").set("/metadata/finalizers", hold));
+        lab.run("default", &opted_in("late"));
+        for name in ["held", "late"] {
+            lab.wait_for("default", name, is_in("Running"));
+        }
+        lab.cluster.admin.delete(&crate::workload::path("default", "held")).ok();
+        lab.wait_for("default", "held", is_in("Failed"));
+
         let rollback = under_bad_writes(lab, "rollback", |lab| {
             let new = lab.processes("serve");
             run(lab.cluster.helm().args(["rollback", NAME]));
@@ -67,6 +79,15 @@ fn an_upgrade_and_a_rollback_fail_no_call_and_keep_every_record() {
             lab.assert_doctor_passes();
         });
         leave_a_record(lab, "c-rolled-back");
+        assert!(is_in("Failed")(&lab.wait_for("default", "held", |_| true)));
+        lab.kubectl(&[
+            "patch",
+            "pod",
+            "held",
+            "--type=merge",
+            r#"--patch={"metadata": {"finalizers": null}}"#,
+        ]);
+        lab.kubectl(&["delete", "pod", "held", "late", "--ignore-not-found", "--timeout=120s"]);
         assert_eq!(path(lab), "/mutate");
         assert!(upgrade.all_were_repaired() && rollback.all_were_repaired());
         assert_eq!(failed_calls(lab), failed_before);
