@@ -111,7 +111,8 @@ fn an_interrupted_job_runs_again_and_an_oom_kill_is_not_retried() {
         both("oom", hog, &json!({"backoffLimit": 2, "podFailurePolicy": policy()}));
         let delete = |pod: &str| drop(admin.delete(&path(GUARDED, pod)));
         let force = |pod: &str| drop(admin.delete(&format!("{}?gracePeriodSeconds=0", path(GUARDED, pod))));
-        let rows: [(&str, u8, &Value, &dyn Fn(&str)); 5] = [
+        type Interrupt<'a> = &'a dyn Fn(&str);
+        let rows: [(&str, u8, &Value, Interrupt); 5] = [
             ("drained", 0, &with_policy, &|pod| evict(lab, pod)),
             // The Job controller counts a pod that is being deleted as failed, unless it is told to wait.
             ("no-policy", 0, &json!({"podReplacementPolicy": "Failed"}), &|pod| evict(lab, pod)),
