@@ -163,6 +163,7 @@ impl Lab {
             "volumePluginDir": "/var/lib/flex",
             "imageGCHighThresholdPercent": 100,
             "evictionHard": {"nodefs.available": "150Mi"},
+            "evictionPressureTransitionPeriod": "10s",
             "volumeStatsAggPeriod": "5s",
         });
         let mut kubelet = isolated(tool(&format!("kubernetes-node={}", self.version), "kubelet"));

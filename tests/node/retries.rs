@@ -173,6 +173,16 @@ fn stays_failed_quietly(mode: &str) {
     let values = [mode, "priorityClassName=system-node-critical"];
     run_in("1.34.3", &values, |lab| {
         let admin = &lab.cluster.admin;
+        let metric =
+            |name: &str, labels: &[&str]| sum_of(admin.get("/metrics").ok().as_str().unwrap(), name, labels);
+        // A node is also refused writes to a pod that is gone, so the count of all 403s would not do.
+        let all_denials = || {
+            metric("apiserver_admission_webhook_rejection_count", &["pod-status-guard"])
+                + metric("apiserver_validating_admission_policy_check_total", &["backstop", "deny"])
+        };
+        // In reject mode, `doctor` has had its canary's write denied by now.
+        let of_doctor = all_denials();
+        let denials = || all_denials() - of_doctor;
         let spec = json!({"backoffLimit": 0, "podFailurePolicy": policy()});
         let [opted, plain] = [("disk-in", true), ("disk-out", false)].map(|(job, is_opted_in)| {
             create_job(lab, job, is_opted_in, worker(0).without("/spec/nodeName"), spec.clone());
@@ -186,9 +196,6 @@ fn stays_failed_quietly(mode: &str) {
             let about = format!("/api/v1/events?fieldSelector=source={NAME},involvedObject.name={opted}");
             admin.list(&about).iter().map(|event| event["reason"].clone()).collect::<Vec<_>>()
         };
-        let metric =
-            |name: &str, labels: &[&str]| sum_of(admin.get("/metrics").ok().as_str().unwrap(), name, labels);
-        let denials = || metric("apiserver_request_total", &["\"status\"", "\"pods\"", "code=\"403\""]);
         let calls =
             || metric("apiserver_admission_webhook_admission_duration_seconds_count", &["mutate.pod-status"]);
         // The kubelet clears the pod's address a moment after it has finished.
