@@ -49,7 +49,7 @@ fn a_made_up_review_is_answered_but_causes_no_report_and_hides_none() {
     assert_eq!(guard.metric("findings_total", &[]), 0.0);
 
     assert_eq!(revert(&cluster, &pod, "").ok()["status"]["phase"], "Failed");
-    let events = || cluster.admin.list("/api/v1/events");
+    let events = || cluster.admin.list("/api/v1/events?fieldSelector=involvedObject.kind=Pod");
     eventually("the real repair has its Event", || !events().is_empty());
     eventually("and its line", || !guard.logged("finding").is_empty());
     assert_eq!([events().len(), guard.logged("finding").len()], [1, 1]);
