@@ -1,6 +1,6 @@
 //! `witness`: runs the agent of one node.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use super::LogArgs;
 use crate::{
@@ -13,6 +13,9 @@ pub struct Args {
     /// The container runtime's socket [default: the first of the usual ones that answers]
     #[arg(long, env = "POD_STATUS_GUARD_RUNTIME_ENDPOINT", value_name = "SOCKET")]
     runtime_endpoint: Option<String>,
+    /// Where the host's directories are mounted. With /host, the socket /run/a.sock is /host/run/a.sock
+    #[arg(long, env = "POD_STATUS_GUARD_HOST_ROOT", value_name = "DIRECTORY", default_value = "/")]
+    host_root: PathBuf,
     /// This node's name, for Events [default: the host's name]
     #[arg(long, env = "POD_STATUS_GUARD_NODE_NAME", value_name = "NAME")]
     node_name: Option<String>,
@@ -37,6 +40,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let host =
         || std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_lowercase();
     let settings = Settings {
+        host_root: args.host_root,
         runtime_endpoint: args.runtime_endpoint.filter(|endpoint| !endpoint.is_empty()),
         node_name: args.node_name.unwrap_or_else(host),
         always_poll: args.poll,

@@ -5,7 +5,7 @@
 
 use std::{io, pin::pin, sync::Arc, time::Duration};
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use http_body_util::BodyExt;
 use kube::{
     api::{ListParams, WatchParams},
@@ -310,19 +310,14 @@ impl Watch {
         if is_trusted {
             self.send(Seen::Watching).await;
         }
-        let mut lines = pin!(FramedRead::new(body, LinesCodec::new_with_max_length(OBJECT_LIMIT)));
-        while let Some(line) = lines.try_next().await.map_err(Error::broken)? {
-            let WatchEvent { kind, object } = serde_json::from_str(&line).map_err(Error::broken)?;
-            match &*kind {
-                "ERROR" => {
-                    return Err(Error::Refused(serde_json::from_str(object.get()).map_err(Error::broken)?));
-                }
-                "BOOKMARK" => {}
-                "DELETED" => self.send(Seen::Object(WatchEventType::Deleted, object.to_owned())).await,
-                _ => self.send(Seen::Object(WatchEventType::Modified, object.to_owned())).await,
-            }
+        let mut changes = pin!(changes(body));
+        while let Some(Change { object, is_deletion, is_bookmark }) = changes.try_next().await? {
             if let Ok(Object { metadata }) = serde_json::from_str(object.get()) {
                 *version = metadata.resource_version.to_string();
+            }
+            if !is_bookmark {
+                let kind = if is_deletion { WatchEventType::Deleted } else { WatchEventType::Modified };
+                self.send(Seen::Object(kind, object)).await;
             }
             if !std::mem::replace(&mut progress.has_advanced, true) && !is_trusted {
                 self.send(Seen::Watching).await;
@@ -339,6 +334,42 @@ impl Watch {
         // The task ends with the `Watches` that holds the receiver.
         let _ = self.sender.send((self.query.clone(), seen)).await;
     }
+}
+
+/// One line of a watch.
+pub struct Change {
+    pub object: Box<RawValue>,
+    /// The object is gone, and this was its last state.
+    pub is_deletion: bool,
+    is_bookmark: bool,
+}
+
+/// One pod as it is now, if it exists, and then each change of it. Nothing is tried again.
+pub async fn one_pod(
+    api: &ApiServer,
+    namespace: &str,
+    name: &str,
+    duration: Duration,
+) -> Result<impl Stream<Item = Result<Change, Error>> + use<>, Error> {
+    let (pods, seconds) = (Resource::Pods.path(Some(namespace)), duration.as_secs());
+    let path = format!("{pods}?watch=true&fieldSelector=metadata.name%3D{name}&timeoutSeconds={seconds}");
+    let request = hyper::Request::get(path).body(Vec::new()).map_err(Error::broken)?;
+    Ok(changes(reader(api.send(request, TIMEOUT).await?, duration + TIMEOUT)))
+}
+
+fn changes(body: impl AsyncRead) -> impl Stream<Item = Result<Change, Error>> {
+    FramedRead::new(body, LinesCodec::new_with_max_length(OBJECT_LIMIT)).map(|line| {
+        let line = line.map_err(Error::broken)?;
+        let WatchEvent { kind, object } = serde_json::from_str(&line).map_err(Error::broken)?;
+        if kind == "ERROR" {
+            return Err(Error::Refused(serde_json::from_str(object.get()).map_err(Error::broken)?));
+        }
+        Ok(Change {
+            object: object.to_owned(),
+            is_deletion: kind == "DELETED",
+            is_bookmark: kind == "BOOKMARK",
+        })
+    })
 }
 
 /// A body that fails once it has been silent for this long.

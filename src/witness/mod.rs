@@ -2,22 +2,27 @@
 //!
 //! The witness only gives evidence. What that means for a pod's status, the guard's rules decide.
 
+mod container;
+mod decode;
 mod metrics;
 mod observer;
 mod proto;
 mod reporter;
 mod runtime;
 mod runtime_exit;
+mod socket;
+mod tracker;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use metrics::{Loss, Metrics};
-use observer::{Found, Observer};
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 use reporter::Reporter;
 use runtime::Runtime;
-use tokio_util::task::TaskTracker;
+use runtime_exit::RuntimeExit;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tracker::{Outcome, Tracker};
 
 use crate::{
     pod::Exit,
@@ -32,6 +37,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The flags of `witness`, which describe them.
 pub struct Settings {
+    pub host_root: PathBuf,
     pub runtime_endpoint: Option<String>,
     pub node_name: String,
     pub always_poll: bool,
@@ -43,6 +49,8 @@ pub struct Witness {
     settings: Settings,
     reporter: Arc<Reporter>,
     reports: TaskTracker,
+    /// Tells a report, by its container's ID, that the runtime has removed that.
+    removals: Mutex<HashMap<String, CancellationToken>>,
     /// Why the runtime cannot be read, while it cannot.
     failure: Mutex<Option<String>>,
 }
@@ -54,6 +62,7 @@ impl Witness {
             settings,
             reporter,
             reports: TaskTracker::new(),
+            removals: Mutex::default(),
             failure: Mutex::new(Some("still connecting".to_owned())),
         }
     }
@@ -76,9 +85,9 @@ impl Witness {
     }
 
     async fn stay_connected(&self) {
-        let mut observer = Observer::default();
+        let mut tracker = Tracker::default();
         loop {
-            if let Err(error) = self.follow(&mut observer).await {
+            if let Err(error) = self.follow(&mut tracker).await {
                 self.reporter.metrics.connected.set(0);
                 let cause = one_line(format_args!("{error:#}"), 512);
                 if self.failure.lock().replace(cause.clone()).is_none_or(|before| before != cause) {
@@ -89,10 +98,10 @@ impl Witness {
         }
     }
 
-    async fn follow(&self, observer: &mut Observer) -> anyhow::Result<()> {
-        let runtime = Runtime::connect(self.settings.runtime_endpoint.as_deref()).await?;
-        let poll = (self.settings.always_poll || runtime.name != "containerd")
-            .then_some(self.settings.poll_interval);
+    async fn follow(&self, tracker: &mut Tracker) -> anyhow::Result<()> {
+        let Settings { host_root, runtime_endpoint, always_poll, poll_interval, .. } = &self.settings;
+        let runtime = Runtime::connect(host_root, runtime_endpoint.as_deref()).await?;
+        let poll = (*always_poll || !runtime.is_containerd()).then_some(*poll_interval);
         tracing::info!(
             runtime = runtime.name,
             version = runtime.version,
@@ -101,21 +110,40 @@ impl Witness {
             "connected"
         );
         *self.failure.lock() = None;
+        self.reporter.metrics.connected.set(1);
+        observer::follow(&runtime, poll, tracker, |outcome| self.take(outcome, &runtime)).await
+    }
+
+    fn take(&self, outcome: Outcome, runtime: &Runtime) {
         let metrics = &self.reporter.metrics;
-        metrics.connected.set(1);
-        let mut take = |found| {
-            metrics.exits.inc();
-            match found {
-                Found::MadeUp => metrics.dropped(Loss::NotReal),
-                Found::Exit(found) if !Exit::from(&found.exit).is_real() => metrics.dropped(Loss::NotReal),
-                Found::Exit(found) if self.reports.len() >= QUEUE_LIMIT => {
-                    self.reporter.dropped(&found, Loss::QueueFull)
-                }
-                Found::Exit(found) => {
-                    drop(self.reports.spawn(self.reporter.clone().report(*found, runtime.clone())))
+        match outcome {
+            Outcome::Exited(container) => {
+                if let Some(found) = RuntimeExit::of(&runtime.name, *container) {
+                    metrics.exits.inc();
+                    self.report(found, runtime);
                 }
             }
-        };
-        observer.follow(&runtime, poll, &mut take).await
+            Outcome::NotReal => {
+                metrics.exits.inc();
+                metrics.dropped(Loss::NotReal);
+            }
+            Outcome::Removed(id) => {
+                if let Some(removal) = self.removals.lock().remove(&id) {
+                    removal.cancel();
+                }
+            }
+        }
+    }
+
+    fn report(&self, found: RuntimeExit, runtime: &Runtime) {
+        if !Exit::from(&found.exit).is_real() {
+            self.reporter.metrics.dropped(Loss::NotReal);
+        } else if self.reports.len() >= QUEUE_LIMIT {
+            self.reporter.dropped(&found, Loss::QueueFull);
+        } else {
+            let removal = CancellationToken::new();
+            self.removals.lock().insert(found.id.clone(), removal.clone());
+            self.reports.spawn(self.reporter.clone().report(found, runtime.clone(), removal));
+        }
     }
 }

@@ -25,6 +25,8 @@ pub struct ListContainersRequest {
 
 #[derive(Clone, Message)]
 pub struct ContainerFilter {
+    #[prost(string, tag = "1")]
+    pub id: String,
     #[prost(message, optional, tag = "2")]
     pub state: Option<ContainerStateValue>,
     #[prost(map = "string, string", tag = "4")]
@@ -47,10 +49,18 @@ pub struct ListContainersResponse {
 pub struct Container {
     #[prost(string, tag = "1")]
     pub id: String,
+    #[prost(message, optional, tag = "3")]
+    pub metadata: Option<ContainerMetadata>,
     #[prost(int32, tag = "6")]
     pub state: i32,
     #[prost(int64, tag = "7")]
     pub created_at: i64,
+}
+
+#[derive(Clone, Copy, Message)]
+pub struct ContainerMetadata {
+    #[prost(uint32, tag = "2")]
+    pub attempt: u32,
 }
 
 #[derive(Clone, Message)]
@@ -70,6 +80,8 @@ pub struct ContainerStatusResponse {
 pub struct ContainerStatus {
     #[prost(string, tag = "1")]
     pub id: String,
+    #[prost(message, optional, tag = "2")]
+    pub metadata: Option<ContainerMetadata>,
     #[prost(int32, tag = "3")]
     pub state: i32,
     #[prost(int64, tag = "4")]
@@ -109,8 +121,9 @@ pub struct Any {
     pub value: Vec<u8>,
 }
 
+/// How `ContainerCreate`, `ContainerDelete` and `TaskOOM` all begin.
 #[derive(Clone, Message)]
-pub struct ContainerCreate {
+pub struct ContainerEvent {
     #[prost(string, tag = "1")]
     pub id: String,
 }

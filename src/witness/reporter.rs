@@ -1,26 +1,28 @@
 //! Follows one exit until its pod's status has it, and states it as evidence if that does not happen.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use futures::TryStreamExt;
 use hyper::Method;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{
     sync::Semaphore,
-    time::{Instant, sleep},
+    time::{Instant, sleep, timeout_at},
 };
+use tokio_util::sync::CancellationToken;
 
 use super::{
+    container::Owner,
     metrics::{Loss, Metrics},
-    proto::ContainerFilter,
     runtime::Runtime,
-    runtime_exit::{CONTAINER_LABEL, POD_UID_LABEL, Reported, RuntimeExit},
+    runtime_exit::{Reported, RuntimeExit, Statement},
 };
 use crate::{
-    api::evidence::{self, Evidence, WitnessedExit},
+    api::evidence::{self, Evidence},
     pod::{ConditionType, StoredPod},
-    service::{ApiServer, RateLimit, Resource, cluster::Error},
+    service::{ApiServer, RateLimit, Resource, cluster::Error, watch},
     text::{name_prefix, one_line},
 };
 
@@ -34,6 +36,10 @@ const REPORTING_TIME: Duration = Duration::from_secs(10);
 const RETRY_FOR: Duration = Duration::from_secs(300);
 /// All witnesses share one flow in the API server's priority and fairness.
 const CALLS_AT_ONCE: usize = 4;
+/// Each takes a connection. An exit beyond these is followed by the checks alone.
+const WATCHES_AT_ONCE: usize = 64;
+/// How long a watch gets to show what the kubelet wrote before it removed a container.
+const WATCH_LAG: Duration = Duration::from_millis(250);
 
 pub struct Reporter {
     api: ApiServer,
@@ -42,11 +48,15 @@ pub struct Reporter {
     /// Why the latest evidence was not written, until some is.
     pub failure: Mutex<Option<String>>,
     turns: Semaphore,
+    watches: Semaphore,
     complaints: RateLimit,
 }
 
 enum Step {
     Done,
+    /// The pod is live, and its kubelet still has time to report the exit.
+    AwaitKubelet,
+    /// The exit is stated, but not as the container's last.
     CheckAgain,
 }
 
@@ -55,6 +65,7 @@ struct FollowedExit {
     found: RuntimeExit,
     runtime: Runtime,
     since: Instant,
+    removal: CancellationToken,
     /// The runtime has removed the container, so a kubelet that has not read its exit never will.
     is_removed: bool,
     is_stated: bool,
@@ -69,13 +80,16 @@ impl Reporter {
             metrics,
             failure: Mutex::default(),
             turns: Semaphore::new(CALLS_AT_ONCE),
+            watches: Semaphore::new(WATCHES_AT_ONCE),
             complaints,
         }
     }
 
-    pub async fn report(self: Arc<Self>, found: RuntimeExit, runtime: Runtime) {
+    /// `removal` is cancelled when the runtime removes the container.
+    pub async fn report(self: Arc<Self>, found: RuntimeExit, runtime: Runtime, removal: CancellationToken) {
+        let since = Instant::now();
         let mut followed =
-            FollowedExit { found, runtime, since: Instant::now(), is_removed: false, is_stated: false };
+            FollowedExit { found, runtime, since, removal, is_removed: false, is_stated: false };
         let mut pauses = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(100))
             .with_max_delay(Duration::from_secs(10))
@@ -85,11 +99,14 @@ impl Reporter {
         loop {
             match self.step(&mut followed).await {
                 Ok(Step::Done) => return,
+                Ok(Step::AwaitKubelet) => {
+                    if self.sees_it_reported(&mut followed).await {
+                        return;
+                    }
+                }
                 Ok(Step::CheckAgain) => {
-                    let mut checks =
-                        CHECKS.into_iter().map(|seconds| followed.since + Duration::from_secs(seconds));
-                    let Some(next) = checks.find(|check| *check > Instant::now()) else { return };
-                    let _ = tokio::time::timeout_at(next, followed.removal()).await;
+                    let Some(next) = followed.next_check() else { return };
+                    followed.wait_until(next).await;
                 }
                 Err(error) if error.says("because it is being terminated") => {
                     return self.dropped(&followed.found, Loss::NamespaceDeleted);
@@ -118,7 +135,7 @@ impl Reporter {
     pub fn dropped(&self, found: &RuntimeExit, reason: Loss) {
         self.metrics.dropped(reason);
         if self.complaints.take(std::time::Instant::now()) {
-            let RuntimeExit { namespace, pod, exit, .. } = found;
+            let RuntimeExit { owner: Owner { namespace, pod, .. }, exit, .. } = found;
             tracing::warn!(namespace, pod, container = exit.container, exit_code = exit.exit_code, %reason, "evidence was dropped");
         }
     }
@@ -126,13 +143,13 @@ impl Reporter {
     async fn step(&self, followed: &mut FollowedExit) -> Result<Step, Error> {
         let _turn = self.turns.acquire().await;
         let found = &followed.found;
-        let path = format!("{}/{}", Resource::Pods.path(Some(&found.namespace)), found.pod);
+        let path = format!("{}/{}", Resource::Pods.path(Some(&found.owner.namespace)), found.owner.pod);
         let json = match self.api.call(Method::GET, &path, Vec::new()).await {
             Err(error) if error.code() == Some(404) => None,
             answer => Some(answer?),
         };
         let pod = match json.as_deref().map(serde_json::from_slice::<StoredPod>) {
-            Some(Ok(pod)) if pod.metadata.uid == &*found.uid => pod,
+            Some(Ok(pod)) if pod.metadata.uid == &*found.owner.uid => pod,
             // A static pod's mirror has another UID, and the guard leaves it alone.
             Some(Ok(pod)) if pod.metadata.annotations.is_mirror => return Ok(Step::Done),
             Some(Err(_)) => return Ok(self.give_up(found, Loss::Unreadable)),
@@ -142,27 +159,18 @@ impl Reporter {
         match found.reported_in(&pod) {
             Reported::Already => return Ok(Step::Done),
             Reported::NotYet if !followed.is_removed && followed.since.elapsed() < REPORTING_TIME => {
-                return Ok(Step::CheckAgain);
+                return Ok(Step::AwaitKubelet);
             }
             Reported::NotYet | Reported::PerhapsNever => {}
         }
-        let stored = pod.status.evidence_message();
-        // What cannot be read may be a newer release's.
-        let Some(evidence) = stored.map_or(Some(Evidence::default()), Evidence::parse) else {
-            return Ok(self.give_up(found, Loss::Unreadable));
+        let runs = followed.runtime.runs_of(&found.owner).await.ok();
+        let (message, is_last) = match found.statement(&pod, runs.as_deref()) {
+            Statement::Stated { message, is_last } => (message, is_last),
+            Statement::Superseded => return Ok(Step::Done),
+            Statement::Unreadable => return Ok(self.give_up(found, Loss::Unreadable)),
+            Statement::TooLarge => return Ok(self.give_up(found, Loss::TooLarge)),
         };
-        let known = evidence.exits.iter().find(|known| known.container == found.exit.container);
-        let is_latest = followed.is_latest_run().await;
-        let is_ending = pod.metadata.is_deleting() || pod.status.is_finished();
-        if is_latest == Some(false) || known.is_some_and(|known| known.finished_at > found.exit.finished_at) {
-            return Ok(Step::Done);
-        }
-        let exit = WitnessedExit { last: is_ending && is_latest == Some(true), ..found.exit.clone() };
-        let step = if exit.last { Step::Done } else { Step::CheckAgain };
-        if known.is_none_or(|known| known.container_id != exit.container_id || (exit.last && !known.last)) {
-            let Some(message) = evidence.with(exit) else {
-                return Ok(self.give_up(found, Loss::TooLarge));
-            };
+        if let Some(message) = message {
             let condition = json!({"type": ConditionType::ExitWitnessed.name(), "status": "True", "reason": evidence::REASON, "message": message});
             // With the version, two containers' exits cannot overwrite each other.
             let patch = json!({"metadata": {"resourceVersion": *pod.metadata.resource_version}, "status": {"conditions": [condition]}});
@@ -172,15 +180,55 @@ impl Reporter {
             self.written("condition");
         }
         followed.is_stated = true;
-        Ok(step)
+        Ok(if is_last { Step::Done } else { Step::CheckAgain })
+    }
+
+    /// Waits for the kubelet. `false` means that the pod must be read again.
+    ///
+    /// A workflow engine deletes a pod as soon as it has finished. A later read finds no pod, and cannot
+    /// tell that from a force deletion that lost the exit. Only a watch shows the pod's last state.
+    async fn sees_it_reported(&self, followed: &mut FollowedExit) -> bool {
+        let deadline = followed.since + REPORTING_TIME;
+        if let Ok(_watching) = self.watches.try_acquire() {
+            let removal = async {
+                followed.removal.cancelled().await;
+                sleep(WATCH_LAG).await;
+            };
+            tokio::select! {
+                watched = self.watch(&followed.found) => match watched {
+                    Ok(Some(is_reported)) => return is_reported,
+                    Ok(None) => {}
+                    Err(_) => drop(self.metrics.api_errors.inc()),
+                },
+                _ = timeout_at(deadline, removal) => {}
+            }
+        }
+        followed.wait_until(followed.next_check().map_or(deadline, |check| check.min(deadline))).await;
+        false
+    }
+
+    /// Whether the pod has the exit, once it has that, is ending or is gone. `None` if the watch cannot say.
+    async fn watch(&self, found: &RuntimeExit) -> Result<Option<bool>, Error> {
+        let Owner { namespace, pod, uid, .. } = &found.owner;
+        let mut changes = pin!(watch::one_pod(&self.api, namespace, pod, REPORTING_TIME).await?);
+        while let Some(change) = changes.try_next().await? {
+            let pod = serde_json::from_str::<StoredPod>(change.object.get()).ok();
+            let Some(pod) = pod.filter(|pod| pod.metadata.uid == &**uid) else { break };
+            match found.reported_in(&pod) {
+                Reported::NotYet if !change.is_deletion => {}
+                reported => return Ok(Some(reported == Reported::Already)),
+            }
+        }
+        Ok(None)
     }
 
     async fn create_event(&self, found: &RuntimeExit) -> Result<Step, Error> {
         let now = self.api.now().strftime("%FT%TZ").to_string();
+        let Owner { namespace, pod, uid, .. } = &found.owner;
         let event = json!({
             // The same after a restart, which then adds nothing.
-            "metadata": {"name": format!("{}.{}", name_prefix(&found.pod, 230), name_prefix(&found.id, 16))},
-            "involvedObject": {"apiVersion": "v1", "kind": "Pod", "namespace": found.namespace, "name": found.pod, "uid": found.uid},
+            "metadata": {"name": format!("{}.{}", name_prefix(pod, 230), name_prefix(&found.id, 16))},
+            "involvedObject": {"apiVersion": "v1", "kind": "Pod", "namespace": namespace, "name": pod, "uid": uid},
             "type": "Normal",
             "reason": evidence::REASON,
             "message": Evidence::default().with(found.exit.clone()),
@@ -191,7 +239,7 @@ impl Reporter {
         });
         match self
             .api
-            .call(Method::POST, &Resource::Events.path(Some(&found.namespace)), event.to_string().into())
+            .call(Method::POST, &Resource::Events.path(Some(namespace)), event.to_string().into())
             .await
         {
             Ok(_) => self.written("event"),
@@ -214,19 +262,16 @@ impl Reporter {
 }
 
 impl FollowedExit {
-    /// Resolves once, when the runtime has removed the container.
-    async fn removal(&mut self) {
-        while self.is_removed || !matches!(self.runtime.status(&self.found.id).await, Ok(None)) {
-            sleep(Duration::from_millis(100)).await;
-        }
-        self.is_removed = true;
+    fn next_check(&self) -> Option<Instant> {
+        let checks = CHECKS.map(|seconds| self.since + Duration::from_secs(seconds));
+        checks.into_iter().find(|check| *check > Instant::now())
     }
 
-    /// `None` if the runtime does not say.
-    async fn is_latest_run(&self) -> Option<bool> {
-        let labels = [(POD_UID_LABEL, &self.found.uid), (CONTAINER_LABEL, &self.found.exit.container)];
-        let label_selector = labels.map(|(key, value)| (key.to_owned(), value.clone())).into();
-        let runs = self.runtime.containers(ContainerFilter { label_selector, state: None }).await.ok()?;
-        Some(runs.iter().all(|run| run.id == self.found.id || run.created_at < self.found.created_at))
+    /// The container's removal cuts one wait short.
+    async fn wait_until(&mut self, time: Instant) {
+        tokio::select! {
+            () = self.removal.cancelled(), if !self.is_removed => self.is_removed = true,
+            () = tokio::time::sleep_until(time) => {}
+        }
     }
 }

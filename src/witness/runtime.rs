@@ -6,25 +6,22 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::{Context, bail};
+use futures::{Stream, TryStreamExt, future, stream};
 use hyper::http::uri::PathAndQuery;
 use tonic::{
-    Code, Request, Status, Streaming,
+    Code, Request, Status,
     client::Grpc,
     transport::{Channel, Endpoint},
 };
 use tonic_prost::ProstCodec;
 
-use super::proto::{self, ContainerFilter, ContainerStatus, Envelope};
+use super::{
+    container::{Answer, Event, Listed, Owner},
+    decode::{self, CONTAINER_LABEL, POD_UID_LABEL, TOPICS},
+    proto::{self, ContainerFilter, ContainerStateValue},
+    socket,
+};
 
-/// The node's own runtime comes before a containerd that only Docker uses.
-const SOCKETS: [&str; 6] = [
-    "/run/k3s/containerd/containerd.sock",
-    "/var/snap/microk8s/common/run/containerd.sock",
-    "/run/crio/crio.sock",
-    "/var/run/crio/crio.sock",
-    "/run/cri-dockerd.sock",
-    "/run/containerd/containerd.sock",
-];
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
@@ -37,14 +34,17 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    /// Connects to this socket, or else to the first of the usual ones that speaks CRI.
-    pub async fn connect(endpoint: Option<&str>) -> anyhow::Result<Self> {
+    /// Connects to this socket, or else to the first of the usual ones that speaks CRI. Both are the
+    /// host's paths.
+    pub async fn connect(host_root: &Path, endpoint: Option<&str>) -> anyhow::Result<Self> {
         if let Some(endpoint) = endpoint {
-            return Self::connect_to(endpoint.trim_start_matches("unix://")).await;
+            return Self::connect_to(host_root, endpoint.trim_start_matches("unix://")).await;
         }
         let mut failure = None;
-        for socket in SOCKETS.into_iter().filter(|socket| Path::new(socket).exists()) {
-            match Self::connect_to(socket).await {
+        // SELinux can deny even a look at the socket, and that is then the error to give.
+        let may_exist = |path: &&str| socket::under(host_root, path).try_exists().unwrap_or(true);
+        for socket in socket::USUAL.into_iter().filter(may_exist) {
+            match Self::connect_to(host_root, socket).await {
                 Ok(runtime) => return Ok(runtime),
                 Err(error) => failure = failure.or(Some(error)),
             }
@@ -57,9 +57,10 @@ impl Runtime {
         }
     }
 
-    async fn connect_to(socket: &str) -> anyhow::Result<Self> {
-        let endpoint = Endpoint::from_shared(format!("unix://{socket}"))?.connect_timeout(TIMEOUT);
-        let channel = endpoint
+    async fn connect_to(host_root: &Path, socket: &str) -> anyhow::Result<Self> {
+        let address = format!("unix://{}", socket::under(host_root, socket).display());
+        let channel = Endpoint::from_shared(address)?
+            .connect_timeout(TIMEOUT)
             .connect()
             .await
             .map_err(|error| anyhow::anyhow!("{}", anyhow::Error::from(error).root_cause()));
@@ -75,34 +76,72 @@ impl Runtime {
         Ok(runtime)
     }
 
-    pub async fn containers(&self, filter: ContainerFilter) -> Result<Vec<proto::Container>, Status> {
-        let request = proto::ListContainersRequest { filter: Some(filter) };
-        let response: proto::ListContainersResponse =
-            self.call("/runtime.v1.RuntimeService/ListContainers", request).await?;
-        Ok(response.containers)
+    /// Only containerd has events that can be read without harm to the kubelet.
+    pub fn is_containerd(&self) -> bool {
+        self.name == "containerd"
     }
 
-    /// `None` if it is gone, is not there yet, or is a sandbox.
-    pub async fn status(&self, id: &str) -> Result<Option<ContainerStatus>, Status> {
-        let request = proto::ContainerStatusRequest { container_id: id.to_owned() };
-        match self
-            .call::<_, proto::ContainerStatusResponse>("/runtime.v1.RuntimeService/ContainerStatus", request)
-            .await
-        {
-            Err(error) if error.code() == Code::NotFound => Ok(None),
-            answer => Ok(answer?.status),
+    pub async fn all_containers(&self) -> Result<Vec<Listed>, Status> {
+        self.list(ContainerFilter::default()).await
+    }
+
+    pub async fn exited_containers(&self) -> Result<Vec<Listed>, Status> {
+        let state = Some(ContainerStateValue { state: proto::EXITED });
+        self.list(ContainerFilter { state, ..ContainerFilter::default() }).await
+    }
+
+    /// Every run of one container of a pod that the runtime still has.
+    pub async fn runs_of(&self, owner: &Owner) -> Result<Vec<Listed>, Status> {
+        let labels = [(POD_UID_LABEL, &owner.uid), (CONTAINER_LABEL, &owner.container)];
+        let label_selector = labels.map(|(key, value)| (key.to_owned(), value.clone())).into();
+        self.list(ContainerFilter { label_selector, ..ContainerFilter::default() }).await
+    }
+
+    pub async fn container(&self, id: &str) -> Answer {
+        match self.status(id).await {
+            Ok(Some(status)) => Answer::Found(decode::container(status).into()),
+            Ok(None) => Answer::NotFound,
+            Err(error) if error.code() == Code::NotFound => Answer::NotFound,
+            // cri-dockerd passes on Docker's words, under the code `Unknown`.
+            Err(error) if error.message().contains("No such container") => Answer::NotFound,
+            Err(_) => Answer::Failed,
         }
     }
 
     /// containerd's own events for the containers of Kubernetes. It queues them without bound for a
-    /// reader that falls behind. This returns only with the first event.
-    pub async fn subscribe(&self) -> Result<Streaming<Envelope>, Status> {
-        let filters = ["/tasks/exit", "/containers/create"]
-            .map(|topic| format!(r#"namespace=="k8s.io",topic=="{topic}""#));
-        let request = proto::SubscribeRequest { filters: filters.into() };
-        let mut grpc = self.ready().await?;
-        let path = PathAndQuery::from_static("/containerd.services.events.v1.Events/Subscribe");
-        Ok(grpc.server_streaming(Request::new(request), path, ProstCodec::default()).await?.into_inner())
+    /// reader that falls behind.
+    pub fn events(&self) -> impl Stream<Item = Result<Event, Status>> {
+        // The call returns only with the first event.
+        let subscription = async {
+            let filters = TOPICS.map(|topic| format!(r#"namespace=="k8s.io",topic=="{topic}""#));
+            let request = Request::new(proto::SubscribeRequest { filters: filters.into() });
+            let path = PathAndQuery::from_static("/containerd.services.events.v1.Events/Subscribe");
+            let response = self.ready().await?.server_streaming(request, path, ProstCodec::default()).await;
+            response.map(tonic::Response::into_inner)
+        };
+        stream::once(subscription)
+            .try_flatten()
+            .try_filter_map(|envelope| future::ok(decode::event(envelope)))
+    }
+
+    async fn status(&self, id: &str) -> Result<Option<proto::ContainerStatus>, Status> {
+        // containerd logs an error for each status that it cannot find, and nothing for an empty list.
+        // Other runtimes have no events, so each ID here comes from their list already.
+        let by_id = ContainerFilter { id: id.to_owned(), ..ContainerFilter::default() };
+        if self.is_containerd() && self.list(by_id).await?.is_empty() {
+            return Ok(None);
+        }
+        let request = proto::ContainerStatusRequest { container_id: id.to_owned() };
+        let response: proto::ContainerStatusResponse =
+            self.call("/runtime.v1.RuntimeService/ContainerStatus", request).await?;
+        Ok(response.status)
+    }
+
+    async fn list(&self, filter: ContainerFilter) -> Result<Vec<Listed>, Status> {
+        let request = proto::ListContainersRequest { filter: Some(filter) };
+        let response: proto::ListContainersResponse =
+            self.call("/runtime.v1.RuntimeService/ListContainers", request).await?;
+        Ok(response.containers.into_iter().map(decode::listed).collect())
     }
 
     async fn call<Q, A>(&self, path: &'static str, request: Q) -> Result<A, Status>
