@@ -167,11 +167,12 @@ witness:
   acceptUnconfined: false
   # The host's directory that holds the socket. For MicroK8s, /var/snap/microk8s/common/run.
   runtimeDirectory: /run
-  # The socket. If empty, the usual ones are tried.
+  # The socket, by its path on the host. If empty, the usual ones are tried.
   runtimeEndpoint: ""
-  # Where SELinux enforces, a type that may use the socket, such as spc_t.
+  # Where SELinux enforces, a type that may use the socket, such as spc_t. That is the default on OpenShift.
   seLinuxType: ""
-  # A node that shuts down stops critical pods last.
+  # A node that shuts down stops critical pods last. A system class comes with the ResourceQuota that
+  # GKE asks for. If empty, there is no class and no quota.
   priorityClassName: system-node-critical
   tolerations:
     - operator: Exists

@@ -79,9 +79,31 @@ pub const RECORDER_FAILING: Diagnosis = Diagnosis {
     cause: "a right, a quota, an admission webhook or a policy refuses its calls; lines are still printed",
     cure: "remove what the message names; the records that wait are then written",
 };
-pub const NO_WITNESS: Diagnosis = Diagnosis {
+const NO_WITNESS: Diagnosis = Diagnosis {
     cause: "exits that the kubelet loses on those nodes stay unknown",
     cure: "remove what the reason names; the witness needs the privileged Pod Security level and the runtime's socket",
+};
+const NO_CRITICAL_QUOTA: Diagnosis = Diagnosis {
+    cause: "this cluster, like GKE, admits a system priority class only where a ResourceQuota names it",
+    cure: "upgrade the chart, which makes that quota, or clear the class with --set witness.priorityClassName=",
+};
+const NO_SCC: Diagnosis = Diagnosis {
+    cause: "no SecurityContextConstraints of OpenShift let the witness's account mount a host's directory as root",
+    cure: "upgrade the chart, which grants that where it sees OpenShift, or run in the witness's namespace: \
+        oc adm policy add-scc-to-user privileged -z ACCOUNT",
+};
+const POD_SECURITY: Diagnosis = Diagnosis {
+    cause: "the Pod Security level of the witness's namespace forbids a host's directory",
+    cure: "kubectl label --overwrite namespace NAMESPACE pod-security.kubernetes.io/enforce=privileged",
+};
+const NO_SOCKET: Diagnosis = Diagnosis {
+    cause: "the runtime's socket is not in the mounted directory, or has an unusual name",
+    cure: "set witness.runtimeDirectory and witness.runtimeEndpoint to the host's paths; \
+        the kubelet's --container-runtime-endpoint has the socket",
+};
+const SOCKET_DENIED: Diagnosis = Diagnosis {
+    cause: "SELinux, or a user other than root, keeps the witness from the runtime's socket",
+    cure: "set witness.seLinuxType=spc_t, and leave runAsUser at 0",
 };
 pub const UNKNOWN: Diagnosis = Diagnosis {
     cause: "likely a firewall, a wrong CA or a missing client certificate",
@@ -102,12 +124,45 @@ pub fn of_failed_call(error: &str) -> Diagnosis {
         (&["connection refused", "no endpoints", "not found", "no such host"], NO_GUARD),
         (&["deadline exceeded", "i/o timeout", "Client.Timeout", "no route", "unreachable"], BLOCKED),
     ];
-    let found = signs.into_iter().find(|(signs, _)| signs.iter().any(|sign| error.contains(sign)));
-    found.map_or(UNKNOWN, |(_, diagnosis)| diagnosis)
+    first_match(error, &signs).unwrap_or(UNKNOWN)
+}
+
+/// Reads why a node has no working witness: its DaemonSet's Event, or its pod's own account.
+pub fn of_failed_witness(failure: &str) -> Diagnosis {
+    let signs: [(&[&str], Diagnosis); 5] = [
+        (&["insufficient quota to match these scopes"], NO_CRITICAL_QUOTA),
+        (&["security context constraint"], NO_SCC),
+        (&["violates PodSecurity"], POD_SECURITY),
+        (&["Permission denied"], SOCKET_DENIED),
+        (&["found no runtime's socket", "No such file", "does not speak CRI"], NO_SOCKET),
+    ];
+    first_match(failure, &signs).unwrap_or(NO_WITNESS)
+}
+
+fn first_match(text: &str, signs: &[(&[&str], Diagnosis)]) -> Option<Diagnosis> {
+    let found = signs.iter().find(|(signs, _)| signs.iter().any(|sign| text.contains(sign)));
+    found.map(|(_, diagnosis)| *diagnosis)
 }
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_socket_that_is_missing_or_denied_has_its_own_cure() {
+        for (failure, cure) in [
+            ("found no runtime's socket; mount its directory", "set witness.runtimeDirectory"),
+            (
+                "cannot connect to /run/a.sock: No such file or directory (os error 2)",
+                "set witness.runtimeDirectory",
+            ),
+            (
+                "cannot connect to /run/crio/crio.sock: Permission denied (os error 13)",
+                "set witness.seLinuxType",
+            ),
+        ] {
+            assert!(super::of_failed_witness(failure).cure.starts_with(cure), "{failure}");
+        }
+    }
+
     #[test]
     fn the_refusal_of_an_eks_control_plane_leads_to_the_host_network() {
         let error =

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::{
     apps::v1::DaemonSet,
-    core::v1::{Node, Pod},
+    core::v1::{Event, Node, Pod},
 };
 use kube::{Api, Client, ResourceExt, api::ListParams};
 
@@ -13,7 +13,7 @@ use super::{Check, diagnosis, parts};
 use crate::service::cluster::call;
 
 const RIGHTS: [parts::Right; 3] =
-    [("", "pods", &["get"]), ("", "pods/status", &["patch"]), ("", "events", &["create"])];
+    [("", "pods", &["get", "watch"]), ("", "pods/status", &["patch"]), ("", "events", &["create"])];
 /// The nodes that the chart's DaemonSet runs on. The others have no runtime's socket to read.
 const ELIGIBLE: &str = "kubernetes.io/os=linux,type!=virtual-kubelet,eks.amazonaws.com/compute-type!=fargate";
 const NODES_NAMED: usize = 10;
@@ -23,6 +23,7 @@ pub async fn examine(client: &Client, report: &mut impl FnMut(Check)) -> bool {
     let listed =
         call(Api::<DaemonSet>::all(client.clone()).list(&ListParams::default().labels(parts::ALL))).await;
     let mut pods = Vec::new();
+    let mut refusal = None;
     let mut found = false;
     for daemons in listed.iter().flatten() {
         let Some(spec) = daemons.spec.as_ref().filter(|spec| parts::is(&spec.template, "witness")) else {
@@ -41,15 +42,31 @@ pub async fn examine(client: &Client, report: &mut impl FnMut(Check)) -> bool {
             .await,
         );
         pods.extend(parts::pods(client, &namespace, "witness").await);
+        refusal = refusal.or(latest_refusal(client, daemons).await);
         found = true;
     }
     if found {
-        check_nodes(client, &pods, report).await;
+        let no_pod = match refusal {
+            Some(refusal) => format!("no pod of it is there, and the DaemonSet last said: {refusal}"),
+            None => "no pod of it is there; see the DaemonSet's Events".to_owned(),
+        };
+        check_nodes(client, &pods, &no_pod, report).await;
     }
     found
 }
 
-async fn check_nodes(client: &Client, pods: &[Pod], report: &mut impl FnMut(Check)) {
+/// Why the API server last refused a pod of the DaemonSet. A trial pod would not show that, since
+/// OpenShift also admits what the person who creates it may run.
+async fn latest_refusal(client: &Client, daemons: &DaemonSet) -> Option<String> {
+    let events = Api::<Event>::namespaced(client.clone(), &daemons.namespace()?);
+    let params =
+        ListParams::default().fields(&format!("reason=FailedCreate,involvedObject.uid={}", daemons.uid()?));
+    let events = call(events.list(&params)).await.ok()?;
+    events.into_iter().max_by_key(|event| event.last_timestamp.clone())?.message
+}
+
+/// `no_pod` is the failure of a node that has none of `pods`.
+async fn check_nodes(client: &Client, pods: &[Pod], no_pod: &str, report: &mut impl FnMut(Check)) {
     let nodes =
         match call(Api::<Node>::all(client.clone()).list_metadata(&ListParams::default().labels(ELIGIBLE)))
             .await
@@ -59,7 +76,10 @@ async fn check_nodes(client: &Client, pods: &[Pod], report: &mut impl FnMut(Chec
         };
     let on_node: HashMap<_, _> =
         pods.iter().filter_map(|pod| Some((pod.spec.as_ref()?.node_name.clone()?, pod))).collect();
-    let examine = async |node: String| (failure(client, on_node.get(&node).copied()).await, node);
+    let examine = async |node: String| match on_node.get(&node) {
+        Some(pod) => (failure(client, pod).await, node),
+        None => (Some(no_pod.to_owned()), node),
+    };
     let results: Vec<_> =
         stream::iter(nodes.iter().map(ResourceExt::name_any)).map(examine).buffered(16).collect().await;
     let mut by_failure = BTreeMap::<_, Vec<_>>::new();
@@ -74,14 +94,13 @@ async fn check_nodes(client: &Client, pods: &[Pod], report: &mut impl FnMut(Chec
             None => Check::Passed(format!("nodes with a working witness: {}", nodes.len())),
             Some(failure) => Check::Failed(
                 format!("no working witness on {names}{more}: {failure}"),
-                diagnosis::NO_WITNESS,
+                diagnosis::of_failed_witness(&failure),
             ),
         });
     }
 }
 
-async fn failure(client: &Client, pod: Option<&Pod>) -> Option<String> {
-    let Some(pod) = pod else { return Some("no pod of it is there; see the DaemonSet's Events".to_owned()) };
+async fn failure(client: &Client, pod: &Pod) -> Option<String> {
     let container = pod.status.as_ref().and_then(|status| status.container_statuses.as_ref()?.first());
     if let Some(waiting) = container.and_then(|container| container.state.as_ref()?.waiting.as_ref()) {
         return Some(format!("its pod waits with {}", waiting.reason.as_deref().unwrap_or("no reason")));

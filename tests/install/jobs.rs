@@ -13,9 +13,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use support::{
     api::Api,
-    control_plane::LATEST,
     eventually, items,
-    process::{Process, isolated, tool},
+    process::{Process, isolated},
 };
 
 use crate::{BINARY, recorder::Rig};
@@ -413,15 +412,8 @@ fn a_job_gets_its_own_verdict() {
     admin.create_namespace(RECORDED, json!({}));
     let _recorder = rig.recorder(&["--namespace", RECORDED]);
     let kubeconfig = rig.cluster.kubeconfig("admin", "default");
-    let _controllers = Process::spawn(
-        isolated(tool(&format!("kubernetes-server={LATEST}"), "kube-controller-manager")).args([
-            "--kubeconfig",
-            &kubeconfig,
-            "--controllers=job-controller,garbage-collector-controller,ttl-after-finished-controller",
-            "--leader-elect=false",
-            "--secure-port=0",
-        ]),
-    );
+    let _controllers =
+        rig.cluster.controllers("job-controller,garbage-collector-controller,ttl-after-finished-controller");
     let is_over = AtomicBool::new(false);
     thread::scope(|scope| {
         scope.spawn(|| {

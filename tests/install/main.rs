@@ -7,6 +7,7 @@ mod defaults;
 mod jobs;
 mod monitoring;
 mod packages;
+mod platforms;
 mod progress;
 mod promises;
 mod recorder;

@@ -6,41 +6,22 @@ use support::{
     control_plane::{ControlPlane, Options},
     eventually,
     guard::Guard,
-    manifests,
     process::isolated,
     story::*,
 };
 
 use crate::BINARY;
 
-const NAMESPACE: &str = "pod-status-guard-witness";
-
-/// Applies `witness.yaml`, and acts with the token that a kubelet would give its pod on `n1`.
+/// The witness's pod is on `n1`, and cannot pull its image.
 fn install(cluster: &ControlPlane) -> Api {
     let admin = &cluster.admin;
-    let objects = manifests::parse(include_str!("../../manifests/witness.yaml"));
-    objects.iter().for_each(|object| drop(admin.create(object)));
-    for (name, labels) in [("n1", json!({})), ("n2", json!({})), ("aci", json!({"type": "virtual-kubelet"}))]
-    {
-        let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}});
-        admin.create(&Pod(node).label("kubernetes.io/os", "linux").0);
+    for (name, labels) in [("n2", json!({})), ("aci", json!({"type": "virtual-kubelet"}))] {
+        admin.create_node(name, labels);
     }
-    let template =
-        objects.iter().find(|object| object["kind"] == "DaemonSet").unwrap()["spec"]["template"].clone();
-    let pod = Pod(template).set("/apiVersion", "v1").set("/kind", "Pod").set("/spec/nodeName", "n1");
-    let pod = admin.create(&pod.set("/metadata/name", "witness").set("/metadata/namespace", NAMESPACE).0);
-    admin
-        .write_status(
-            &pod,
-            &never().phase("Pending").container("witness", waiting("ErrImagePull")).0["status"],
-            "",
-        )
-        .ok();
-    let request = json!({"spec": {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": "witness"}}});
-    let token = admin
-        .send("POST", &format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/{NAMESPACE}/token"), &request)
-        .ok();
-    Api { token: token["status"]["token"].as_str().unwrap().to_owned(), ..admin.clone() }
+    let (pod, token) = cluster.install_witness();
+    let stuck = never().phase("Pending").container("witness", waiting("ErrImagePull"));
+    admin.write_status(&pod, &stuck.0["status"], "").ok();
+    Api { token, ..admin.clone() }
 }
 
 fn stating(exit: Value) -> Value {

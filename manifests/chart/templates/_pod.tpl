@@ -110,3 +110,20 @@ spec:
       {{- include "guard.selectorLabels" (list (first .) (index . 2)) | nindent 6 }}
 {{- end }}
 {{- end -}}
+
+{{/*
+Takes the root, the suffix of the name and a priority class. Outside kube-system, GKE admits a pod of a
+system class only where a quota names that class. This one limits nothing.
+*/}}
+{{- define "guard.criticalQuota" -}}
+{{- if hasPrefix "system-" (last . | default "") -}}
+---
+apiVersion: v1
+kind: ResourceQuota
+{{ include "guard.metadata" (initial .) }}
+spec:
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [{{ last . }}]}
+{{- end }}
+{{- end -}}

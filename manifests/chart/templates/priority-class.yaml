@@ -8,3 +8,9 @@ kind: PriorityClass
 value: 1000000
 description: Above ordinary workloads, whose status writes wait for the guard.
 {{- end }}
+{{- if include "guard.hasWebhook" . }}
+{{ include "guard.criticalQuota" (list . "" .Values.priorityClassName) }}
+{{- end }}
+{{- if .Values.recorder.enabled }}
+{{ include "guard.criticalQuota" (list . "-recorder" (.Values.recorder.priorityClassName | default .Values.priorityClassName)) }}
+{{- end }}

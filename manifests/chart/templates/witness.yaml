@@ -4,7 +4,8 @@
 {{- $labels := include "guard.selectorLabels" (list . "witness") }}
 {{- $directory := $witness.runtimeDirectory }}
 {{- $pod := deepCopy $witness }}
-{{- with $witness.seLinuxType }}
+{{- $isOpenShift := .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
+{{- with $witness.seLinuxType | default ($isOpenShift | ternary "spc_t" "") }}
 {{- $_ := set $pod.podSecurityContext "seLinuxOptions" (dict "type" .) }}
 {{- end }}
 {{- $nodeName := dict "name" "NODE_NAME" "valueFrom" (dict "fieldRef" (dict "fieldPath" "spec.nodeName")) }}
@@ -35,6 +36,7 @@ spec:
             - witness
             - --admin-listen=[::]:{{ .Values.ports.admin }}
             - --node-name=$(NODE_NAME)
+            - --host-root=/host
             {{- with $witness.runtimeEndpoint }}
             - {{ print "--runtime-endpoint=" . | quote }}
             {{- end }}
@@ -45,7 +47,8 @@ spec:
             - {name: admin, containerPort: {{ .Values.ports.admin }}}
           volumeMounts:
             {{- /* Without the propagation, it would hold on to the mounts of containers that are gone. */}}
-            - {name: runtime, mountPath: {{ quote $directory }}, readOnly: true, mountPropagation: HostToContainer}
+            {{- /* At /run itself it would hide the container's own, where CRI-O puts files. */}}
+            - {name: runtime, mountPath: {{ print "/host" $directory | quote }}, readOnly: true, mountPropagation: HostToContainer}
       volumes:
         {{- /* A socket that is mounted as a file goes stale when the runtime restarts. */}}
         - name: runtime
@@ -67,9 +70,21 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "guard.clusterMetadata" (list . "-witness") }}
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, watch]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 {{ include "guard.binding" (list . "ClusterRole" "-witness") }}
+{{ include "guard.criticalQuota" (list . "-witness" $witness.priorityClassName) }}
+{{- if $isOpenShift }}
+---
+{{- /* No lesser one of OpenShift's own allows a host's directory, root and this SELinux type. */}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "guard.metadata" (list . "-witness") }}
+rules:
+  - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [privileged], verbs: [use]}
+---
+{{ include "guard.binding" (list . "Role" "-witness") }}
+{{- end }}
 {{- end }}
