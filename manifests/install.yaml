@@ -187,7 +187,7 @@ spec:
               app.kubernetes.io/component: webhook
       containers:
         - name: guard
-          image: "pod-status-guard:0.1.0"
+          image: "pod-status-guard:0.2.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

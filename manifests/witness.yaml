@@ -85,6 +85,19 @@ spec:
   validationActions: [Deny]
 ---
 apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: pod-status-guard-witness
+  labels:
+    app.kubernetes.io/instance: pod-status-guard
+    app.kubernetes.io/name: pod-status-guard
+  namespace: "pod-status-guard-witness"
+spec:
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-node-critical]}
+---
+apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: pod-status-guard-witness
@@ -101,7 +114,7 @@ metadata:
     app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, watch]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
@@ -188,7 +201,7 @@ spec:
                 - fargate
       containers:
         - name: witness
-          image: "pod-status-guard:0.1.0"
+          image: "pod-status-guard:0.2.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
@@ -220,10 +233,11 @@ spec:
             - witness
             - --admin-listen=[::]:9090
             - --node-name=$(NODE_NAME)
+            - --host-root=/host
           ports:
             - {name: admin, containerPort: 9090}
           volumeMounts:
-            - {name: runtime, mountPath: "/run", readOnly: true, mountPropagation: HostToContainer}
+            - {name: runtime, mountPath: "/host/run", readOnly: true, mountPropagation: HostToContainer}
       volumes:
         - name: runtime
           hostPath: {path: "/run", type: Directory}

@@ -17,8 +17,7 @@ jobs:
       AWS_LC_SYS_PREBUILT_NASM: "1"
     steps:
       - uses: actions/checkout@v4
-      - name: Check that the tag is the crate's version
-        run: grep -q "^version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
+      - run: scripts/release check "$GITHUB_REF_NAME"
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - run: scripts/release archive
       - uses: actions/upload-artifact@v4
@@ -49,4 +48,7 @@ jobs:
         run: |
           skopeo login --username "$GITHUB_ACTOR" --password-stdin ghcr.io <<<"$GH_TOKEN"
           skopeo copy --all oci-archive:release/image.tar "docker://ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}"
+          helm=$(scripts/tool kubernetes-helm)/helm
+          "$helm" registry login --username "$GITHUB_ACTOR" --password-stdin ghcr.io <<<"$GH_TOKEN"
+          "$helm" push release/pod-status-guard-*.tgz "oci://ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"
           gh release create "$GITHUB_REF_NAME" --generate-notes release/*

@@ -103,13 +103,15 @@ pub fn main() -> ExitCode {
     result.unwrap_or_else(|error| fail(&format!("{error:#}"), 1))
 }
 
-/// Under the name `kubectl-why`, the binary is kubectl's plugin, and nothing else.
+/// Under a name that begins with `kubectl-`, the binary is kubectl's plugin, and nothing else.
 fn parse() -> Result<Command, clap::Error> {
     let program = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
-    if program.file_stem().is_none_or(|name| name != "kubectl-why") {
+    let Some(name) = program.file_stem().and_then(|name| name.to_str()?.strip_prefix("kubectl-")) else {
         return Command::try_parse();
-    }
-    let plugin = clap::Command::new("kubectl-why").bin_name("kubectl why").version(env!("CARGO_PKG_VERSION"));
+    };
+    // kubectl runs `kubectl-why_ended` for `why-ended`, and `kubectl-why-ended` for `why ended`.
+    let typed = format!("kubectl {}", name.replace('-', " ").replace('_', "-"));
+    let plugin = clap::Command::new(NAME).bin_name(typed).version(env!("CARGO_PKG_VERSION"));
     let plugin = why::Args::augment_args(plugin).about("Say how a pod, or each pod of a workload, ended");
     why::Args::from_arg_matches(&plugin.try_get_matches()?).map(Command::Why)
 }
