@@ -4,8 +4,12 @@ mod callers;
 mod certificates;
 mod doctor;
 mod events;
+mod fake_runtime;
 mod match_conditions;
+#[path = "../../src/witness/proto.rs"]
+mod proto;
 mod proxy;
+mod witness;
 mod writes;
 
 use serde_json::{Value, json};
