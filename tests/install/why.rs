@@ -1,17 +1,18 @@
 //! `why` against a real API server, with the rights of the `view` role.
 
-use std::{process::Command, thread};
+use std::{process::Command, thread, time::Duration};
 
 use serde_json::{Value, json};
 use support::{
-    api::path_of,
+    api::{Api, path_of},
     control_plane::ControlPlane,
     endings, eventually,
-    guard::{json_lines, sum_of},
+    guard::json_lines,
     items,
     pki::write,
     process::{Process, isolated, run},
     story::*,
+    within,
 };
 
 use crate::{
@@ -31,7 +32,10 @@ fn viewer(cluster: &ControlPlane) -> String {
         .send("POST", "/api/v1/namespaces/default/serviceaccounts/viewer/token", &json!({"spec": {}}))
         .ok();
     let kubeconfig = cluster.kubeconfig(token["status"]["token"].as_str().unwrap(), "default");
-    eventually("it may view", || ask(&kubeconfig, "").2.starts_with("error: there is no pod"));
+    eventually("every binding is in force", || {
+        let said = ask(&kubeconfig, "").2;
+        said.contains("error: there is no pod") && !said.contains("you may not")
+    });
     kubeconfig
 }
 
@@ -51,17 +55,24 @@ fn ask(kubeconfig: &str, args: &str) -> (i32, String, String) {
     )
 }
 
-/// Returns once it has listed the pods, and watches them.
-fn follow(cluster: &ControlPlane, kubeconfig: &str, args: &str) -> Process {
-    let lists = || {
-        sum_of(
-            cluster.admin.get("/metrics").ok().as_str().unwrap(),
-            "apiserver_request_total",
-            &["\"pods\"", "LIST"],
-        )
-    };
-    let (before, process) = (lists(), Process::spawn(&mut why(kubeconfig, args)));
-    eventually("it has listed the pods", || lists() > before);
+/// Returns once `why --wait` has read everything, and has found that the work goes on.
+fn wait(kubeconfig: &str, args: &str) -> Process {
+    let mut process = Process::spawn(why(kubeconfig, args).args(["--wait", "--exit-code"]));
+    eventually("it says that it waits", || {
+        assert_eq!(process.exit_status(), None, "{}", process.stdout());
+        process.stderr().contains("waiting: ")
+    });
+    process
+}
+
+/// Returns once `why --watch` prints the pods that end. It prints none that ended before it was ready.
+fn watch(admin: &Api, kubeconfig: &str) -> Process {
+    let process = Process::spawn(&mut why(kubeconfig, "--watch -o json"));
+    let mut names = (0..).map(|number| format!("zz-early-{number}"));
+    eventually("it prints a pod", || {
+        finish(admin, &names.next().unwrap(), &ended(0, 0));
+        !process.stdout().is_empty()
+    });
     process
 }
 
@@ -74,28 +85,29 @@ fn owned_by(pod: Pod, owner: &Value) -> Pod {
 fn the_recorder_and_why_give_every_scenario_its_answer() {
     let rig = Rig::start();
     let (kubeconfig, recorder, scenarios) = (viewer(&rig.cluster), rig.recorder(&[]), endings::all());
-    let watch = follow(&rig.cluster, &kubeconfig, "--watch -o json");
+    let watch = watch(&rig.cluster.admin, &kubeconfig);
     let pods: Vec<_> = thread::scope(|scope| {
         let plays: Vec<_> =
             scenarios.iter().map(|scenario| scope.spawn(|| scenario.play(&rig.cluster.admin))).collect();
         plays.into_iter().map(|play| play.join().unwrap()).collect()
     });
     rig.flush(&recorder);
-    eventually("the watch has caught up", || watch.stdout().contains("zz-marker"));
-    let watched = json_lines(&watch.stdout());
     for (scenario, pod) in scenarios.iter().zip(&pods) {
-        let record = rig.record_of(pod, |_| true);
-        scenario.assert_told_by(&record, "record");
-        assert_eq!(
-            json_lines(&ask(&kubeconfig, &format!("{} -o json", scenario.name)).1)[0]["spec"],
-            record["spec"]
-        );
+        // Events and Jobs have watches of their own, so either answer can still improve after the pod's end.
+        let is_told = |spec: &Value| scenario.is_told_by(spec);
+        rig.record_of(pod, is_told);
+        eventually(&format!("why gives the record of {}", scenario.name), || {
+            let lines = json_lines(&ask(&kubeconfig, &format!("{} -o json", scenario.name)).1);
+            lines[0]["spec"] == rig.record_of(pod, is_told)["spec"]
+        });
         scenario.assert_said_in(&ask(&kubeconfig, scenario.name).1);
         // A watch does not use the records that are written while it runs.
-        scenario.assert_told_by(
-            watched.iter().rfind(|line| line["spec"]["pod"]["name"] == scenario.name).unwrap(),
-            "why --watch",
-        );
+        let latest = || {
+            let lines = json_lines(&watch.stdout());
+            lines.into_iter().rfind(|line| line["spec"]["pod"]["name"] == scenario.name).unwrap_or_default()
+        };
+        within(Duration::from_secs(120), || is_told(&latest()["spec"]));
+        scenario.assert_told_by(&latest(), "why --watch");
     }
     let wide = run(rig.cluster.kubectl().args([
         "get",
@@ -199,7 +211,7 @@ fn wait_exits_with_the_works_code_also_beside_a_helper() {
     ] {
         let pod = finish(admin, name, &task(running()));
         assert_eq!(ask(&kubeconfig, &format!("{name} --exit-code")).0, 123);
-        let mut waiting = follow(&cluster, &kubeconfig, &format!("{name} --wait --exit-code"));
+        let mut waiting = wait(&kubeconfig, name);
         admin.write_status(&pod, &next.0["status"], "").ok();
         assert_eq!(waiting.wait().code(), Some(code), "{}", waiting.stdout());
     }
@@ -207,8 +219,9 @@ fn wait_exits_with_the_works_code_also_beside_a_helper() {
     let job = admin.create(&json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "job", "namespace": "default"}, "spec": {"template": {"spec": never().0["spec"]}}}));
     // A kubelet reports the exit a moment before the phase.
     finish(admin, "job-1", &owned_by(ended(5, 0).phase("Running"), &job));
-    assert_eq!(ask(&kubeconfig, "job/job --wait --timeout=2s --exit-code").0, 124, "the Job will try again");
-    let mut waiting = follow(&cluster, &kubeconfig, "job/job --wait --exit-code");
+    // The Job will try again, so only a timeout ends the wait, however short that is.
+    let mut waiting = wait(&kubeconfig, "job/job");
+    assert_eq!(ask(&kubeconfig, "job/job --wait --timeout=100ms --exit-code").0, 124);
     let conditions = ["FailureTarget", "Failed"]
         .map(|kind| json!({"type": kind, "status": "True", "reason": "BackoffLimitExceeded"}));
     admin
@@ -236,10 +249,13 @@ fn it_finds_its_cluster_as_kubectl_does_and_each_failure_has_its_own_message() {
     assert!(
         ask("/nonexistent", &format!("mine --kubeconfig {with_plugin} --context test")).1.starts_with(answer)
     );
-    std::os::unix::fs::symlink(BINARY, cluster.folder().join("kubectl-why")).unwrap();
-    assert!(
-        run(cluster.kubectl().env("PATH", cluster.folder()).args(["why", "pod/mine"])).starts_with(answer)
-    );
+    // The second is the link that krew makes.
+    for (link, plugin) in [("kubectl-why", "why"), ("kubectl-why_ended", "why-ended")] {
+        std::os::unix::fs::symlink(BINARY, cluster.folder().join(link)).unwrap();
+        let said = |argument| run(cluster.kubectl().env("PATH", cluster.folder()).args([plugin, argument]));
+        assert!(said("pod/mine").starts_with(answer));
+        assert!(said("--help").contains(&format!("Usage: kubectl {plugin} [")));
+    }
 
     let closed = std::fs::read_to_string(&kubeconfig)
         .unwrap()

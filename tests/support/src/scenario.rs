@@ -114,6 +114,11 @@ impl Scenario {
         );
     }
 
+    pub fn is_told_by(&self, spec: &Value) -> bool {
+        let told = |field: &str| spec.pointer(&format!("/{field}")).unwrap_or(&Value::Null);
+        self.want.as_object().unwrap().iter().all(|(field, wanted)| told(field) == wanted)
+    }
+
     #[track_caller]
     pub fn assert_told_by(&self, record: &Value, teller: &str) {
         for (field, wanted) in self.want.as_object().unwrap() {
