@@ -56,6 +56,8 @@ inside() {
   $busybox ip addr add 192.0.2.10/32 dev lo
   $busybox ip addr add 203.0.113.1/32 dev lo
 
+  # A machine on cgroup v2 has none of these. Its lab can have only a guest as the node, which needs none.
+  [[ -d /sys/fs/cgroup/pids ]] || controllers=()
   umount --recursive /sys/fs/cgroup
   mount -o remount,bind,ro /sys
   mount -t tmpfs tmpfs /sys/fs/cgroup

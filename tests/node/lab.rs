@@ -26,8 +26,8 @@ pub struct Lab {
     pub folder: PathBuf,
     version: &'static str,
     kubelet: Option<Process>,
-    containerd: Process,
-    containerd_version: String,
+    /// With its version. `None` where the node is a guest.
+    containerd: Option<(Process, String)>,
     _others: [Process; 2],
 }
 
@@ -44,11 +44,23 @@ pub fn run_with_containerd(
     values: &[&str],
     scenario: impl FnOnce(&mut Lab),
 ) {
+    assert!(
+        Path::new("/sys/fs/cgroup/pids").is_dir(),
+        "this scenario needs a machine on cgroup v1; `scripts/test node cgroup_v2` runs on either"
+    );
+    in_isolation(|folder| {
+        let mut lab = Lab::without_node(version, folder);
+        lab.start_node(containerd);
+        lab.install(values);
+        scenario(&mut lab);
+    });
+}
+
+/// Runs the calling test again inside the isolation, and there gives `work` the lab's folder.
+pub fn in_isolation(work: impl FnOnce(PathBuf)) {
     let Some(folder) = std::env::var_os("LAB") else { return run_isolated() };
     assert_eq!(fs::read_to_string("/proc/sys/kernel/hostname").unwrap(), "n1\n", "this is not the lab");
-    let mut lab = Lab::start(version, containerd, folder.into());
-    lab.install(values);
-    scenario(&mut lab);
+    work(folder.into());
     assert_eq!(attempts_to_leave(), 0, "something in the lab looked for a way out");
 }
 
@@ -80,8 +92,7 @@ fn attempts_to_leave() -> u64 {
 }
 
 impl Lab {
-    fn start(version: &'static str, containerd_version: &str, folder: PathBuf) -> Self {
-        let containerd = start_containerd(&folder, containerd_version);
+    pub fn without_node(version: &'static str, folder: PathBuf) -> Self {
         let cluster = ControlPlane::with(Options {
             version,
             address: "203.0.113.1",
@@ -110,23 +121,9 @@ impl Lab {
                     cluster.folder().join("accounts.key").display()
                 )),
         );
-        for archive in [".tools/runtime/busybox.tar", "dist/image.tar"] {
-            run(isolated("ctr")
-                .args(["--namespace=k8s.io", "images", "import"])
-                .arg(repository().join(archive)));
-        }
         let watch = Watch::start(&cluster.admin);
-        let mut lab = Self {
-            cluster,
-            watch,
-            folder,
-            version,
-            kubelet: None,
-            containerd,
-            containerd_version: containerd_version.to_owned(),
-            _others: [scheduler, controllers],
-        };
-        lab.start_kubelet();
+        let _others = [scheduler, controllers];
+        let lab = Self { cluster, watch, folder, version, kubelet: None, containerd: None, _others };
         let admin = &lab.cluster.admin;
         for (name, labels) in [(GUARDED, json!({})), (BARE, json!({"pod-status-guard.io/ignore": "true"}))] {
             admin.create_namespace(name, labels);
@@ -137,35 +134,24 @@ impl Lab {
         lab
     }
 
+    fn start_node(&mut self, containerd: &str) {
+        self.containerd = Some((start_containerd(&self.folder, containerd), containerd.to_owned()));
+        for archive in [".tools/runtime/busybox.tar", "dist/image.tar"] {
+            run(self.ctr_command().args(["images", "import"]).arg(repository().join(archive)));
+        }
+        self.start_kubelet();
+    }
+
     pub fn stop_kubelet(&mut self) {
         self.kubelet = None;
     }
 
     pub fn start_kubelet(&mut self) {
         fs::create_dir_all(self.folder.join("static")).unwrap();
-        let config = json!({
-            "apiVersion": "kubelet.config.k8s.io/v1beta1",
-            "kind": "KubeletConfiguration",
-            // For `why` to read logs. Nothing outside the lab's network namespace can reach it.
-            "address": "192.0.2.10",
-            "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}},
-            "authorization": {"mode": "AlwaysAllow"},
-            "readOnlyPort": 0,
-            "cgroupDriver": "cgroupfs",
-            "failSwapOn": false,
-            "oomScoreAdj": 0,
-            "maxOpenFiles": 20000,
-            "maxPods": 200,
-            "makeIPTablesUtilChains": false,
-            "protectKernelDefaults": true,
-            "resolvConf": "",
-            "staticPodPath": self.folder.join("static"),
-            "volumePluginDir": "/var/lib/flex",
-            "imageGCHighThresholdPercent": 100,
-            "evictionHard": {"nodefs.available": "150Mi"},
-            "evictionPressureTransitionPeriod": "10s",
-            "volumeStatsAggPeriod": "5s",
-        });
+        let mut config = kubelet_config();
+        config["staticPodPath"] = json!(self.folder.join("static"));
+        config["protectKernelDefaults"] = true.into();
+        config["evictionHard"] = json!({"nodefs.available": "150Mi"});
         let mut kubelet = isolated(tool(&format!("kubernetes-node={}", self.version), "kubelet"));
         kubelet.args(["--config", &write(&self.folder, "kubelet.json", config.to_string())]);
         kubelet.args(["--kubeconfig", &self.cluster.kubeconfig("node", "default"), "--node-ip=192.0.2.10"]);
@@ -268,13 +254,14 @@ impl Lab {
         parents.find(|parent| proc_file(*parent, "cmdline").contains("containerd-shim")).unwrap()
     }
 
-    pub fn containerd_id(&self) -> u32 {
-        self.containerd.id()
+    pub fn containerd(&self) -> &Process {
+        &self.containerd.as_ref().unwrap().0
     }
 
     pub fn restart_containerd(&mut self) {
-        self.containerd.kill();
-        self.containerd = start_containerd(&self.folder, &self.containerd_version);
+        let (process, version) = self.containerd.as_mut().unwrap();
+        process.kill();
+        *process = start_containerd(&self.folder, version);
     }
 
     pub fn ctr_command(&self) -> Command {
@@ -309,13 +296,32 @@ fn audit_flags(folder: &Path) -> Vec<String> {
     ]
 }
 
-fn start_containerd(folder: &Path, version: &str) -> Process {
-    let network = json!({"cniVersion": "0.3.1", "name": "pods", "plugins": [{
-        "type": "bridge", "bridge": "cni0", "isDefaultGateway": true,
-        "ipam": {"type": "host-local", "subnet": "198.51.100.0/24"},
-    }]});
-    write(&folder.join("cni"), "10-pods.conflist", network.to_string());
-    let config = format!(
+pub fn kubelet_config() -> Value {
+    json!({
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        // For `why` to read logs. Nothing outside the lab's network namespace can reach it.
+        "address": "192.0.2.10",
+        "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}},
+        "authorization": {"mode": "AlwaysAllow"},
+        "readOnlyPort": 0,
+        "cgroupDriver": "cgroupfs",
+        "failSwapOn": false,
+        "oomScoreAdj": 0,
+        "maxOpenFiles": 20000,
+        "maxPods": 200,
+        "makeIPTablesUtilChains": false,
+        "resolvConf": "",
+        "volumePluginDir": "/var/lib/flex",
+        "imageGCHighThresholdPercent": 100,
+        "evictionPressureTransitionPeriod": "10s",
+        "volumeStatsAggPeriod": "5s",
+    })
+}
+
+/// The two folders are CNI's.
+pub fn containerd_config(networks: &Path, plugins: &Path) -> String {
+    format!(
         r#"
 version = 2
 disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs", "io.containerd.nri.v1.nri"]
@@ -324,11 +330,20 @@ sandbox_image = "{IMAGE}"
 restrict_oom_score_adj = true
 disable_apparmor = true
 disable_hugetlb_controller = true
-cni = {{ conf_dir = "{}/cni", bin_dir = "{}/.tools/runtime/usr/lib/cni" }}
+cni = {{ conf_dir = "{}", bin_dir = "{}" }}
 "#,
-        folder.display(),
-        repository().display(),
-    );
+        networks.display(),
+        plugins.display(),
+    )
+}
+
+fn start_containerd(folder: &Path, version: &str) -> Process {
+    let network = json!({"cniVersion": "0.3.1", "name": "pods", "plugins": [{
+        "type": "bridge", "bridge": "cni0", "isDefaultGateway": true,
+        "ipam": {"type": "host-local", "subnet": "198.51.100.0/24"},
+    }]});
+    write(&folder.join("cni"), "10-pods.conflist", network.to_string());
+    let config = containerd_config(&folder.join("cni"), &repository().join(".tools/runtime/usr/lib/cni"));
     // It finds its shim on the PATH.
     let programs = repository().join(format!(".tools/runtime/containerd-{version}/usr/bin"));
     let mut command = isolated(programs.join("containerd"));

@@ -4,10 +4,12 @@
 //! opted out, so that shows the fault while the other shows the cure.
 
 mod audit;
+mod cgroup_v2;
 mod cures;
 mod debugging;
 mod documented;
 mod faults;
+mod guest;
 mod harmless;
 mod interrupted;
 mod lab;

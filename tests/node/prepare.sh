@@ -8,7 +8,6 @@ fail() {
   exit 1
 }
 ((EUID == 0)) || fail "it needs root, to make namespaces and cgroups"
-[[ -d /sys/fs/cgroup/pids ]] || fail "it needs cgroup v1, which kubelet 1.21 runs on"
 for program in unshare setpriv; do
   command -v $program >/dev/null || fail "it needs $program, from util-linux"
 done

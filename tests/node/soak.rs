@@ -130,6 +130,13 @@ fn thirty_minutes_of_churn_and_kills() {
         );
         println!("result: most memory in each half, in bytes: {peaks:?}");
         assert!(wrong.is_empty() && records.len() == told.len(), "{wrong:?}");
+        // One pod in four is force-deleted, and only the witness knows its code. A kill may cost a few.
+        let recovered = known.iter().filter(|record| record["spec"]["containers"][0]["source"] == "Witness");
+        let (recovered, forced) = (recovered.count(), told.len() / 4);
+        assert!(
+            recovered * 10 >= forced * 8,
+            "the witness recovered {recovered} exits, of at least {forced}"
+        );
         // The recorder holds the pods that have ended, up to its bound.
         assert!(
             peaks.iter().all(|(command, [early, late])| *late

@@ -23,7 +23,7 @@ fn restarts(pod: &Value) -> i64 {
 
 /// Waits until `why` gives these answers, and prints what it tells a person.
 #[track_caller]
-fn assert_told(lab: &Lab, target: &str, wanted: &[&str]) -> String {
+pub fn assert_told(lab: &Lab, target: &str, wanted: &[&str]) -> String {
     let mut told = Vec::new();
     let is_right = within(Duration::from_secs(180), || {
         let output = lab.command(&["why", target, "-o", "json"]).output().unwrap();
@@ -123,56 +123,57 @@ fn why_is_right_about_ten_kinds_of_ending() {
     });
 }
 
+/// Five pods have an OOM kill, each in its own way, and all are deleted.
+pub fn assert_one_label_finds_every_oom_kill(lab: &Lab) {
+    let admin = &lab.cluster.admin;
+    let once =
+        |then: &str| format!("[ -e /scratch/ran ] || {{ : >/scratch/ran; sleep 2; exec {HOG}; }}; {then}");
+    let mut sidecar =
+        with_little_memory(pod("", "", &once(&format!(": >/scratch/back; {}", until_stopped(0))))).0["spec"]
+            ["containers"][0]
+            .take();
+    (sidecar["name"], sidecar["restartPolicy"]) = ("sidecar".into(), "Always".into());
+    for pod in [
+        with_little_memory(pod("recovered", "Always", &once(&until_stopped(0)))),
+        with_little_memory(pod("retried", "OnFailure", &once("exit 0"))),
+        with_little_memory(pod("child", "Never", &format!("sleep 2; {HOG}; sleep 2; exit 0"))),
+        pod("sidecar", "Never", "until [ -e /scratch/back ]; do sleep 1; done")
+            .set("/spec/initContainers", json!([sidecar])),
+        pod("killed-otherwise", "Never", "exit 137"),
+    ] {
+        lab.run(GUARDED, &pod);
+    }
+    let looping = lab.run_as(
+        GUARDED,
+        "Deployment",
+        &with_little_memory(pod("loop", "Always", &format!("sleep 2; exec {HOG}"))),
+        json!({}),
+    );
+    let has_had_kills = within(Duration::from_secs(400), || {
+        let pods = lab.pods(GUARDED);
+        pods.len() == 6
+            && pods.iter().all(|pod| {
+                is_finished(pod) || (pod["spec"]["restartPolicy"] == "Always" && restarts(pod) > 0)
+            })
+    });
+    assert!(has_had_kills, "{}", lab.kubectl(&["get", "pods", "-n", GUARDED]));
+    admin.send("PATCH", &looping, &json!({"spec": {"replicas": 0}})).ok();
+    lab.delete_all_pods(GUARDED);
+    let query =
+        |more: &[&str]| lab.kubectl(&[&["get", "podexits", "-n", GUARDED, "--no-headers"], more].concat());
+    eventually("all are recorded", || query(&[]).lines().count() == 6);
+    let table = query(&["-l", "pod-status-guard.io/oom-killed"]);
+    table.lines().for_each(|line| println!("result: {line}"));
+    assert_eq!(
+        table.lines().map(|line| line.split('-').next().unwrap()).collect::<Vec<_>>(),
+        ["child", "loop", "recovered", "retried", "sidecar"]
+    );
+}
+
 #[test]
 fn one_label_finds_every_oom_kill_and_doctor_sees_a_quota() {
     run_in("1.34.3", &["recorder.enabled=true"], |lab| {
-        let admin = &lab.cluster.admin;
-        let once = |then: &str| {
-            format!("[ -e /scratch/ran ] || {{ : >/scratch/ran; sleep 2; exec {HOG}; }}; {then}")
-        };
-        let mut sidecar = with_little_memory(pod(
-            "",
-            "",
-            &once(&format!(": >/scratch/back; {}", until_stopped(0))),
-        ))
-        .0["spec"]["containers"][0]
-            .take();
-        (sidecar["name"], sidecar["restartPolicy"]) = ("sidecar".into(), "Always".into());
-        for pod in [
-            with_little_memory(pod("recovered", "Always", &once(&until_stopped(0)))),
-            with_little_memory(pod("retried", "OnFailure", &once("exit 0"))),
-            with_little_memory(pod("child", "Never", &format!("sleep 2; {HOG}; sleep 2; exit 0"))),
-            pod("sidecar", "Never", "until [ -e /scratch/back ]; do sleep 1; done")
-                .set("/spec/initContainers", json!([sidecar])),
-            pod("killed-otherwise", "Never", "exit 137"),
-        ] {
-            lab.run(GUARDED, &pod);
-        }
-        let looping = lab.run_as(
-            GUARDED,
-            "Deployment",
-            &with_little_memory(pod("loop", "Always", &format!("sleep 2; exec {HOG}"))),
-            json!({}),
-        );
-        eventually("each has had its kill", || {
-            let pods = lab.pods(GUARDED);
-            pods.len() == 6
-                && pods.iter().all(|pod| {
-                    is_finished(pod) || (pod["spec"]["restartPolicy"] == "Always" && restarts(pod) > 0)
-                })
-        });
-        admin.send("PATCH", &looping, &json!({"spec": {"replicas": 0}})).ok();
-        lab.delete_all_pods(GUARDED);
-        let query = |more: &[&str]| {
-            lab.kubectl(&[&["get", "podexits", "-n", GUARDED, "--no-headers"], more].concat())
-        };
-        eventually("all are recorded", || query(&[]).lines().count() == 6);
-        let table = query(&["-l", "pod-status-guard.io/oom-killed"]);
-        table.lines().for_each(|line| println!("result: {line}"));
-        assert_eq!(
-            table.lines().map(|line| line.split('-').next().unwrap()).collect::<Vec<_>>(),
-            ["child", "loop", "recovered", "retried", "sidecar"]
-        );
+        assert_one_label_finds_every_oom_kill(lab);
 
         lab.kubectl(&["create", "quota", "none", "-n", BARE, "--hard=count/podexits.pod-status-guard.io=0"]);
         lab.run(BARE, &pod("refused", "Never", "exit 1"));

@@ -59,6 +59,8 @@ fn roll_out_100(lab: &Lab, setup: &str) -> usize {
         "jsonpath={.type} {.object.metadata.uid} {.object.status.containerStatuses[0].state.terminated.exitCode} {.object.status.containerStatuses[0].state.terminated.reason}{\"\\n\"}",
     ];
     let watch = Process::spawn(lab.cluster.kubectl().args(watch));
+    let errors = || lab.containerd().stderr().matches("level=error").count();
+    let errors_before = errors();
     let deployment = lab.run_as(GUARDED, "Deployment", &coded("web", "Always"), json!({"replicas": 20}));
     for rollout in 0..=5 {
         lab.kubectl(&["rollout", "status", "--namespace", GUARDED, "deployment/web", "--timeout=300s"]);
@@ -84,10 +86,13 @@ fn roll_out_100(lab: &Lab, setup: &str) -> usize {
         .iter()
         .filter(|pod| support::review::corrected_rules(pod).contains(&"exit-witnessed".to_owned()))
         .count();
+    let errors = errors() - errors_before;
     println!(
-        "result: {setup}: {} of 100 end with their own code, {repairs} of them thanks to the witness",
+        "result: {setup}: {} of 100 end with their own code, {repairs} of them thanks to the witness; \
+        containerd logs {errors} errors",
         known.len()
     );
+    assert!(errors <= 2 * 100, "{}", lab.containerd().stderr());
     known.len()
 }
 
@@ -170,7 +175,7 @@ fn polling_plain_cri_catches_most() {
     });
 }
 
-fn force_delete(lab: &Lab, name: &str, count: usize, meanwhile: impl FnOnce()) -> Vec<Value> {
+pub fn force_delete(lab: &Lab, name: &str, count: usize, meanwhile: impl FnOnce()) -> Vec<Value> {
     let names: Vec<_> = (0..count).map(|number| format!("{name}-{number}")).collect();
     let pods: Vec<_> = names.iter().map(|name| lab.run(GUARDED, &coded(name, "Never"))).collect();
     names.iter().for_each(|name| drop(lab.wait_for(GUARDED, name, is_ready)));
@@ -182,7 +187,7 @@ fn force_delete(lab: &Lab, name: &str, count: usize, meanwhile: impl FnOnce()) -
 }
 
 #[track_caller]
-fn assert_recorded(lab: &Lab, pods: &[Value]) {
+pub fn assert_recorded(lab: &Lab, pods: &[Value]) {
     let is_right = |pod: &&Value| {
         let spec = record_of(lab, pod);
         spec["exitCode"] == own_code(&pod["metadata"]["uid"])
@@ -258,7 +263,7 @@ fn evicted_pods_show_their_own_code_and_a_missing_command_its_error() {
 
 fn calls(lab: &Lab, verb: &str) -> usize {
     let audited = json_lines(&std::fs::read_to_string(lab.folder.join("audit.log")).unwrap());
-    audited.iter().filter(|event| event["verb"] == verb).count()
+    audited.iter().filter(|event| event["verb"] == verb && event["stage"] == "ResponseComplete").count()
 }
 
 #[test]
@@ -279,11 +284,28 @@ fn healthy_exits_cost_no_write_and_probes_no_request() {
         });
         lab.wait_for(GUARDED, "looping", |pod| pod["status"]["containerStatuses"][0]["restartCount"] == 3);
         assert!(metric(lab, "exits_total", &[]) >= 13.0 && calls(lab, "get") >= 13);
+        // As a workflow engine does.
+        for number in 0..5 {
+            let name = format!("prompt-{number}");
+            lab.run(GUARDED, &pod(&name, "Never", "sleep 2"));
+            lab.kubectl(&[
+                "wait",
+                "-n",
+                GUARDED,
+                "pod",
+                &name,
+                "--for=jsonpath={.status.phase}=Succeeded",
+                "--timeout=4m",
+            ]);
+            lab.cluster.admin.delete(&path(GUARDED, &name)).ok();
+        }
+        std::thread::sleep(Duration::from_secs(11));
         assert_eq!([calls(lab, "patch"), calls(lab, "create")], [0, 0]);
         println!(
-            "result: {} healthy exits cost {} reads and no write",
+            "result: {} healthy exits cost {} reads, {} watches and no write",
             metric(lab, "exits_total", &[]),
-            calls(lab, "get")
+            calls(lab, "get"),
+            calls(lab, "watch")
         );
     });
 }
@@ -333,6 +355,18 @@ fn it_survives_restarts_and_its_faults_harm_no_pod() {
     });
 }
 
+#[test]
+fn doctor_gives_the_cure_for_a_witness_that_finds_no_socket() {
+    run_in("1.34.3", &["witness.enabled=true"], |lab| {
+        let upgrade = ["upgrade", NAME, "manifests/chart", "--reset-then-reuse-values"];
+        run(lab.cluster.helm().args(upgrade).arg("--set=witness.runtimeDirectory=/var/log"));
+        eventually("doctor names it", || {
+            let said = String::from_utf8(lab.command(&["doctor"]).output().unwrap().stdout).unwrap();
+            said.contains("on n1: found no runtime's socket") && said.contains("set witness.runtimeDirectory")
+        });
+    });
+}
+
 /// The subscriber is outside a pod here, so that no liveness probe ends the experiment.
 #[test]
 fn a_frozen_witness_costs_containerd_little() {
@@ -351,13 +385,13 @@ fn a_frozen_witness_costs_containerd_little() {
         std::thread::sleep(Duration::from_secs(20));
         let (events, before) = (
             Process::spawn(lab.ctr_command().args(["events", r#"topic=="/tasks/exit""#])),
-            memory_of(lab.containerd_id()),
+            memory_of(lab.containerd().id()),
         );
         witness.signal("STOP");
         std::thread::sleep(Duration::from_secs(120));
         pass_one_pod(lab);
         let (exits, growth) =
-            (events.stdout().lines().count(), memory_of(lab.containerd_id()).saturating_sub(before));
+            (events.stdout().lines().count(), memory_of(lab.containerd().id()).saturating_sub(before));
         println!("result: frozen through {exits} exit events, containerd grew by {} kB", growth / 1000);
         assert!(exits > 500 && growth < 32 << 20);
     });
