@@ -72,7 +72,7 @@ fn a_power_cut_is_a_lost_node_with_no_made_up_code() {
         guest.wait_for_witness(lab);
         let task = lab.wait_for(GUARDED, "task", is_finished);
         println!("result: the kubelet says {}", state(&task));
-        assert_told(lab, "task", &["Interrupted NodeLost"]);
+        assert_told(lab, "task", &["Interrupted NodeLost RuntimeRestarted"]);
         assert!(!task["status"]["conditions"].to_string().contains("ExitWitnessed"), "{task}");
 
         lab.wait_for(GUARDED, "deleted", |pod| pod["code"] == 404);

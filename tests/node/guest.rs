@@ -47,6 +47,9 @@ pub fn run_on_cgroup_v2(scenario: impl FnOnce(&Lab, &mut Guest)) {
         let recorder = Guard::spawn(&mut lab.command(&["record", "--admin-listen=127.0.0.1:0"]), "");
         recorder.wait_until_ready();
         make_disk(&lab);
+        // A call to the node would otherwise come from the node's own address, and get no answer.
+        let route = "ip route replace local 192.0.2.10 dev lo src 203.0.113.1 table local";
+        run(Command::new(repository().join(".tools/runtime/image/bin/busybox")).args(route.split(' ')));
         let mut guest = Guest::boot(&lab.folder);
         assert!(guest.run("cat /proc/mounts").contains("cgroup2 /sys/fs/cgroup "));
         guest.wait_for_witness(&lab);
