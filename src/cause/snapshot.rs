@@ -128,6 +128,9 @@ impl Snapshot<'_> {
         } else if current.rank.is_real() && self.was_witnessed(&runs.name, &current) {
             current.rank = Rank::Witnessed;
         }
+        if matches!(current.rank, Rank::Witnessed | Rank::Inferred) && self.was_lost_by_kubelet(entry) {
+            current.restart_count = Some(entry.restart_count.saturating_sub(1).max(0));
+        }
         runs.latest = current.clone();
         // The kubelet raises the count only for a container that it had seen running.
         runs.has_started = current.restart_count < Some(entry.restart_count);
@@ -163,6 +166,17 @@ impl Snapshot<'_> {
         if current.rank.is_real() {
             runs.add_exit(&current);
         }
+    }
+
+    /// The kubelet could not find the container, and counted that as a restart. The guard has since
+    /// given the entry an exit, and has left the count as it was.
+    fn was_lost_by_kubelet(&self, entry: &ContainerStatus) -> bool {
+        let replaced_placeholder = |correction: &Correction| {
+            correction.container.as_deref() == Some(&entry.name)
+                && correction.sent.as_ref().is_some_and(|sent| sent.contains("ContainerStatusUnknown"))
+        };
+        entry.last_state.exit().is_some_and(|exit| Run::of_exit(exit).is_kubelet_placeholder())
+            || self.corrections.iter().any(replaced_placeholder)
     }
 
     /// The guard has put the witness's account of this run in the status.

@@ -12,6 +12,7 @@ use std::{
 };
 
 use super::container::{Answer, Change, Container, Event, Listed, ProcessExit, State};
+use crate::pod::OOM_KILLED;
 
 /// How long CRI gets to show an exit. The kubelet's write that loses it can come after 1.8 s.
 const CRI_LAG: Duration = Duration::from_millis(1500);
@@ -31,7 +32,6 @@ const FAILING_PAUSE: Duration = Duration::from_secs(30);
 const SIGKILL_CODE: i32 = 137;
 /// What containerd, CRI-O and Docker all say for a container whose exit they missed.
 const MADE_UP_CODE: i32 = 255;
-const OOM_KILLED: &str = "OOMKilled";
 
 /// What has been decided about a container. Each comes at most once.
 #[derive(Debug)]

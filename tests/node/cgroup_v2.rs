@@ -32,7 +32,7 @@ fn an_oom_kill_takes_the_whole_container_and_an_eviction_is_no_oom_kill() {
         lab.run(GUARDED, &growing.set("/spec/volumes/0/emptyDir", json!({"medium": "Memory"})));
         lab.wait_for(GUARDED, "growing", is_finished);
         let text = assert_told(lab, "growing", &["Interrupted Evicted 21"]);
-        assert!(text.contains("memory"), "{text}");
+        assert!(text.contains("low on resource: memory") && !text.contains("restarts"), "{text}");
     });
 }
 

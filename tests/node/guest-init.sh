@@ -32,7 +32,10 @@ for archive in /lab/*.tar; do
   until ctr --namespace k8s.io images import "$archive"; do sleep 1; done
   rm "$archive"
 done
-kubelet --config /lab/kubelet.json --kubeconfig /lab/kubeconfig --node-ip 192.0.2.10 >/var/log/kubelet.log 2>&1 &
+# It exits if containerd does not listen yet.
+until kubelet --config /lab/kubelet.json --kubeconfig /lab/kubeconfig --node-ip 192.0.2.10; do
+  sleep 1
+done >/var/log/kubelet.log 2>&1 &
 
 # The test's commands come by the second serial port, one to a line.
 exec </dev/ttyS1 >/dev/ttyS1

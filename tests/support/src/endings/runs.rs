@@ -14,7 +14,26 @@ pub fn all() -> Vec<Scenario> {
         let found = (event_step, event("kubelet", "SandboxChanged", "Pod sandbox changed"));
         scenario(name, [starts(), fails(1, 255), found], want)
     };
+    // As the guard stores it: the exit is the witness's, and the rest of the entry the kubelet's.
+    let repaired = |name, sent: &str, entry: Entry| {
+        let exit =
+            json!({"container": "app", "containerID": "containerd://1", "exitCode": 9, "reason": "Error"});
+        let state = ran(0, 1, 9).set("/state/terminated/containerID", "containerd://1");
+        let correction = json!({"rule": "exit-witnessed", "container": "app", "sent": sent});
+        let pod = never().failed().because("Evicted").app(entry.in_state_of(state));
+        let pod = pod.annotate(ANNOTATION, &json!({"v": 1, "corrections": [correction]}).to_string());
+        let want = with(answer("Interrupted", "Evicted", None, 9), "containers/0/restartCount", 0);
+        let want =
+            with(with(want, "containers/0/runsNotSeen", Value::Null), "containers/0/source", "Witness");
+        scenario(name, [starts(), (1, Status(pod.witnessed(exit)))], want)
+    };
     vec![
+        repaired("witnessed-over-a-lost-container", "waiting: ContainerCreating", lost()),
+        repaired(
+            "witnessed-over-a-placeholder",
+            "exit unknown: ContainerStatusUnknown (137)",
+            raised(placeholder()),
+        ),
         scenario(
             "exit-starts-before-its-running-state",
             [(0, Status(never().app(up(1)))), (2, Status(never().failed().app(ran(0, 2, 3))))],
