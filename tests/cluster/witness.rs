@@ -162,11 +162,19 @@ fn an_exit_is_stated_whichever_of_its_event_and_cri_is_late() {
     node.runtime.send_exit("cri-never-shows-it", 4);
     assert_eq!(node.assert_stated(&pod, 4, "Error")["finishedAt"], wanted["finishedAt"]);
 
+    // It exits while CRI is still being asked whether it has started.
+    let pod = node.admin.stage(&never().failed().app(placeholder()));
+    node.runtime.create("late-event", &pod, 0);
+    node.runtime.show_exit("late-event", 5, "Error");
+    node.assert_stated(&pod, 5, "Error");
+    node.runtime.send_exit("late-event", 5);
+
     // Only its event shows that a 255 is real.
-    let pod = node.deleting("late-event");
-    node.runtime.show_exit("late-event", 255, "Error");
-    node.runtime.send_exit("late-event", 255);
+    let pod = node.deleting("real-255");
+    node.runtime.show_exit("real-255", 255, "Error");
+    node.runtime.send_exit("real-255", 255);
     node.assert_stated(&pod, 255, "Error");
+    node.wait_for_count("exits", &[], 4);
 }
 
 #[test]
