@@ -69,7 +69,11 @@ impl Node {
 
     /// The witness must find the socket by itself, under the host's root.
     fn start(kind: Kind, socket: &str) -> Self {
-        let (cluster, host) = (Cluster::shared(), tempfile::tempdir().unwrap());
+        Self::join(Cluster::shared(), kind, socket)
+    }
+
+    fn join(cluster: Arc<Cluster>, kind: Kind, socket: &str) -> Self {
+        let host = tempfile::tempdir().unwrap();
         let runtime = FakeRuntime::start(kind, &host.path().join(socket));
         let witness = start_witness(&cluster, &host, &[]);
         runtime.wait_until_followed();
@@ -314,6 +318,22 @@ fn a_pod_that_goes_before_its_exit_is_reported_gets_an_event() {
     node.wait_for_count("evidence", &["event"], 2);
     assert_eq!(node.events(&after_exit), [evidence(1, 3)]);
     assert_eq!(node.events(&before_exit)[0]["exitCode"], 4);
+}
+
+#[test]
+fn without_the_right_to_watch_it_still_states_what_the_kubelet_does_not() {
+    let cluster = Cluster::start();
+    let admin = &cluster.control_plane.admin;
+    let path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/pod-status-guard-witness";
+    admin.send("PUT", path, &Pod(admin.get(path).ok()).set("/rules/0/verbs", json!(["get"])).0).ok();
+    let node = Node::join(cluster.into(), Kind::Containerd, "run/k3s/containerd/containerd.sock");
+    let pod = node.admin.stage(&never().app(running()));
+    node.runtime.run("run1", &pod, 0);
+    node.runtime.send_exit("run1", 3);
+    node.assert_stated(&pod, 3, "Error");
+    let refusals = node.witness.metric("witness_api_errors_total", &[]);
+    assert!((1.0..=3.0).contains(&refusals), "{refusals}");
+    assert_eq!(node.witness.admin("readyz").0, 200);
 }
 
 #[test]
