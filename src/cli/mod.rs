@@ -92,7 +92,7 @@ pub fn main() -> ExitCode {
         Command::Record(args) => block_on(record::run(args)).map(succeed),
         Command::Why(args) => block_on(why::run(args)),
         #[cfg(unix)]
-        Command::Witness(args) => block_on(witness::run(args)).map(succeed),
+        Command::Witness(args) => block_on_one_thread(witness::run(args)).map(succeed),
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), NAME, &mut script);
@@ -118,7 +118,20 @@ fn parse() -> Result<Command, clap::Error> {
 
 fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    run_with(tokio::runtime::Builder::new_multi_thread().worker_threads(threads), command)
+}
+
+/// For a command that mostly waits. Waking one thread from another would cost it more than its work does.
+#[cfg(unix)]
+fn block_on_one_thread<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    run_with(&mut tokio::runtime::Builder::new_current_thread(), command)
+}
+
+fn run_with<T>(
+    builder: &mut tokio::runtime::Builder,
+    command: impl Future<Output = anyhow::Result<T>>,
+) -> anyhow::Result<T> {
+    let runtime = builder.enable_all().build()?;
     let result = runtime.block_on(command);
     runtime.shutdown_background();
     result
