@@ -29,7 +29,7 @@ fn backstop_denies(cluster: &ControlPlane) -> bool {
     !reply.is_ok()
 }
 
-fn doctor(cluster: &ControlPlane, args: &[&str]) -> (bool, String) {
+pub fn doctor(cluster: &ControlPlane, args: &[&str]) -> (bool, String) {
     let kubeconfig = cluster.kubeconfig("admin", "default");
     let Output { status, stdout, stderr } = isolated(BINARY)
         .args(["doctor", "--kubeconfig", &kubeconfig, "--context=test"])

@@ -7,10 +7,10 @@ use support::{
     eventually,
     manifests::{NAME, render},
     pki::write,
-    process::{isolated, run},
+    process::run,
 };
 
-use crate::BINARY;
+use crate::defaults::doctor;
 
 const WITNESS_ALONE: &str = "--set=witness.enabled=true,webhooks.mutating=false,webhooks.validating=false";
 const PODS: &str = "/api/v1/namespaces/pod-status-guard/pods";
@@ -30,12 +30,6 @@ fn like_gke() -> ControlPlane {
     let cluster = ControlPlane::with(options);
     cluster.admin.create_node("n1", json!({}));
     cluster
-}
-
-fn doctor(cluster: &ControlPlane) -> String {
-    let mut doctor = isolated(BINARY);
-    let output = doctor.env("KUBECONFIG", cluster.kubeconfig("admin", "default")).arg("doctor").output();
-    String::from_utf8(output.unwrap().stdout).unwrap()
 }
 
 fn find<'a>(objects: &'a [Value], kind: &str) -> Option<&'a Value> {
@@ -70,7 +64,7 @@ fn gke_admits_the_witness_and_doctor_names_what_else_refuses_it() {
     admin.delete("/api/v1/namespaces/pod-status-guard/resourcequotas").ok();
     let is_refused_with = |cure: &str| {
         admin.delete(PODS).ok();
-        let said = doctor(&cluster);
+        let (_, said) = doctor(&cluster, &[]);
         said.contains("FAIL  no working witness on n1: no pod of it is there") && said.contains(cure)
     };
     eventually("doctor names the quota", || is_refused_with("--set witness.priorityClassName="));
@@ -115,6 +109,6 @@ fn on_openshift_the_witness_alone_may_use_the_privileged_constraints() {
         "reason": "FailedCreate",
         "message": "Error creating: pods \"witness-\" is forbidden: unable to validate against any security context constraint: []",
     }));
-    let said = doctor(&cluster);
+    let (_, said) = doctor(&cluster, &[]);
     assert!(said.contains("oc adm policy add-scc-to-user privileged"), "{said}");
 }

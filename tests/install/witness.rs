@@ -6,11 +6,10 @@ use support::{
     control_plane::{ControlPlane, Options},
     eventually,
     guard::Guard,
-    process::isolated,
     story::*,
 };
 
-use crate::BINARY;
+use crate::{BINARY, defaults::doctor};
 
 /// The witness's pod is on `n1`, and cannot pull its image.
 fn install(cluster: &ControlPlane) -> Api {
@@ -97,19 +96,14 @@ fn its_token_can_state_evidence_on_its_own_node_and_nothing_else() {
 fn doctor_names_the_nodes_that_lack_a_working_witness() {
     let cluster = ControlPlane::start();
     install(&cluster);
-    let output = isolated(BINARY)
-        .env("KUBECONFIG", cluster.kubeconfig("admin", "default"))
-        .arg("doctor")
-        .output()
-        .unwrap();
-    let said = String::from_utf8(output.stdout).unwrap();
+    let (is_healthy, said) = doctor(&cluster, &[]);
     let expected = [
         "has the rights that it needs",
         "on n1: its pod waits with ErrImagePull",
         "on n2: no pod of it is there",
     ];
     assert!(
-        !output.status.success() && expected.iter().all(|line| said.contains(line)) && !said.contains("aci"),
+        !is_healthy && expected.iter().all(|line| said.contains(line)) && !said.contains("aci"),
         "{said}"
     );
 }
