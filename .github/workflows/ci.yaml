@@ -14,8 +14,8 @@ jobs:
       matrix:
         command: [.ci/run, scripts/test image, scripts/test package]
     steps:
-      - uses: actions/checkout@v4
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: actions/checkout@v6
+      - uses: mamba-org/setup-micromamba@v3
       - run: rustup toolchain install 1.95 --component clippy,rustfmt && rustup default 1.95
       - uses: Swatinem/rust-cache@v2
         with:

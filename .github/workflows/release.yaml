@@ -16,11 +16,11 @@ jobs:
     env:
       AWS_LC_SYS_PREBUILT_NASM: "1"
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - run: scripts/release check "$GITHUB_REF_NAME"
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - run: scripts/release archive
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.runner }}
           path: release/*.tar.gz
@@ -34,8 +34,8 @@ jobs:
     env:
       GH_TOKEN: ${{ github.token }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v6
+      - uses: actions/download-artifact@v8
         with:
           path: release
           merge-multiple: true
