@@ -93,11 +93,6 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
-  # To see when a rollout is over, and every replica can answer at the secret path.
-  - apiGroups: [apps]
-    resources: [deployments]
-    resourceNames: [pod-status-guard]
-    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -236,7 +231,6 @@ metadata:
   annotations:
     # AKS otherwise rewrites the selectors.
     admissions.enforcer/disabled: "true"
-    pod-status-guard.io/secret-path: "true"
 webhooks:
   - name: mutate.pod-status-guard.io
     admissionReviewVersions: [v1]
@@ -334,7 +328,6 @@ metadata:
   annotations:
     # AKS otherwise rewrites the selectors.
     admissions.enforcer/disabled: "true"
-    pod-status-guard.io/secret-path: "true"
 webhooks:
   - name: validate.pod-status-guard.io
     admissionReviewVersions: [v1]

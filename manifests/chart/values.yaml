@@ -203,6 +203,3 @@ witness:
   resources:
     requests: {cpu: 5m, memory: 16Mi}
     limits: {memory: 64Mi}
-
-# Not a setting. Without it, the chart knows that `helm upgrade --reuse-values` has hidden its defaults.
-valuesVersion: 2

@@ -7,23 +7,19 @@
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use parking_lot::RwLock;
 
-/// Starts out believing everyone, which is all that a guard with no secret path can do.
 #[derive(Default)]
 pub struct Callers {
+    /// `None` while a registration has no secret in its path. Every review is then reported.
     secrets: RwLock<Option<Vec<String>>>,
 }
 
 impl Callers {
-    pub fn believe_anyone(&self) {
-        *self.secrets.write() = None;
-    }
-
-    pub fn believe_only(&self, secrets: Vec<String>) {
-        *self.secrets.write() = Some(secrets);
+    pub fn require_secret(&self, one_of: Option<Vec<String>>) {
+        *self.secrets.write() = one_of;
     }
 
     /// Whether a review that was sent to this path is reported.
-    pub fn are_believed_at(&self, path: &str) -> bool {
+    pub fn are_known_at(&self, path: &str) -> bool {
         let secrets = self.secrets.read();
         let Some(secrets) = &*secrets else { return true };
         let (_, given) = path.rsplit_once('/').unwrap_or_default();

@@ -10,7 +10,6 @@ mod registered;
 mod registration;
 mod reporter;
 mod routes;
-mod secret_path;
 pub mod tls;
 
 pub use callers::Callers;

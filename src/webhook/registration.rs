@@ -15,13 +15,10 @@ use kube::{
 use serde_json::{Value, json};
 
 use crate::{
-    api::{NAME, SECRET_PATH_ANNOTATION},
+    api::NAME,
     policy::Webhook,
     service::cluster::{Error, call},
 };
-
-/// The field manager that sets a path, and owns it only until the next call.
-const PATH_MANAGER: &str = "pod-status-guard-path";
 
 pub struct Registration {
     pub kind: Webhook,
@@ -34,11 +31,9 @@ pub struct Registration {
 pub enum CalledPath {
     /// As the chart renders it, for the guard to fill in.
     Missing,
-    /// `/mutate` or `/validate`.
-    Plain,
-    /// What follows one of those and a slash.
+    /// What follows `/mutate/` or `/validate/`.
     Secret(String),
-    /// The operator's own, as for a proxy in front of the guard.
+    /// The operator's own, such as a plain `/mutate`. The guard leaves it alone.
     Other,
 }
 
@@ -70,26 +65,15 @@ impl Registration {
         Self { kind, hooks, metadata: object.metadata }
     }
 
-    pub fn asks_for_secret_path(&self) -> bool {
-        let mut annotations = self.metadata.annotations.iter().flatten();
-        annotations.any(|(key, value)| key == SECRET_PATH_ANNOTATION && value == "true")
-    }
-
     pub fn called_path(&self) -> CalledPath {
         let Some(hook) = self.hooks.first() else { return CalledPath::Missing };
         let (_, path) = origin_and_path(hook);
         let route = self.kind.name();
         match path.split('/').skip(1).collect::<Vec<_>>()[..] {
             [] | [""] => CalledPath::Missing,
-            [first] if first == route => CalledPath::Plain,
             [first, secret] if first == route && !secret.is_empty() => CalledPath::Secret(secret.to_owned()),
             _ => CalledPath::Other,
         }
-    }
-
-    /// Without one, no guard has ever been reached through it.
-    pub fn has_ca_bundle(&self) -> bool {
-        self.ca_bundles().any(|bundle| !bundle.is_empty())
     }
 
     pub fn ca_bundles(&self) -> impl Iterator<Item = &[u8]> {
@@ -109,47 +93,28 @@ impl Registration {
         })
     }
 
-    pub async fn set_ca_bundle(&mut self, client: &Client, pem: &str) -> Result<(), Error> {
-        let bundle = ByteString(pem.into());
-        let patch = self.client_config_patch(|_| json!({"caBundle": bundle}));
-        self.patch(client, NAME, patch).await
-    }
-
-    pub async fn set_secret_path(&mut self, client: &Client, secret: &str) -> Result<(), Error> {
-        let path = format!("/{}/{secret}", self.kind.name());
-        let patch = self.client_config_patch(|hook| match origin_and_path(hook) {
-            (Some(origin), _) => json!({"url": format!("{origin}{path}")}),
-            (None, _) => json!({"service": {"path": path}}),
+    /// Sets `caBundle`, and the path if a secret is given, unless the registration has changed since it
+    /// was read. The API server starts to call once it has the CA, so both are in one patch.
+    pub async fn set_client_config(
+        &self,
+        client: &Client,
+        pem: &str,
+        secret: Option<&str>,
+    ) -> Result<(), Error> {
+        let path = secret.map(|secret| format!("/{}/{secret}", self.kind.name()));
+        let hooks = self.hooks.iter().map(|hook| {
+            let mut config = match (&path, origin_and_path(hook).0) {
+                (Some(path), Some(origin)) => json!({"url": format!("{origin}{path}")}),
+                (Some(path), None) => json!({"service": {"path": path}}),
+                (None, _) => json!({}),
+            };
+            config["caBundle"] = json!(ByteString(pem.into()));
+            json!({"name": hook.name, "clientConfig": config})
         });
-        self.patch(client, PATH_MANAGER, patch).await
-    }
-
-    /// Leaves the path with no owner. Helm applies on the server, where an owner would make it refuse
-    /// a rollback to a chart that sets the path.
-    pub async fn release_path(&mut self, client: &Client) -> Result<(), Error> {
-        let entries = self.metadata.managed_fields.as_deref().unwrap_or_default();
-        let others: Vec<_> =
-            entries.iter().filter(|entry| entry.manager.as_deref() != Some(PATH_MANAGER)).collect();
-        if others.len() == entries.len() {
-            return Ok(());
-        }
-        let patch = json!({"metadata": {"managedFields": others}});
-        self.patch(client, NAME, patch).await
-    }
-
-    fn client_config_patch(&self, change: impl Fn(&ValidatingWebhook) -> Value) -> Value {
-        let hooks = self.hooks.iter().map(|hook| json!({"name": hook.name, "clientConfig": change(hook)}));
-        json!({"webhooks": hooks.collect::<Vec<_>>()})
-    }
-
-    /// Changes those fields alone, and only if the registration is still as it was read.
-    async fn patch(&mut self, client: &Client, manager: &str, mut patch: Value) -> Result<(), Error> {
-        patch["metadata"]["resourceVersion"] = json!(self.metadata.resource_version);
-        let params = PatchParams { field_manager: Some(manager.to_owned()), ..PatchParams::default() };
-        let object =
-            call(api(client, self.kind).patch(self.name(), &params, &Patch::Strategic(patch))).await?;
-        *self = Self::new(self.kind, object);
-        Ok(())
+        let version = &self.metadata.resource_version;
+        let patch = json!({"metadata": {"resourceVersion": version}, "webhooks": Value::from_iter(hooks)});
+        let params = PatchParams { field_manager: Some(NAME.to_owned()), ..PatchParams::default() };
+        call(api(client, self.kind).patch(self.name(), &params, &Patch::Strategic(patch))).await.map(drop)
     }
 
     fn name(&self) -> &str {

@@ -31,11 +31,9 @@ pub fn routes(policy: Policy, reporter: Reporter, callers: Arc<Callers>) -> Rout
     let validate = post(|guard, request| handle(guard, Webhook::Validate, request));
     Router::new()
         .route("/mutate", mutate.clone())
-        .route("/mutate/{secret}", mutate.clone())
+        .route("/mutate/{secret}", mutate)
         .route("/validate", validate.clone())
         .route("/validate/{secret}", validate)
-        // A registration calls this from when an upgrade takes its path until the guard sets it again.
-        .route("/", mutate)
         .fallback(async || (StatusCode::NOT_FOUND, "the routes here are POST /mutate and POST /validate\n"))
         .with_state(Arc::new(Guard { policy, reporter, callers, intake }))
 }
@@ -65,14 +63,14 @@ async fn answer(
         return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("the Content-Type must be {JSON}")));
     }
     let close: CloseSignal = head.extensions.remove().unwrap_or_default();
-    let is_believed = guard.callers.are_believed_at(head.uri.path());
+    let is_known_caller = guard.callers.are_known_at(head.uri.path());
     // The headers point into the connection's buffer, which can be reused once they are gone.
     drop(head);
     let judge = {
         let guard = guard.clone();
         move |body: &[u8]| {
             admission::answer(body, &guard.policy, webhook, |review, decision| {
-                if is_believed {
+                if is_known_caller {
                     guard.reporter.review(webhook, review, decision);
                 } else {
                     guard.reporter.metrics.count_review(webhook, Outcome::UnknownCaller);

@@ -12,7 +12,7 @@ use support::{
     story::*,
 };
 
-use crate::{failed_pod, failing_closed, installed, revert};
+use crate::{failed_pod, failing_closed, for_managed_tls, installed, revert};
 
 const SECRET: &str = "/api/v1/namespaces/pod-status-guard/secrets/pod-status-guard-ca";
 
@@ -23,7 +23,7 @@ fn start(args: &[&str]) -> (ControlPlane, Guard) {
     let mut guard =
         Guard::spawn(serve().args(["--tls-secret=pod-status-guard-ca", "--events"]).args(args), "");
     guard.wait_until_ready();
-    for registration in failing_closed(&guard.address, "") {
+    for registration in for_managed_tls(&guard.address) {
         cluster.admin.create(&registration);
     }
     cluster.wait_until_calls(true, true);
@@ -41,11 +41,12 @@ fn a_made_up_review_is_answered_but_causes_no_report_and_hides_none() {
     let pod = failed_pod(&cluster);
     let forged = review(&Pod(pod.clone()), &Pod(pod.clone()).phase("Running"));
     let guess = format!("mutate/{}", "0".repeat(32));
-    for route in ["mutate", "", &guess] {
+    for route in ["mutate", &guess] {
         assert_eq!(guard.ask(route, &forged).rules("repaired"), ["phase-reverted"]);
     }
     assert!(!guard.ask("validate", &forged).allowed());
-    assert_eq!(guard.metric("reviews_total", &["unknown_caller"]), 4.0);
+    assert_eq!(guard.metric("reviews_total", &["unknown_caller"]), 3.0);
+    assert_eq!(guard.post("", "application/json", forged.to_string().as_bytes()).0, 404);
     assert_eq!(guard.metric("findings_total", &[]), 0.0);
 
     assert_eq!(revert(&cluster, &pod, "").ok()["status"]["phase"], "Failed");
@@ -79,25 +80,21 @@ fn a_new_ca_brings_a_new_secret_and_the_old_one_is_no_longer_believed() {
 }
 
 #[test]
-fn a_plain_path_that_is_in_use_stays_until_the_rollout_is_over() {
+fn the_path_comes_in_one_patch_with_the_ca_and_an_operators_own_path_stays() {
     let cluster = ControlPlane::start();
     let serve = installed(&cluster);
-    let deployment = "/apis/apps/v1/namespaces/pod-status-guard/deployments/pod-status-guard/status";
-    let set_updated = |updated: u32| {
-        let status = json!({"status": {"observedGeneration": 1, "replicas": 2, "updatedReplicas": updated}});
-        cluster.admin.send("PATCH", deployment, &status).ok();
-    };
-    set_updated(1);
-    let older_ca = support::pki::Ca::new("older").pem();
-    for registration in failing_closed(&format!("127.0.0.1:{}", free_port()), &older_ca) {
-        cluster.admin.create(&registration);
-    }
-    // With this lifetime, replicas are given 2 s to leave.
-    let guard = Guard::spawn(serve().args(["--tls-secret=pod-status-guard-ca", "--ca-lifetime=32s"]), "");
+    let address = format!("127.0.0.1:{}", free_port());
+    cluster.admin.create(&failing_closed(&address, "")[0]);
+    cluster.admin.create(&for_managed_tls(&address)[1]);
+    let guard = Guard::spawn(serve().arg("--tls-secret=pod-status-guard-ca"), "");
     guard.wait_until_ready();
-    assert!(!support::within(std::time::Duration::from_secs(6), || !url(&cluster).ends_with("/mutate")));
-    set_updated(2);
-    eventually("the path has its secret", || url(&cluster).contains("/mutate/"));
+
+    assert_eq!(url(&cluster), format!("https://{address}/mutate"));
+    let validating = cluster.admin.get(VALIDATING).ok();
+    let config = &validating["webhooks"][0]["clientConfig"];
+    assert_eq!(validating["metadata"]["generation"], 2, "it took one patch");
+    assert!(config["url"].as_str().unwrap().contains("/validate/"), "{config}");
+    assert!(decode(&config["caBundle"]).contains("BEGIN CERTIFICATE"));
 }
 
 #[test]

@@ -16,7 +16,7 @@ use support::{
     pki::Ca,
 };
 
-use crate::{failed_pod, failing_closed, installed, revert};
+use crate::{failed_pod, for_managed_tls, installed, revert};
 
 const SECRET: &str = "/api/v1/namespaces/pod-status-guard/secrets/pod-status-guard-ca";
 
@@ -30,7 +30,7 @@ fn install(args: &[&str]) -> Install {
     let cluster = ControlPlane::start();
     let serve = installed(&cluster);
     let service = TcpListener::bind("127.0.0.1:0").unwrap();
-    for registration in failing_closed(&service.local_addr().unwrap().to_string(), "") {
+    for registration in for_managed_tls(&service.local_addr().unwrap().to_string()) {
         cluster.admin.create(&registration);
     }
     let replicas = thread::scope(|scope| {

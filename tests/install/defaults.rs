@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use support::{
     control_plane::{ControlPlane, Options},
     eventually,
-    guard::{Guard, json_lines, serve},
+    guard::{Guard, json_lines},
     items,
-    manifests::{self, MUTATING, NAME, VALIDATING, helm_template, render},
+    manifests::{self, NAME, helm_template, render},
     pki::write,
     process::{isolated, run},
     repository,
@@ -144,34 +144,6 @@ fn doctor_says_what_is_enforced_and_where_the_backstop_disagrees() {
 }
 
 #[test]
-fn an_upgrade_keeps_a_plain_path_until_the_guard_replaces_it_and_a_rollback_restores_it() {
-    let cluster = ControlPlane::start();
-    let paths = || {
-        [MUTATING, VALIDATING]
-            .map(|path| cluster.admin.get(path).ok()["webhooks"][0]["clientConfig"]["service"]["path"].take())
-    };
-    // As in earlier charts, this variant sets the path and does not ask for a secret one.
-    let plain = "--set=tls.source=secret,tls.secretName=mine,tls.caBundle=PEM";
-    run(cluster.helm().args(["install", NAME, "manifests/chart", "--create-namespace", plain]));
-    let upgrade = || run(cluster.helm().args(["upgrade", NAME, "manifests/chart", "--reset-values"]));
-    upgrade();
-    assert_eq!(paths(), ["/mutate", "/validate"]);
-
-    let mut serve = serve(BINARY);
-    serve.env("KUBECONFIG", cluster.kubeconfig("admin", NAME)).arg("--tls-secret=pod-status-guard-ca");
-    let guard = Guard::spawn(&mut serve, "");
-    guard.wait_until_ready();
-    let secret = paths();
-    assert!(secret[0].as_str().unwrap().starts_with("/mutate/"), "{secret:?}");
-    upgrade();
-    assert_eq!(paths(), secret);
-
-    drop(guard);
-    run(cluster.helm().args(["rollback", NAME, "2"]));
-    assert_eq!(paths(), ["/mutate", "/validate"]);
-}
-
-#[test]
 fn the_staged_rollout_ends_with_everything_enforced() {
     let cluster = ControlPlane::start();
     let args = || {
@@ -192,16 +164,11 @@ fn the_staged_rollout_ends_with_everything_enforced() {
 }
 
 #[test]
-fn values_from_an_older_chart_get_a_clear_error() {
-    let folder = tempfile::tempdir().unwrap();
-    let chart = folder.path().join("chart");
-    run(std::process::Command::new("cp").arg("-r").arg(repository().join("manifests/chart")).arg(&chart));
-    // This is what `helm upgrade --reuse-values` renders.
-    std::fs::copy(repository().join("tests/data/released/values.yaml"), chart.join("values.yaml")).unwrap();
-    let output = manifests::helm().arg("template").arg(&chart).output().unwrap();
-    assert!(String::from_utf8_lossy(&output.stderr).contains("--reset-then-reuse-values"), "{output:?}");
-    // Each released value is still understood when it is given by hand.
-    render(&["--values=tests/data/released/values.yaml", "--set=recorder.enabled=true"]);
+fn each_released_value_is_still_understood() {
+    for file in ["values.yaml", "values-0.2.0.yaml"] {
+        let values = format!("--values=tests/data/released/{file}");
+        assert_eq!(kinds(&render(&[&values, "--set=recorder.enabled=true"]), "Deployment").len(), 2);
+    }
 }
 
 #[test]

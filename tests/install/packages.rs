@@ -81,10 +81,7 @@ fn the_packaged_chart_has_its_licence_and_a_readme_with_every_value() {
         for name in values.as_object().unwrap().keys() {
             let is_named =
                 [format!("`{name}`"), format!("`{name}.")].iter().any(|it| section(title).contains(it));
-            assert!(
-                is_named || ["recorder", "witness", "valuesVersion"].contains(&&**name),
-                "{title}: {name}"
-            );
+            assert!(is_named || ["recorder", "witness"].contains(&&**name), "{title}: {name}");
         }
     }
 }

@@ -1,8 +1,5 @@
 {{/* Every template begins with this, since any of them may be the first that Helm renders. */}}
 {{- define "guard.checkValues" -}}
-{{- if ne (toString .Values.valuesVersion) "2" }}
-{{- fail "these values are from an older chart, with its unsafe defaults: upgrade with --reset-then-reuse-values, not --reuse-values" }}
-{{- end }}
 {{- $webhooks := .Values.webhooks }}
 {{- if not (or $webhooks.mutating $webhooks.validating .Values.recorder.enabled .Values.witness.enabled) }}
 {{- fail "nothing to install: enable webhooks.mutating, webhooks.validating, the recorder or the witness" }}

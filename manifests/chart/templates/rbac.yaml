@@ -39,11 +39,6 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
-  # To see when a rollout is over, and every replica can answer at the secret path.
-  - apiGroups: [apps]
-    resources: [deployments]
-    resourceNames: [{{ $name }}]
-    verbs: [get]
 ---
 {{ include "guard.binding" (list . "Role" "") }}
 {{- end }}

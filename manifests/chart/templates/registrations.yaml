@@ -10,9 +10,7 @@ kind: {{ title $kind }}WebhookConfiguration
   annotations:
     # AKS otherwise rewrites the selectors.
     admissions.enforcer/disabled: "true"
-    {{- if $managed }}
-    pod-status-guard.io/secret-path: "true"
-    {{- else if eq $.Values.tls.source "cert-manager" }}
+    {{- if eq $.Values.tls.source "cert-manager" }}
     cert-manager.io/inject-ca-from: {{ $.Release.Namespace }}/{{ $name }}
     {{- end }}
 webhooks:
@@ -28,10 +26,8 @@ webhooks:
       service:
         name: {{ $name }}
         namespace: {{ $.Release.Namespace | quote }}
-        {{- /* With managed certificates the guard sets the path. A plain one that is in use stays until it does. */}}
-        {{- $installed := lookup "admissionregistration.k8s.io/v1" (print (title $kind) "WebhookConfiguration") "" $name }}
-        {{- $installedPath := $installed.webhooks | default (list dict) | first | dig "clientConfig" "service" "path" "" }}
-        {{- if or (not $managed) (eq $installedPath (print "/" $route)) }}
+        {{- /* With managed certificates the guard sets a secret path, together with caBundle. */}}
+        {{- if not $managed }}
         path: /{{ $route }}
         {{- end }}
         port: 443

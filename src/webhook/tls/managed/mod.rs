@@ -2,7 +2,8 @@
 //!
 //! Whatever brings a new CA (age, deletion, damage), the steps are the same and need no leader:
 //! 1. It joins the old ones in `caBundle`.
-//! 2. When the API servers have had time to see that, each replica signs a new leaf.
+//! 2. When the API servers have had time to see that, each replica signs a new leaf. The
+//!    secret in the registrations' paths, which follows from the CA, changes at the same time.
 //! 3. When the replicas have had time to do so, the old ones leave `caBundle`.
 
 mod secret;
@@ -16,7 +17,7 @@ use anyhow::Context;
 use kube::{Api, Client};
 
 use super::{Authority, Certificate, Identity, ServerTls};
-use crate::webhook::{Callers, Registered, Registration, secret_path::SecretPath};
+use crate::webhook::{CalledPath, Callers, Registered, Registration};
 
 const BUNDLE_LIMIT: usize = 8;
 
@@ -52,7 +53,7 @@ struct Manager {
     settings: Settings,
     tls: Arc<ServerTls>,
     registered: Registered,
-    secret_path: SecretPath,
+    callers: Arc<Callers>,
     names: Vec<String>,
     /// Signs this replica's leaf. It trails the Secret's CA during a rotation.
     signer: Option<Authority>,
@@ -69,15 +70,12 @@ pub async fn run(
     callers: Arc<Callers>,
     registered: Registered,
 ) {
-    // The chart gives the Deployment the name of the registrations.
-    let deployment = (settings.namespace.clone(), settings.registration.clone());
-    let secret_path = SecretPath::new(client.clone(), callers, deployment, settings.settling());
     let mut manager = Manager {
         client,
         settings,
         tls,
         registered,
-        secret_path,
+        callers,
         names: Vec::new(),
         signer: None,
         leaf: None,
@@ -100,7 +98,7 @@ impl Manager {
         let Settings { secret, namespace, registration, ca_lifetime, .. } = &self.settings;
         // In this order, a patch made from an outdated Secret fails its precondition, and so cannot
         // remove a CA that another replica has just added.
-        let mut registrations = Registration::read_all(&self.client, registration)
+        let registrations = Registration::read_all(&self.client, registration)
             .await
             .with_context(|| format!("cannot read the registrations named {registration}"))?;
         self.registered.observe(&registrations);
@@ -109,32 +107,30 @@ impl Manager {
                 .await
                 .with_context(|| format!("cannot keep the CA in Secret {namespace}/{secret}"))?;
         self.names = self.names_for(&registrations);
-        // The path comes first, since the API server starts to call once it has the CA. A failure
-        // to set it must not keep the certificates from being served.
-        let path_result = self.secret_path.sync(&mut registrations, &current.path_secret()).await;
+        let secret = current.path_secret();
+        self.callers.require_secret(secrets_in_use(&registrations, &secret));
 
         let in_overlap = current.certificate.age() < self.settings.overlap();
-        for registration in &mut registrations {
+        for registration in &registrations {
             let bundles: Vec<_> =
                 registration.ca_bundles().map(|pem| Certificate::all_in(pem).unwrap_or_default()).collect();
-            let mut wanted = vec![&current.certificate];
-            if in_overlap {
-                let signer = self.signer.iter().map(|signer| &signer.certificate);
-                for older in signer.chain(bundles.iter().flatten()) {
-                    if !wanted.contains(&older) && wanted.len() < BUNDLE_LIMIT {
-                        wanted.push(older);
-                    }
-                }
-            }
+            let wanted = self.authorities_to_trust(&current.certificate, &bundles, in_overlap);
             let is_right = |bundle: &Vec<_>| {
                 bundle.len() == wanted.len() && wanted.iter().all(|ca| bundle.contains(*ca))
             };
-            if bundles.iter().all(is_right) {
+            let path_is_due = match registration.called_path() {
+                CalledPath::Missing => !registration.hooks.is_empty(),
+                CalledPath::Secret(called) => called != secret && self.has_settled(&current),
+                CalledPath::Other => false,
+            };
+            if bundles.iter().all(is_right) && !path_is_due {
                 continue;
             }
             let pem: String = wanted.iter().map(|ca| ca.to_pem()).collect();
-            match registration.set_ca_bundle(&self.client, &pem).await {
-                Ok(()) => tracing::info!(%registration, authorities = wanted.len(), "set caBundle"),
+            match registration.set_client_config(&self.client, &pem, path_is_due.then_some(&secret)).await {
+                Ok(()) => {
+                    tracing::info!(%registration, authorities = wanted.len(), new_path = path_is_due, "set caBundle")
+                }
                 Err(error) if error.is_conflict() => return Ok(()),
                 Err(error) => {
                     return Err(error).with_context(|| format!("cannot set caBundle in {registration}"));
@@ -142,7 +138,31 @@ impl Manager {
             }
         }
         self.adopt(current, in_overlap);
-        path_result
+        Ok(())
+    }
+
+    /// The Secret's CA, and from step 1 to step 3 those that a replica may still serve.
+    fn authorities_to_trust<'a>(
+        &'a self,
+        current: &'a Certificate,
+        bundles: &'a [Vec<Certificate>],
+        in_overlap: bool,
+    ) -> Vec<&'a Certificate> {
+        let signer = self.signer.iter().map(|signer| &signer.certificate);
+        let mut wanted = vec![current];
+        for older in signer.chain(bundles.iter().flatten()).filter(|_| in_overlap) {
+            if !wanted.contains(&older) && wanted.len() < BUNDLE_LIMIT {
+                wanted.push(older);
+            }
+        }
+        wanted
+    }
+
+    /// Whether every API server and every replica has had time to learn of this CA.
+    fn has_settled(&self, current: &Authority) -> bool {
+        self.trusted.as_ref().is_some_and(|(certificate, since)| {
+            *certificate == current.certificate && since.elapsed() >= self.settings.settling()
+        })
     }
 
     fn names_for(&self, registrations: &[Registration]) -> Vec<String> {
@@ -159,8 +179,8 @@ impl Manager {
     /// Step 2, given a CA that every registration trusts.
     fn adopt(&mut self, current: Authority, in_overlap: bool) {
         self.trusted.take_if(|(certificate, _)| *certificate != current.certificate);
-        let (_, since) = self.trusted.get_or_insert_with(|| (current.certificate.clone(), Instant::now()));
-        let settled = since.elapsed() >= self.settings.settling();
+        self.trusted.get_or_insert_with(|| (current.certificate.clone(), Instant::now()));
+        let settled = self.has_settled(&current);
         let switch = self.signer.as_ref().is_none_or(|signer| {
             let still_good = in_overlap && signer.certificate.not_after > jiff::Timestamp::now();
             signer.certificate != current.certificate && (settled || !still_good)
@@ -184,4 +204,14 @@ impl Manager {
         }
         Ok(())
     }
+}
+
+/// The CA's own secret and those that the registrations still call. `None` if one calls without any.
+fn secrets_in_use(registrations: &[Registration], current: &str) -> Option<Vec<String>> {
+    let called = registrations.iter().map(|registration| match registration.called_path() {
+        CalledPath::Missing => Some(current.to_owned()),
+        CalledPath::Secret(secret) => Some(secret),
+        CalledPath::Other => None,
+    });
+    called.chain([Some(current.to_owned())]).collect()
 }
