@@ -114,7 +114,7 @@ metadata:
     app.kubernetes.io/instance: pod-status-guard
     app.kubernetes.io/name: pod-status-guard
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [get, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---

@@ -13,7 +13,7 @@ use super::{Check, diagnosis, parts};
 use crate::service::cluster::call;
 
 const RIGHTS: [parts::Right; 3] =
-    [("", "pods", &["get", "watch"]), ("", "pods/status", &["patch"]), ("", "events", &["create"])];
+    [("", "pods", &["get"]), ("", "pods/status", &["patch"]), ("", "events", &["create"])];
 /// The nodes that the chart's DaemonSet runs on. The others have no runtime's socket to read.
 const ELIGIBLE: &str = "kubernetes.io/os=linux,type!=virtual-kubelet,eks.amazonaws.com/compute-type!=fargate";
 const NODES_NAMED: usize = 10;

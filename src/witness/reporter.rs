@@ -1,15 +1,14 @@
 //! Follows one exit until its pod's status has it, and states it as evidence if that does not happen.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use futures::TryStreamExt;
 use hyper::Method;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{
     sync::Semaphore,
-    time::{Instant, sleep, timeout_at},
+    time::{Instant, sleep},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -22,24 +21,26 @@ use super::{
 use crate::{
     api::evidence::{self, Evidence},
     pod::{ConditionType, StoredPod},
-    service::{ApiServer, RateLimit, Resource, cluster::Error, watch},
+    service::{ApiServer, RateLimit, Resource, cluster::Error},
     text::{name_prefix, one_line},
 };
 
 /// The field manager, and the source of Events.
 const NAME: &str = "pod-status-guard-witness";
-/// When the pod is read again, in seconds after the exit.
-const CHECKS: [u64; 3] = [3, 10, 40];
+/// When a live pod is read again until it shows the exit, in milliseconds after that exit.
+///
+/// A workflow engine deletes a pod as soon as it has finished. A read after that finds no pod, and
+/// cannot tell this from a force deletion that lost the exit, so it costs a needless Event. Kubelets
+/// from 1.27 write the exit about a second before the phase, and a read should fall between the two.
+const READS_UNTIL_REPORTED: &[u64] = &[700, 1400, 2100, 2800, 3600, 4500, 6000, 8000, 10_000];
+/// When a pod that has the evidence is read again, in case the exit has become the container's last.
+const READS_AFTER_STATING: &[u64] = &[3000, 10_000, 40_000];
 /// A busy kubelet takes this long to report a healthy exit.
 const REPORTING_TIME: Duration = Duration::from_secs(10);
 /// For how long an API server that is down, or refuses, is tried again.
 const RETRY_FOR: Duration = Duration::from_secs(300);
 /// All witnesses share one flow in the API server's priority and fairness.
 const CALLS_AT_ONCE: usize = 4;
-/// Each takes a connection. An exit beyond these is followed by the checks alone.
-const WATCHES_AT_ONCE: usize = 64;
-/// How long a watch gets to show what the kubelet wrote before it removed a container.
-const WATCH_LAG: Duration = Duration::from_millis(250);
 
 pub struct Reporter {
     api: ApiServer,
@@ -48,7 +49,6 @@ pub struct Reporter {
     /// Why the latest evidence was not written, until some is.
     pub failure: Mutex<Option<String>>,
     turns: Semaphore,
-    watches: Semaphore,
     complaints: RateLimit,
 }
 
@@ -80,7 +80,6 @@ impl Reporter {
             metrics,
             failure: Mutex::default(),
             turns: Semaphore::new(CALLS_AT_ONCE),
-            watches: Semaphore::new(WATCHES_AT_ONCE),
             complaints,
         }
     }
@@ -100,12 +99,11 @@ impl Reporter {
             match self.step(&mut followed).await {
                 Ok(Step::Done) => return,
                 Ok(Step::AwaitKubelet) => {
-                    if self.sees_it_reported(&mut followed).await {
-                        return;
-                    }
+                    let next = followed.next_of(READS_UNTIL_REPORTED);
+                    followed.wait_until(next.unwrap_or_else(Instant::now)).await;
                 }
                 Ok(Step::CheckAgain) => {
-                    let Some(next) = followed.next_check() else { return };
+                    let Some(next) = followed.next_of(READS_AFTER_STATING) else { return };
                     followed.wait_until(next).await;
                 }
                 Err(error) if error.says("because it is being terminated") => {
@@ -183,45 +181,6 @@ impl Reporter {
         Ok(if is_last { Step::Done } else { Step::CheckAgain })
     }
 
-    /// Waits for the kubelet. `false` means that the pod must be read again.
-    ///
-    /// A workflow engine deletes a pod as soon as it has finished. A later read finds no pod, and cannot
-    /// tell that from a force deletion that lost the exit. Only a watch shows the pod's last state.
-    async fn sees_it_reported(&self, followed: &mut FollowedExit) -> bool {
-        let deadline = followed.since + REPORTING_TIME;
-        if let Ok(_watching) = self.watches.try_acquire() {
-            let removal = async {
-                followed.removal.cancelled().await;
-                sleep(WATCH_LAG).await;
-            };
-            tokio::select! {
-                watched = self.watch(&followed.found) => match watched {
-                    Ok(Some(is_reported)) => return is_reported,
-                    Ok(None) => {}
-                    Err(_) => drop(self.metrics.api_errors.inc()),
-                },
-                _ = timeout_at(deadline, removal) => {}
-            }
-        }
-        followed.wait_until(followed.next_check().map_or(deadline, |check| check.min(deadline))).await;
-        false
-    }
-
-    /// Whether the pod has the exit, once it has that, is ending or is gone. `None` if the watch cannot say.
-    async fn watch(&self, found: &RuntimeExit) -> Result<Option<bool>, Error> {
-        let Owner { namespace, pod, uid, .. } = &found.owner;
-        let mut changes = pin!(watch::one_pod(&self.api, namespace, pod, REPORTING_TIME).await?);
-        while let Some(change) = changes.try_next().await? {
-            let pod = serde_json::from_str::<StoredPod>(change.object.get()).ok();
-            let Some(pod) = pod.filter(|pod| pod.metadata.uid == &**uid) else { break };
-            match found.reported_in(&pod) {
-                Reported::NotYet if !change.is_deletion => {}
-                reported => return Ok(Some(reported == Reported::Already)),
-            }
-        }
-        Ok(None)
-    }
-
     async fn create_event(&self, found: &RuntimeExit) -> Result<Step, Error> {
         let now = self.api.now().strftime("%FT%TZ").to_string();
         let Owner { namespace, pod, uid, .. } = &found.owner;
@@ -262,9 +221,9 @@ impl Reporter {
 }
 
 impl FollowedExit {
-    fn next_check(&self) -> Option<Instant> {
-        let checks = CHECKS.map(|seconds| self.since + Duration::from_secs(seconds));
-        checks.into_iter().find(|check| *check > Instant::now())
+    fn next_of(&self, reads: &[u64]) -> Option<Instant> {
+        let mut times = reads.iter().map(|&delay| self.since + Duration::from_millis(delay));
+        times.find(|time| *time > Instant::now())
     }
 
     /// The container's removal cuts one wait short.

@@ -24,6 +24,7 @@ use crate::{
 /// One API server for the tests that run at the same time. It logs the witness's calls.
 struct Cluster {
     control_plane: ControlPlane,
+    as_witness: Api,
     kubeconfig: String,
     audit: TempDir,
 }
@@ -49,7 +50,8 @@ impl Cluster {
         let (pod, token) = control_plane.install_witness();
         let witness = Api { token, ..control_plane.admin.clone() };
         eventually("it has its rights", || witness.get(&path_of(&pod)).is_ok());
-        Self { kubeconfig: control_plane.kubeconfig(&witness.token, "default"), control_plane, audit }
+        let kubeconfig = control_plane.kubeconfig(&witness.token, "default");
+        Self { control_plane, as_witness: witness, kubeconfig, audit }
     }
 }
 
@@ -69,10 +71,7 @@ impl Node {
 
     /// The witness must find the socket by itself, under the host's root.
     fn start(kind: Kind, socket: &str) -> Self {
-        Self::join(Cluster::shared(), kind, socket)
-    }
-
-    fn join(cluster: Arc<Cluster>, kind: Kind, socket: &str) -> Self {
+        let cluster = Cluster::shared();
         let host = tempfile::tempdir().unwrap();
         let runtime = FakeRuntime::start(kind, &host.path().join(socket));
         let witness = start_witness(&cluster, &host, &[]);
@@ -87,17 +86,19 @@ impl Node {
         pod
     }
 
-    /// A live pod whose container, `run1`, has just exited. It returns once the witness watches the pod.
+    /// A live pod whose container, `run1`, has just exited. It returns once the witness has read the pod.
     fn just_exited(&self, code: u8) -> Value {
         let pod = self.admin.stage(&never().app(running()));
         self.runtime.run("run1", &pod, 0);
         self.runtime.show_exit("run1", code.into(), if code == 0 { "Completed" } else { "Error" });
         self.runtime.send_exit("run1", code.into());
-        eventually("it watches the pod", || {
-            let log = std::fs::read_to_string(self.cluster.audit.path().join("log")).unwrap();
-            log.lines().any(|line| line.contains("ResponseStarted") && line.contains(name(&pod)))
-        });
+        eventually("it reads the pod", || self.reads_of(&pod) > 0);
         pod
+    }
+
+    fn reads_of(&self, pod: &Value) -> usize {
+        let log = std::fs::read_to_string(self.cluster.audit.path().join("log")).unwrap();
+        log.lines().filter(|line| line.contains("ResponseComplete") && line.contains(name(pod))).count()
     }
 
     fn condition(&self, pod: &Value) -> Option<Value> {
@@ -296,6 +297,10 @@ fn a_restart_of_the_runtime_loses_no_exit_and_repeats_none() {
 fn a_healthy_pod_that_is_deleted_promptly_costs_no_write() {
     let mut node = Node::containerd();
     let pod = node.just_exited(0);
+    // A kubelet writes the exit first, and the phase once it has stopped the sandbox.
+    let before = node.reads_of(&pod);
+    node.admin.write_status(&pod, &never().app(exit(0)).0["status"], "").ok();
+    eventually("it reads the pod again", || node.reads_of(&pod) > before);
     node.admin.write_status(&pod, &never().succeeded().app(exit(0)).0["status"], "").ok();
     let deleted = node.admin.delete(&path_of(&pod)).ok();
     node.runtime.remove("run1");
@@ -321,19 +326,14 @@ fn a_pod_that_goes_before_its_exit_is_reported_gets_an_event() {
 }
 
 #[test]
-fn without_the_right_to_watch_it_still_states_what_the_kubelet_does_not() {
-    let cluster = Cluster::start();
-    let admin = &cluster.control_plane.admin;
-    let path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/pod-status-guard-witness";
-    admin.send("PUT", path, &Pod(admin.get(path).ok()).set("/rules/0/verbs", json!(["get"])).0).ok();
-    let node = Node::join(cluster.into(), Kind::Containerd, "run/k3s/containerd/containerd.sock");
-    let pod = node.admin.stage(&never().app(running()));
-    node.runtime.run("run1", &pod, 0);
-    node.runtime.send_exit("run1", 3);
+fn with_no_right_to_list_or_watch_pods_it_states_what_the_kubelet_does_not() {
+    let node = Node::start(Kind::Containerd, "run/k3s/containerd/containerd.sock");
+    for query in ["", "?watch=true&timeoutSeconds=1"] {
+        assert_eq!(node.cluster.as_witness.get(&format!("/api/v1/pods{query}")).code, 403);
+    }
+    let pod = node.just_exited(3);
     node.assert_stated(&pod, 3, "Error");
-    let refusals = node.witness.metric("witness_api_errors_total", &[]);
-    assert!((1.0..=3.0).contains(&refusals), "{refusals}");
-    assert_eq!(node.witness.admin("readyz").0, 200);
+    assert_eq!(node.witness.metric("witness_api_errors_total", &[]), 0.0);
 }
 
 #[test]

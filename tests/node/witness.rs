@@ -300,12 +300,11 @@ fn healthy_exits_cost_no_write_and_probes_no_request() {
             lab.cluster.admin.delete(&path(GUARDED, &name)).ok();
         }
         std::thread::sleep(Duration::from_secs(11));
-        assert_eq!([calls(lab, "patch"), calls(lab, "create")], [0, 0]);
+        assert_eq!([calls(lab, "patch"), calls(lab, "create"), calls(lab, "watch")], [0; 3]);
         println!(
-            "result: {} healthy exits cost {} reads, {} watches and no write",
+            "result: {} healthy exits cost {} reads and no write",
             metric(lab, "exits_total", &[]),
-            calls(lab, "get"),
-            calls(lab, "watch")
+            calls(lab, "get")
         );
     });
 }
