@@ -5,6 +5,7 @@
 //! Each sink takes an update at once, so none can hold up another.
 
 mod exit_counter;
+mod feed;
 mod health;
 mod lease;
 mod lines;
@@ -18,6 +19,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 pub use exit_counter::ExitLabel;
+use feed::Feed;
 use futures::future::OptionFuture;
 use health::Health;
 use jiff::Timestamp;
@@ -36,7 +38,7 @@ use crate::{
     service::{
         ApiServer, Resource,
         admin::Readiness,
-        watch::{Query, Seen, Watches},
+        watch::{Query, Seen},
     },
 };
 
@@ -91,14 +93,14 @@ impl Recorder {
 
     /// Fails if lines cannot be written, or if any line or record is still unwritten at the end.
     pub async fn run(mut self, stop: impl Future) -> anyhow::Result<()> {
-        let mut watches = Watches::start(&self.api, self.settings.stages(), true);
+        let mut feed = Feed::start(&self.api, &self.settings);
         let mut tick = tokio::time::interval(Duration::from_millis(250));
         let mut stop = std::pin::pin!(stop);
         loop {
             tokio::select! {
                 _ = &mut stop => break,
                 error = self.lines.failure() => return Err(error).context("cannot write to standard output"),
-                (query, seen) = watches.next() => self.take(&query, seen),
+                (query, seen) = feed.next() => self.take(&query, seen),
                 () = self.records.finish_call(&mut self.health) => {}
                 _ = tick.tick() => {
                     self.attach_job_verdicts();
@@ -111,7 +113,7 @@ impl Recorder {
             self.metrics.records.set(self.records.count() as i64);
             self.metrics.backlog.set(self.records.backlog() as i64);
         }
-        drop(watches);
+        drop(feed);
         self.attach_job_verdicts();
         // A replica that has just taken over learns from this that there was no gap.
         let was_watching = !matches!(*self.readiness().lock(), Readiness::Unready(_));

@@ -3,14 +3,10 @@
 use std::time::Duration;
 
 use super::{ExitLabel, Lease};
-use crate::api::labels;
-use crate::service::{
-    Resource,
-    watch::{Query, Stage},
+use crate::{
+    api::labels,
+    service::{Resource, watch::Query},
 };
-
-/// Pods matter most. A record that was made without its Events is completed when they come.
-const EVIDENCE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// The flags of `record`, which describe them.
 pub struct Settings {
@@ -34,22 +30,26 @@ impl Settings {
         (self.namespaces.is_empty() || is_in(&self.namespaces)) && !is_in(&self.excluded_namespaces)
     }
 
-    /// Records, then Events and Jobs, then pods: each is read in the light of those before.
-    pub(super) fn stages(&self) -> Vec<Stage> {
-        let namespace = match &self.namespaces[..] {
-            [only] => Some(&**only),
+    pub(super) fn pods(&self) -> Query {
+        Query { labels: self.selector.clone(), ..Query::new(Resource::Pods, self.only_namespace()) }
+    }
+
+    /// The Events, Jobs and records in whose light pods are read.
+    pub(super) fn context(&self) -> Vec<Query> {
+        let namespace = self.only_namespace();
+        let mut queries = vec![Query::events(namespace, None), Query::new(Resource::Jobs, namespace)];
+        if !self.lines_only {
+            // A record has its pod's labels, so the selector also says which records are this recorder's.
+            let labels = self.selector.as_deref().map(labels::on_record);
+            queries.push(Query { labels, ..Query::new(Resource::PodExits, namespace) });
+        }
+        queries
+    }
+
+    fn only_namespace(&self) -> Option<&str> {
+        match &self.namespaces[..] {
+            [only] => Some(only),
             _ => None,
-        };
-        // A record has its pod's labels, so the selector also says which records are this recorder's.
-        let of_records = self.selector.as_deref().map(labels::on_record);
-        let records = Query { labels: of_records, ..Query::new(Resource::PodExits, namespace) };
-        let pods = Query { labels: self.selector.clone(), ..Query::new(Resource::Pods, namespace) };
-        let records = if self.lines_only { Vec::new() } else { vec![records] };
-        let evidence = vec![Query::events(namespace, None), Query::new(Resource::Jobs, namespace)];
-        vec![
-            Stage { queries: records, patience: None },
-            Stage { queries: evidence, patience: Some(EVIDENCE_PATIENCE) },
-            Stage { queries: vec![pods], patience: None },
-        ]
+        }
     }
 }

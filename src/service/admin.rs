@@ -17,7 +17,7 @@ const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 #[derive(Clone)]
 pub enum Readiness {
     Ready,
-    /// Ready, although this is failing. `doctor` shows it.
+    /// The process is ready, although the named part fails. `doctor` shows that text.
     Degraded(String),
     Unready(String),
 }

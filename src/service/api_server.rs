@@ -50,7 +50,7 @@ impl Resource {
 #[derive(Clone)]
 pub struct ApiServer {
     client: Client,
-    /// By how many seconds its clock is ahead of this machine's.
+    /// By how many seconds the API server's clock is ahead of this machine's.
     clock_offset: Arc<AtomicI64>,
 }
 

@@ -29,7 +29,7 @@ struct Holder {
     close: CloseSignal,
 }
 
-/// Given up when dropped.
+/// A connection's share of a budget, which it gives up when dropped.
 pub struct Reservation {
     budget: Arc<Budget>,
     sequence: u64,
@@ -40,7 +40,7 @@ impl Budget {
         Arc::new(Self { capacity, shed: shed.clone(), state: Mutex::default() })
     }
 
-    /// Always succeeds. A reservation larger than the whole budget is then the only one.
+    /// Reserving always succeeds. A reservation larger than the whole budget is then the only one.
     pub fn reserve(self: &Arc<Self>, size: usize, close: &CloseSignal) -> Reservation {
         let mut state = self.state.lock();
         while state.used + size > self.capacity && self.shed_from(&mut state) {}

@@ -37,13 +37,16 @@ pub enum Error {
     Unreachable(String),
     #[error("cannot reach the API server: no answer within {0:?}")]
     TimedOut(Duration),
+    /// The answer began, and then stopped or made no sense.
+    #[error("cannot read the API server's answer: {0}")]
+    Broken(String),
 }
 
 impl Error {
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Refused(status) => Some(status.code),
-            Self::Unreachable(_) | Self::TimedOut(_) => None,
+            Self::Unreachable(_) | Self::TimedOut(_) | Self::Broken(_) => None,
         }
     }
 
@@ -64,13 +67,23 @@ impl Error {
         matches!(self, Self::Refused(status) if status.message.contains(words))
     }
 
+    /// A watch cannot go on from its version, which is too old, or is from before a restore of etcd.
+    pub fn is_expired(&self) -> bool {
+        self.code() == Some(410) || self.says("Too large resource version")
+    }
+
+    /// The API server is away or overloaded. That passes, whereas a refusal may last.
+    pub fn is_outage(&self) -> bool {
+        matches!(self, Self::Unreachable(_) | Self::Broken(_)) || matches!(self.code(), Some(429 | 502 | 503))
+    }
+
     /// RBAC refused the call. Quotas and admission policies answer 403 too.
     pub fn lacks_right(&self) -> bool {
         self.code() == Some(403) && self.says("cannot") && self.says("in API group")
     }
 
     pub(super) fn broken(cause: impl Into<anyhow::Error>) -> Self {
-        Self::Unreachable(cause.into().root_cause().to_string())
+        Self::Broken(cause.into().root_cause().to_string())
     }
 }
 
@@ -86,7 +99,7 @@ pub(super) async fn call_within<T>(
     match tokio::time::timeout(limit, request).await {
         Ok(Ok(answer)) => Ok(answer),
         Ok(Err(kube::Error::Api(status))) => Err(Error::Refused(status)),
-        Ok(Err(error)) => Err(Error::broken(error)),
+        Ok(Err(error)) => Err(Error::Unreachable(anyhow::Error::from(error).root_cause().to_string())),
         Err(_) => Err(Error::TimedOut(limit)),
     }
 }

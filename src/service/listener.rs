@@ -28,7 +28,7 @@ use super::{
     budget::{Budget, CloseSignal, Reservation},
 };
 
-/// Also runs while a connection is idle. The API server closes its own after 90 s, and it must be
+/// This timer also runs while a connection is idle. The API server closes its own after 90 s, and it must be
 /// the one that does, or it could send a review into a connection that is closing.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -92,7 +92,7 @@ impl Listener {
         let connections = TaskTracker::new();
         while let Some(accepted) = server.shutdown.closing.run_until_cancelled(self.socket.accept()).await {
             let Ok((stream, peer)) = accepted else {
-                // Out of file descriptors, most likely.
+                // The process is most likely out of file descriptors.
                 slots.shed_oldest();
                 tokio::time::sleep(Duration::from_millis(1)).await;
                 continue;

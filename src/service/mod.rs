@@ -3,6 +3,7 @@
 
 pub mod admin;
 mod api_server;
+mod backoff;
 pub mod budget;
 pub mod cluster;
 mod list;
@@ -10,7 +11,6 @@ mod listener;
 mod logging;
 pub mod metrics;
 mod rate_limit;
-mod retry;
 mod shutdown;
 pub mod watch;
 

@@ -5,7 +5,7 @@
 
 use std::{io, pin::pin, sync::Arc, time::Duration};
 
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use http_body_util::BodyExt;
 use kube::{
     api::{ListParams, WatchParams},
@@ -14,7 +14,12 @@ use kube::{
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::{io::AsyncRead, sync::mpsc, task::JoinSet, time::Instant};
+use tokio::{
+    io::AsyncRead,
+    sync::mpsc,
+    task::JoinSet,
+    time::{Instant, sleep},
+};
 use tokio_util::{
     codec::{FramedRead, LinesCodec},
     io::{StreamReader, SyncIoBridge},
@@ -22,9 +27,9 @@ use tokio_util::{
 
 use super::{
     ApiServer, Resource,
+    backoff::Backoff,
     cluster::{Error, TIMEOUT},
     list::read_page,
-    retry::Retry,
 };
 use crate::{
     ending::WatchEventType,
@@ -34,10 +39,10 @@ use crate::{
 const PAGE_SIZE: u32 = 500;
 /// etcd counts the Events that are left for every page, and Events are small.
 const EVENT_PAGE_SIZE: u32 = 10_000;
-/// A watch that brings nothing and ends sooner than this has not run its course.
+/// A watch that is doomed opens too, and gets its error at once. One that stays open this long works.
+const WORKING_AFTER: Duration = Duration::from_secs(2);
+/// A watch that has run its course, or expires, after this long has worked even if it brought nothing.
 const SHORTEST_WATCH: Duration = Duration::from_secs(15);
-/// After so many watches in a row have failed with nothing to show, only a list can be relied on.
-const FRUITLESS_LIMIT: u32 = 2;
 /// etcd holds 1.5 MiB of an object, which escapes can make six times as long.
 const OBJECT_LIMIT: usize = 16 << 20;
 /// Objects that have been read and wait for the consumer.
@@ -81,94 +86,50 @@ impl Query {
     }
 }
 
-/// Queries that begin together.
-pub struct Stage {
-    pub queries: Vec<Query>,
-    /// For how long the next stage waits for their lists. With `None` it also waits out an outage.
-    pub patience: Option<Duration>,
-}
-
 /// What a query has brought.
 pub enum Seen {
-    /// All that exists follows. After the first time, changes since the last watch were missed.
+    /// Every object that exists follows. After the first list, changes since the last watch were missed.
     ListBegan,
     ListEnded,
     Object(WatchEventType, Box<RawValue>),
-    /// The query is tried again by itself.
+    /// A list or a watch has failed, and is tried again after a pause.
     Failed(Error),
     /// A watch is working, so any failure before it is over.
     Watching,
 }
 
 /// Several queries at work. Each gets its turn, so a flood in one does not hold up another.
+///
+/// A query whose objects are not taken waits, and loses nothing: its list has fixed the version from
+/// which the API server will replay every change.
 pub struct Watches {
     receiver: mpsc::Receiver<(Arc<Query>, Seen)>,
     sender: mpsc::Sender<(Arc<Query>, Seen)>,
     tasks: JoinSet<()>,
     api: ApiServer,
     follow: bool,
-    /// Those whose first list has neither ended nor failed.
-    listing: Vec<Arc<Query>>,
-    /// When the next stage stops waiting for those.
-    deadline: Option<Instant>,
-    later: std::vec::IntoIter<Stage>,
 }
 
 impl Watches {
-    /// Each stage starts when the one before has been listed, so that a pod can be read in the light
-    /// of its record and its Job. Without `follow` there are only lists.
-    pub fn start(api: &ApiServer, stages: Vec<Stage>, follow: bool) -> Self {
+    /// Without `follow`, each query ends with its first list.
+    pub fn new(api: &ApiServer, follow: bool) -> Self {
         let (sender, receiver) = mpsc::channel(QUEUE_LENGTH);
-        Self {
-            receiver,
-            sender,
-            tasks: JoinSet::new(),
-            api: api.clone(),
-            follow,
-            listing: Vec::new(),
-            deadline: None,
-            later: stages.into_iter(),
-        }
+        Self { receiver, sender, tasks: JoinSet::new(), api: api.clone(), follow }
     }
 
-    /// Starts one more query at once.
-    pub fn add(&mut self, query: Query) -> Arc<Query> {
-        let query = Arc::new(query);
-        let watch = Watch { api: self.api.clone(), query: query.clone(), sender: self.sender.clone() };
+    pub fn start(&mut self, query: Query) {
+        let watch = Watch { api: self.api.clone(), query: query.into(), sender: self.sender.clone() };
         self.tasks.spawn(watch.run(self.follow));
-        query
     }
 
     /// Cancel safe.
     pub async fn next(&mut self) -> (Arc<Query>, Seen) {
-        loop {
-            while self.listing.is_empty()
-                && let Some(stage) = self.later.next()
-            {
-                self.listing = stage.queries.into_iter().map(|query| self.add(query)).collect();
-                self.deadline = stage.patience.map(|patience| Instant::now() + patience);
-            }
-            let deadline = self.deadline.filter(|_| !self.listing.is_empty());
+        match self.receiver.recv().await {
+            Some(received) => received,
             // `self.sender` keeps the channel open.
-            let (query, seen) = tokio::select! {
-                Some(received) = self.receiver.recv() => received,
-                () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
-                    self.listing.clear();
-                    continue;
-                }
-            };
-            // An outage passes for all queries at once. A refusal may last, and must not stop the others.
-            let has_failed = matches!(&seen, Seen::Failed(error) if deadline.is_some() || !is_outage(error));
-            if has_failed || matches!(&seen, Seen::ListEnded) {
-                self.listing.retain(|other| !Arc::ptr_eq(other, &query));
-            }
-            return (query, seen);
+            None => std::future::pending().await,
         }
     }
-}
-
-fn is_outage(error: &Error) -> bool {
-    matches!(error, Error::Unreachable(_)) || matches!(error.code(), Some(429 | 502 | 503))
 }
 
 #[derive(Clone)]
@@ -185,77 +146,54 @@ struct WatchEvent<'a> {
     object: &'a RawValue,
 }
 
-/// Where one watch has got to.
-#[derive(Default)]
-struct Progress {
-    has_opened: bool,
-    /// It has brought an object or a bookmark.
-    has_advanced: bool,
-}
-
-/// How the attempts at one query have gone of late.
-struct Attempts {
-    retry: Retry,
-    /// Watches in a row that opened, and then failed with nothing to show.
-    fruitless: u32,
-}
-
 impl Watch {
     async fn run(self, follow: bool) {
-        let mut attempts = Attempts { retry: Retry::new(self.query.resource), fruitless: 0 };
+        let mut backoff = Backoff::new(self.query.resource);
         let mut list_timeout = TIMEOUT;
         loop {
             match self.list(list_timeout).await {
                 Ok(_) if !follow => return,
-                Ok(mut version) => while self.watch_once(&mut version, &mut attempts).await {},
+                Ok(version) => self.watch_from(version, &mut backoff).await,
                 Err(error) => {
                     if matches!(error, Error::TimedOut(_)) {
                         list_timeout = SLOW_LIST_TIMEOUT;
                     }
-                    let pause = attempts.retry.pause_after(&error);
-                    self.send(Seen::Failed(error)).await;
-                    tokio::time::sleep(pause).await;
+                    self.fail(error, &mut backoff).await;
                 }
             }
         }
     }
 
-    /// One watch, and the pause after it. Returns whether another can go on from `version`.
-    async fn watch_once(&self, version: &mut String, attempts: &mut Attempts) -> bool {
-        let resource = self.query.resource;
-        let began = Instant::now();
-        let mut progress = Progress::default();
-        let result = self.watch(version, &mut progress, attempts.fruitless < FRUITLESS_LIMIT).await;
-        let has_lasted = began.elapsed() >= SHORTEST_WATCH;
-        let has_worked = progress.has_advanced || (result.is_ok() && has_lasted);
-        if has_worked {
-            *attempts = Attempts { retry: Retry::new(resource), fruitless: 0 };
-        }
-        let Attempts { retry, fruitless } = attempts;
-        let error = match result {
-            Ok(()) if has_worked => return true,
-            Ok(()) => Error::Unreachable("its watch ended at once".to_owned()),
-            // The version is too old, as is routine on a quiet watch, or is from before a restore of etcd.
-            Err(error) if error.code() == Some(410) || error.says("Too large resource version") => {
-                tokio::time::sleep(if resource == Resource::Pods {
-                    retry.short_pause()
-                } else {
-                    retry.long_pause()
-                })
-                .await;
-                return false;
+    /// Starts one watch after another, and returns when a new list is needed.
+    async fn watch_from(&self, mut version: String, backoff: &mut Backoff) {
+        let mut follows_list = true;
+        loop {
+            let (began, began_at_version) = (Instant::now(), version.clone());
+            let result = self.watch(&mut version).await;
+            let is_expired = result.as_ref().is_err_and(Error::is_expired);
+            let has_lasted = began.elapsed() >= SHORTEST_WATCH && (result.is_ok() || is_expired);
+            let has_worked = has_lasted || (version != began_at_version && !is_expired);
+            if has_worked {
+                *backoff = Backoff::new(self.query.resource);
             }
-            Err(error) => error,
-        };
-        let is_fruitless = progress.has_opened && !has_worked;
-        *fruitless += u32::from(is_fruitless);
-        // Pods are worth a list even while every watch of them is refused.
-        let is_refused = resource == Resource::Pods && error.code().is_some() && !retry.has_quick_tries();
-        let must_list = is_refused || (is_fruitless && *fruitless >= FRUITLESS_LIMIT);
-        let pause = if must_list && is_fruitless { retry.long_pause() } else { retry.pause_after(&error) };
+            match result {
+                Ok(()) if has_worked => {}
+                Ok(()) => self.fail(Error::Broken("its watch ended at once".to_owned()), backoff).await,
+                // A version expires on a quiet watch and in a restart, but not straight after its list.
+                Err(_) if is_expired && (has_worked || !follows_list) => {}
+                Err(error) => self.fail(error, backoff).await,
+            }
+            if is_expired || backoff.needs_list() {
+                return;
+            }
+            follows_list = false;
+        }
+    }
+
+    async fn fail(&self, error: Error, backoff: &mut Backoff) {
+        let pause = backoff.pause_after(&error);
         self.send(Seen::Failed(error)).await;
-        tokio::time::sleep(pause).await;
-        !must_list
+        sleep(pause).await;
     }
 
     /// Returns the version from which to watch.
@@ -287,16 +225,11 @@ impl Watch {
         }
     }
 
-    /// Unless `is_trusted`, an open connection is no sign of health, and only progress is.
-    async fn watch(
-        &self,
-        version: &mut String,
-        progress: &mut Progress,
-        is_trusted: bool,
-    ) -> Result<(), Error> {
-        // Only its failure to end shows that a watch is half open. But Events get no bookmarks, so a
-        // version that no Event has advanced is soon compacted away, and that costs a list. So their
-        // watch is longer, and has no selector.
+    /// One watch, which advances `version` with each change and bookmark.
+    async fn watch(&self, version: &mut String) -> Result<(), Error> {
+        // A half-open connection shows only by a watch that outlasts its timeout, so that is short. But
+        // Events get no bookmarks, and a version that no Event has advanced is soon compacted away, which
+        // costs a list. So the watch of Events is longer, and has no field selector.
         let is_of_events = self.query.resource == Resource::Events;
         let seconds = if is_of_events { 290 } else { 60 };
         let label_selector = self.query.labels.clone();
@@ -306,21 +239,30 @@ impl Watch {
         let request = self.request().watch(&params, version).map_err(Error::broken)?;
         let body =
             reader(self.api.send(request, TIMEOUT).await?, Duration::from_secs(seconds.into()) + TIMEOUT);
-        progress.has_opened = true;
-        if is_trusted {
-            self.send(Seen::Watching).await;
+        let mut forwarding = pin!(self.forward_changes(body, version));
+        if let Ok(ended_early) = tokio::time::timeout(WORKING_AFTER, &mut forwarding).await {
+            return ended_early;
         }
-        let mut changes = pin!(changes(body));
-        while let Some(Change { object, is_deletion, is_bookmark }) = changes.try_next().await? {
+        tokio::join!(self.send(Seen::Watching), forwarding).1
+    }
+
+    async fn forward_changes(&self, body: impl AsyncRead + Unpin, version: &mut String) -> Result<(), Error> {
+        let mut lines = FramedRead::new(body, LinesCodec::new_with_max_length(OBJECT_LIMIT));
+        while let Some(line) = lines.try_next().await.map_err(Error::broken)? {
+            let WatchEvent { kind, object } = serde_json::from_str(&line).map_err(Error::broken)?;
+            let event_type = match &*kind {
+                "ERROR" => {
+                    return Err(Error::Refused(serde_json::from_str(object.get()).map_err(Error::broken)?));
+                }
+                "BOOKMARK" => None,
+                "DELETED" => Some(WatchEventType::Deleted),
+                _ => Some(WatchEventType::Modified),
+            };
             if let Ok(Object { metadata }) = serde_json::from_str(object.get()) {
                 *version = metadata.resource_version.to_string();
             }
-            if !is_bookmark {
-                let kind = if is_deletion { WatchEventType::Deleted } else { WatchEventType::Modified };
-                self.send(Seen::Object(kind, object)).await;
-            }
-            if !std::mem::replace(&mut progress.has_advanced, true) && !is_trusted {
-                self.send(Seen::Watching).await;
+            if let Some(event_type) = event_type {
+                self.send(Seen::Object(event_type, object.to_owned())).await;
             }
         }
         Ok(())
@@ -334,42 +276,6 @@ impl Watch {
         // The task ends with the `Watches` that holds the receiver.
         let _ = self.sender.send((self.query.clone(), seen)).await;
     }
-}
-
-/// One line of a watch.
-pub struct Change {
-    pub object: Box<RawValue>,
-    /// The object is gone, and this was its last state.
-    pub is_deletion: bool,
-    is_bookmark: bool,
-}
-
-/// One pod as it is now, if it exists, and then each change of it. Nothing is tried again.
-pub async fn one_pod(
-    api: &ApiServer,
-    namespace: &str,
-    name: &str,
-    duration: Duration,
-) -> Result<impl Stream<Item = Result<Change, Error>> + use<>, Error> {
-    let (pods, seconds) = (Resource::Pods.path(Some(namespace)), duration.as_secs());
-    let path = format!("{pods}?watch=true&fieldSelector=metadata.name%3D{name}&timeoutSeconds={seconds}");
-    let request = hyper::Request::get(path).body(Vec::new()).map_err(Error::broken)?;
-    Ok(changes(reader(api.send(request, TIMEOUT).await?, duration + TIMEOUT)))
-}
-
-fn changes(body: impl AsyncRead) -> impl Stream<Item = Result<Change, Error>> {
-    FramedRead::new(body, LinesCodec::new_with_max_length(OBJECT_LIMIT)).map(|line| {
-        let line = line.map_err(Error::broken)?;
-        let WatchEvent { kind, object } = serde_json::from_str(&line).map_err(Error::broken)?;
-        if kind == "ERROR" {
-            return Err(Error::Refused(serde_json::from_str(object.get()).map_err(Error::broken)?));
-        }
-        Ok(Change {
-            object: object.to_owned(),
-            is_deletion: kind == "DELETED",
-            is_bookmark: kind == "BOOKMARK",
-        })
-    })
 }
 
 /// A body that fails once it has been silent for this long.

@@ -130,6 +130,15 @@ groups:
           summary: A container was killed for lack of memory.
           description: List the pods that have ended with `kubectl get podexits -A -l pod-status-guard.io/oom-killed`.
           runbook_url: docs/alerts.md#podstatusguardcontaineroutofmemory
+      # A replica that follows a time with no recorder counts that before its first scrape, which `increase` does not see.
+      - alert: PodStatusGuardRecorderGap
+        expr: >-
+          max(increase(pod_status_guard_recorder_gaps_total[30m]) > 0
+            or (pod_status_guard_recorder_gaps_total > 0 unless pod_status_guard_recorder_gaps_total offset 30m))
+        labels: {severity: warning}
+        annotations:
+          summary: The recorder was not watching for a while, so pods that were deleted then may have no record.
+          runbook_url: docs/alerts.md#podstatusguardrecordergap
   - name: pod-status-guard-witness
     rules:
       - alert: PodStatusGuardWitnessFailing
