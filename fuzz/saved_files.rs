@@ -22,8 +22,8 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
         if let Some(answer) = Answer::new(&observations, true, now) {
             answer.write(&mut text, None).unwrap();
         }
-        why::summary(&mut text, observations.attempts(), true).unwrap();
-        why::exit_code(&observations, now);
+        why::summary(&mut text, observations.scope.attempts(), true).unwrap();
+        why::exit_code(&observations.scope, now);
         // Colours are the only escapes.
         let text = String::from_utf8(text).unwrap().replace("\u{1b}[", "");
         assert!(!text.contains(|each: char| each.is_control() && each != '\n'));

@@ -150,8 +150,11 @@ async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
         }
     }
     let give_up = |what: &str, limit, code| {
-        let standing =
-            if args.wait { format!(": {}", why::waiting_for(&observations, now)) } else { String::new() };
+        let standing = if args.wait {
+            format!(": {}", why::waiting_for(&observations.scope, now))
+        } else {
+            String::new()
+        };
         Ok(super::fail(&format!("{what} {}{standing}", format_duration(limit)), code))
     };
     match asked {
@@ -161,13 +164,13 @@ async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
             args.start_timeout.unwrap_or_default(),
             why::CODE_UNKNOWN,
         ),
-        _ if observations.damaged > 0 => {
+        _ if observations.sources.has_damaged_input => {
             bail!("some of the input could not be read, and may have changed the answer")
         }
         _ if answer.is_none() => Err(nothing_found(&observations, api.as_ref()).await),
         _ if !args.exit_code => Ok(ExitCode::SUCCESS),
-        _ if observations.is_incomplete => bail!("the answer is incomplete, so it has no exit code"),
-        _ => Ok(ExitCode::from(why::exit_code(&observations, now))),
+        _ if observations.sources.is_incomplete => bail!("the answer is incomplete, so it has no exit code"),
+        _ => Ok(ExitCode::from(why::exit_code(&observations.scope, now))),
     }
 }
 
@@ -231,11 +234,15 @@ async fn read_log(args: &Args, api: Option<&ApiServer>, answer: &Answer<'_>) -> 
 fn print(args: &Args, observations: &Observations, answer: &Answer, log: Option<&Log>) -> io::Result<()> {
     let mut out = BufWriter::new(anstream::stdout());
     if args.summary && args.output == Format::Json {
-        why::summary_as_json(&mut out, observations.attempts())?;
+        why::summary_as_json(&mut out, observations.scope.attempts())?;
     } else if args.summary {
-        why::summary(&mut out, observations.attempts(), observations.question.namespace.is_none())?;
+        why::summary(
+            &mut out,
+            observations.scope.attempts(),
+            observations.scope.question.namespace.is_none(),
+        )?;
     } else if args.output == Format::Json {
-        observations.attempts().try_for_each(|attempt| print_json(&mut out, &attempt.ending))?;
+        observations.scope.attempts().try_for_each(|attempt| print_json(&mut out, &attempt.ending))?;
     } else {
         answer.write(&mut out, log)?;
     }
@@ -247,17 +254,17 @@ fn print_json(out: &mut impl Write, ending: &Ending) -> io::Result<()> {
 }
 
 async fn nothing_found(observations: &Observations, api: Option<&ApiServer>) -> anyhow::Error {
-    let question = &observations.question;
+    let question = &observations.scope.question;
     if let Target::Pod(name) = &question.target {
         let in_cluster = match api.zip(question.namespace.as_ref()) {
             Some((api, namespace)) => why::workloads_named(api, namespace, name).await,
             None => Vec::new(),
         };
-        if let Some(kind) = in_cluster.first().or(observations.namesakes.first()) {
+        if let Some(kind) = in_cluster.first().or(observations.sources.namesakes.first()) {
             return anyhow!("there is no {question}; did you mean `why {kind}/{name}`?");
         }
     }
-    match observations.has_records {
+    match observations.sources.has_records {
         Some(true) => anyhow!("there is no {question}, and no record of one"),
         Some(false) => {
             anyhow!(

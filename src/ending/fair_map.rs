@@ -33,7 +33,7 @@ impl fmt::Display for Key {
 /// Within a namespace, the entry with the lowest priority is the first to go.
 pub type Priority = (i64, i64);
 
-/// Its owner keeps it within its capacity, by calling [`Self::pop_surplus`].
+/// After [`Self::insert`], the owner calls [`Self::pop_surplus`] until the map is within its capacity.
 pub struct FairMap<V> {
     capacity: usize,
     size: usize,
@@ -118,15 +118,16 @@ impl<V> FairMap<V> {
         Some(value)
     }
 
-    /// While it is over its capacity, takes an entry from the namespace that holds the most.
+    /// While the map is over its capacity, takes an entry from the namespace that holds the most.
     pub fn pop_surplus(&mut self) -> Option<(Key, V)> {
         let (_, largest) = self.by_size.last().filter(|_| self.size > self.capacity)?;
         let (_, key) = self.namespaces.get(largest)?.by_priority.first()?.clone();
         self.remove(&key).map(|value| (key, value))
     }
 
-    /// Comes back within its capacity, for an owner that need not know what went.
-    pub fn drop_surplus(&mut self) {
+    /// Inserts an entry and drops any surplus, for an owner that need not know what went.
+    pub fn put(&mut self, key: Key, value: V, priority: Priority, size: usize) {
+        self.insert(key, value, priority, size);
         while self.pop_surplus().is_some() {}
     }
 
@@ -151,8 +152,7 @@ mod tests {
         let mut map = FairMap::new(4);
         map.insert(Key::new("quiet", "oldest"), (), (0, 0), 1);
         for number in 1..=100 {
-            map.insert(Key::new("noisy", &number.to_string()), (), (number, 0), 1);
-            map.drop_surplus();
+            map.put(Key::new("noisy", &number.to_string()), (), (number, 0), 1);
         }
         let kept: BTreeSet<_> = map.iter().map(|(key, ())| key.to_string()).collect();
         assert_eq!(kept, ["noisy/98", "noisy/99", "noisy/100", "quiet/oldest"].map(String::from).into());

@@ -1,6 +1,6 @@
 //! Folds the observations of many pods, in bounded memory.
 //!
-//! Of a healthy live pod it keeps a few bytes, since the pod's next state says it all again. Of any
+//! The tracker keeps a few bytes of a healthy live pod, since the pod's next state says it all again. Of any
 //! other it keeps the [`Ending`]. Events and Jobs wait in tables of their own, and are applied
 //! whenever their pod changes, so it does not matter which is seen first.
 
@@ -29,7 +29,7 @@ use crate::{
 /// Bytes of what is known of Jobs, and of Events that give only a pod's name.
 const SHARED_CAPACITY: usize = 8 << 20;
 
-/// With `forget_successes`.
+/// How many pods that succeeded are kept under `forget_successes`.
 const SUCCESSES_KEPT: usize = 1000;
 
 /// How a [`Tracker`] is set up.
@@ -49,11 +49,11 @@ pub struct TrackerOptions {
 /// How a state of an object came to be seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WatchEventType {
-    /// In a list, so that earlier states may have been missed.
+    /// The object was in a list, so its earlier states may have been missed.
     Listed,
-    /// Or added.
+    /// A watch showed the object as added or modified.
     Modified,
-    /// It has left the watch, and this is its last state.
+    /// The object has left the watch, and this is its last state.
     Deleted,
 }
 
@@ -74,14 +74,14 @@ pub struct Update {
 /// What is kept of every pod that exists.
 #[derive(Clone, Copy, Default)]
 struct Existing {
-    /// The hash of its exits if it has finished, or else 0. It stands in for a forgotten ending.
+    /// The hash of a finished pod's exit codes, or else 0. It shows whether a forgotten ending has changed.
     digest: u32,
     start: HealthyStart,
     had_ending: bool,
     is_in_list: bool,
 }
 
-/// The pure middle of the recorder and of `why`.
+/// Turns pods, Events, Jobs and records into endings, for the recorder and for `why`.
 pub struct Tracker {
     options: TrackerOptions,
     store: Store,
@@ -90,7 +90,7 @@ pub struct Tracker {
     /// Jobs with a verdict that may not yet be on the pod that decided it.
     jobs_to_attach: BTreeSet<Key>,
     dropped_events: u64,
-    /// With `forget_successes`, those that are still kept, oldest first.
+    /// Under `forget_successes`, the pods that succeeded and are still kept, oldest first.
     successes: VecDeque<Key>,
     existing: HashMap<u64, Existing>,
     hasher: RandomState,
@@ -125,12 +125,12 @@ impl Tracker {
             None => accounts.recorded = Some(record.clone()),
         }
         self.apply_what_waits(&key, &mut accounts);
-        // As if live, so that it lasts until the list of pods has shown whether it is needed.
+        // The record is kept as if its pod were live, until the list of pods shows whether that is so.
         let state = self.store.state(&key).unwrap_or(PodState::Live);
         self.update(&accounts, Some(&record), Some(state))
     }
 
-    /// `None` for a healthy live pod that has nothing new to count.
+    /// Takes one state of a pod. Returns `None` for a healthy live pod with no new exit to count.
     pub fn observe_pod(
         &mut self,
         pod: &StoredPod,
@@ -150,7 +150,7 @@ impl Tracker {
 
         let mut accounts = self.store.get(&key);
         let before = accounts.combined();
-        // Records are listed before pods, so a listed state is the newer.
+        // Records are read before pods, so a listed state goes on from its record.
         if is_listed {
             accounts = Accounts { observed: before.clone(), recorded: None };
         }
@@ -197,7 +197,7 @@ impl Tracker {
         Some(update)
     }
 
-    /// An Event may come before its pod is seen, or after the pod is gone.
+    /// Takes an Event, which may come before its pod is seen, or after the pod is gone.
     pub fn observe_event(&mut self, event: &Event) -> Vec<Update> {
         match event.subject() {
             None => Vec::new(),
@@ -224,7 +224,7 @@ impl Tracker {
         }
     }
 
-    /// A Job's facts outlast it, since its pods are deleted after it is.
+    /// Takes a Job. What it says is kept after it is gone, since its pods are deleted after it.
     pub fn observe_job(&mut self, job: &Job, is_gone: bool) -> Vec<Update> {
         self.share(job.key(), job.facts(is_gone))
     }
@@ -246,7 +246,7 @@ impl Tracker {
             let (keys, pods): (Vec<_>, Vec<_>) =
                 ended.map(|ending| (ending.key(), ending.as_job_pod())).unzip();
             let deciding = conclude_job(Some(&verdict), &pods).deciding;
-            // Where only failures are recorded, this one must show that a retry made up for it.
+            // Under `--failures-only` the deciding success has no record, so the last failure carries the verdict.
             let last_failure =
                 pods.iter().filter(|pod| pod.result != Outcome::Succeeded).max_by_key(|pod| pod.order());
             let needs_another = deciding.is_none_or(|pod| pod.result == Outcome::Succeeded);
@@ -280,11 +280,11 @@ impl Tracker {
         (count - self.existing.len(), absent.map(|(key, _)| key.clone()).collect())
     }
 
-    /// A pod was not in the latest list.
+    /// Takes note that a pod was not in the latest list.
     pub fn observe_disappearance(&mut self, key: Key, now: Timestamp) -> Option<Update> {
         let before = self.ending(&key)?;
         let mut ending = before.clone();
-        // With a selector, it may only have been given other labels.
+        // Under a selector, the pod may only have been given other labels.
         if !ending.is_over() && (self.options.selector.is_empty() || ending.timeline().is_ending()) {
             ending.observe_disappearance(now);
         }
@@ -350,8 +350,7 @@ impl Tracker {
         let updates = updates.filter(|update| update.is_news).collect();
         let priority = self.next_priority(0);
         let size = ENTRY_OVERHEAD + key.name().len() + facts.size();
-        self.shared.insert(key, facts, priority, size);
-        self.shared.drop_surplus();
+        self.shared.put(key, facts, priority, size);
         updates
     }
 
@@ -364,7 +363,7 @@ impl Tracker {
         Some(Update { terminations, ..update })
     }
 
-    /// Keeps the accounts, unless `state` is `None`.
+    /// Says what has changed since `before`, and stores the accounts unless `state` is `None`.
     fn update(
         &mut self,
         accounts: &Accounts,

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use jiff::Timestamp;
 
 use super::{
-    Attempt, JobAnswer, Log, Observations, Target, job_answer, live,
+    Attempt, JobAnswer, Log, Observations, Scope, Target, job_answer, live,
     report::{colour, report},
     sentence,
     table::table,
@@ -17,7 +17,8 @@ const LINE_LIMIT: usize = 2000;
 const PODS_SEARCHED: usize = 200;
 
 pub struct Answer<'a> {
-    observations: &'a Observations,
+    scope: &'a Scope,
+    lacks_recorder: bool,
     jobs: Vec<JobAnswer>,
     /// The pod that is explained in full.
     pub explained: Option<Attempt>,
@@ -25,31 +26,33 @@ pub struct Answer<'a> {
 }
 
 impl<'a> Answer<'a> {
-    /// `None` if there is nothing to tell of.
+    /// `None` if the question covers no pod and no Job.
     pub fn new(observations: &'a Observations, is_from_files: bool, now: Timestamp) -> Option<Self> {
-        let jobs: Vec<_> = observations.jobs().map(|job| job_answer(observations, job, now)).collect();
-        let mut latest_first = observations.attempts().rev();
+        let scope = &observations.scope;
+        let jobs: Vec<_> = scope.jobs().map(|job| job_answer(scope, job, now)).collect();
+        let mut latest_first = scope.attempts().rev();
         let latest = latest_first.next();
         let has_others = latest_first.next().is_some();
-        if latest.is_none() && jobs.is_empty() && observations.forbidden_pods().is_none() {
+        if latest.is_none() && jobs.is_empty() && scope.forbidden_pods().is_none() {
             return None;
         }
-        let (explained, has_table) = match &observations.question.target {
+        let (explained, has_table) = match &scope.question.target {
             Target::Pod(_) => (latest, has_others),
             Target::All if is_from_files && !has_others && latest.is_some() => (latest, false),
             _ => (jobs.iter().find_map(|job| job.pod.clone()), latest.is_some()),
         };
-        Some(Self { observations, jobs, explained, has_table })
+        let lacks_recorder = observations.sources.has_records == Some(false);
+        Some(Self { scope, lacks_recorder, jobs, explained, has_table })
     }
 
     pub fn write(&self, out: &mut impl Write, log: Option<&Log>) -> io::Result<()> {
-        let observations = self.observations;
-        let with_namespace = observations.question.namespace.is_none();
-        if let (Target::Pod(_), Some(latest)) = (&observations.question.target, &self.explained) {
+        let scope = self.scope;
+        let with_namespace = scope.question.namespace.is_none();
+        if let (Target::Pod(_), Some(latest)) = (&scope.question.target, &self.explained) {
             report(out, latest, log)?;
             if self.has_table {
                 write!(out, "\nOthers have had this name. ")?;
-                table(out, observations.attempts().rev().skip(1), with_namespace)?;
+                table(out, scope.attempts().rev().skip(1), with_namespace)?;
             }
             return Ok(());
         }
@@ -63,7 +66,7 @@ impl<'a> Answer<'a> {
         }
         if self.has_table {
             begin_part(out)?;
-            table(out, observations.attempts(), with_namespace)?;
+            table(out, scope.attempts(), with_namespace)?;
         }
         for note in self.notes() {
             begin_part(out)?;
@@ -77,11 +80,8 @@ impl<'a> Answer<'a> {
     }
 
     fn first_lines(&self) -> Vec<(Outcome, String)> {
-        if self.jobs.is_empty() && matches!(self.observations.question.target, Target::Workload { .. }) {
-            return obstacle(self.observations)
-                .map(|sentence| (Outcome::Failed, sentence))
-                .into_iter()
-                .collect();
+        if self.jobs.is_empty() && matches!(self.scope.question.target, Target::Workload { .. }) {
+            return obstacle(self.scope).map(|sentence| (Outcome::Failed, sentence)).into_iter().collect();
         }
         self.jobs.iter().map(|job| (job.result.unwrap_or(Outcome::Unknown), job.sentence.clone())).collect()
     }
@@ -92,8 +92,7 @@ impl<'a> Answer<'a> {
             1 => Some("1 pod was stopped because the Job failed.".to_owned()),
             count => Some(format!("{count} pods were stopped because the Job failed.")),
         };
-        let may_lack_pods =
-            self.observations.has_records == Some(false) && (self.has_table || !self.jobs.is_empty());
+        let may_lack_pods = self.lacks_recorder && (self.has_table || !self.jobs.is_empty());
         let gone = may_lack_pods
             .then(|| "Pods that are gone are not shown, because the recorder is not installed.".to_owned());
         stopped.into_iter().chain(gone).collect()
@@ -101,22 +100,21 @@ impl<'a> Answer<'a> {
 }
 
 /// What holds up a workload that is not a Job.
-fn obstacle(observations: &Observations) -> Option<String> {
+fn obstacle(scope: &Scope) -> Option<String> {
     let is_stuck = |attempt: &Attempt| live::standing(attempt.ending.timeline(), &attempt.live).is_stuck;
-    observations.forbidden_pods().or_else(|| {
-        let stuck = observations.working_pods().take(PODS_SEARCHED).find(is_stuck)?;
+    scope.forbidden_pods().or_else(|| {
+        let stuck = scope.working_pods().take(PODS_SEARCHED).find(is_stuck)?;
         Some(sentence::answer(&stuck.ending, &stuck.live))
     })
 }
 
 /// What `--wait` is waiting for.
-pub fn waiting_for(observations: &Observations, now: Timestamp) -> String {
-    let mut jobs = observations.jobs().map(|job| job_answer(observations, job, now));
-    let of_first_pod =
-        || observations.working_pods().next().map(|pod| sentence::answer(&pod.ending, &pod.live));
+pub fn waiting_for(scope: &Scope, now: Timestamp) -> String {
+    let mut jobs = scope.jobs().map(|job| job_answer(scope, job, now));
+    let of_first_pod = || scope.working_pods().next().map(|pod| sentence::answer(&pod.ending, &pod.live));
     let sentence = (jobs.find(|job| !job.is_settled).map(|job| job.sentence))
-        .or_else(|| obstacle(observations))
+        .or_else(|| obstacle(scope))
         .or_else(of_first_pod)
-        .unwrap_or_else(|| format!("There is no {} yet.", observations.question));
+        .unwrap_or_else(|| format!("There is no {} yet.", scope.question));
     one_line(sentence, LINE_LIMIT)
 }

@@ -38,19 +38,13 @@ impl Deleters {
             && let Some(pod) =
                 ["Deleted pod: ", "delete Pod ", "Delete Pod "].into_iter().find_map(word_after)
         {
-            self.deletions.insert(
-                Key::new(object.namespace, &format!("{}/{pod}", object.uid)),
-                time,
-                priority,
-                1,
-            );
-            self.deletions.drop_surplus();
+            let key = Key::new(object.namespace, &format!("{}/{pod}", object.uid));
+            self.deletions.put(key, time, priority, 1);
         } else if let Some(set) = word_after("Scaled up replica set ").filter(|_| object.kind == "Deployment")
         {
             let key = Key::new(object.namespace, object.name);
             if self.scale_ups.get(&key).is_none_or(|(_, known)| *known <= time) {
-                self.scale_ups.insert(key, (set.to_owned(), time), priority, 1);
-                self.scale_ups.drop_surplus();
+                self.scale_ups.put(key, (set.to_owned(), time), priority, 1);
             }
         }
     }

@@ -22,13 +22,13 @@ const HELD_CAPACITY: usize = 32 << 20;
 
 struct Reader<'a> {
     observations: &'a mut Observations,
-    /// By version, since a log may have the newest first, and then by their place in the input.
+    /// Pods by resource version, since a log may have the newest first, and then by their place in the input.
     held: BTreeMap<(u64, u64), (String, WatchEventType)>,
     count: u64,
     held_bytes: usize,
 }
 
-/// Each input comes with its name.
+/// Reads every input into `observations`. Each input comes with its name, for errors.
 pub fn read_files(
     inputs: impl IntoIterator<Item = (String, io::Result<impl Read>)>,
     observations: &mut Observations,
@@ -43,8 +43,11 @@ pub fn read_files(
                 let taken = saved::open(record, |document| reader.take(document));
                 let taken = taken.unwrap_or_else(|cause| Err(anyhow!(cause)));
                 if let Err(error) = taken {
-                    reader.observations.damaged += 1;
-                    reader.observations.warn(format!("{name}: skipped the record at line {line}: {error}"));
+                    reader.observations.sources.has_damaged_input = true;
+                    reader
+                        .observations
+                        .sources
+                        .warn(&format!("{name}: skipped the record at line {line}: {error}"));
                 }
                 Ok(())
             })
@@ -63,10 +66,9 @@ impl Reader<'_> {
             Document::Audit(event) => match event.resulting_pod() {
                 Some(json) => self.hold(json, false)?,
                 None if event.writes_status() => {
-                    self.observations.warn(
-                        "the audit log has status writes without their response, which are left out"
-                            .to_owned(),
-                    );
+                    let warning =
+                        "the audit log has status writes without their response, which are left out";
+                    self.observations.sources.warn(warning);
                 }
                 None => {}
             },
@@ -101,18 +103,18 @@ impl Reader<'_> {
 
     /// Notes a workload that has the name of the pod that is asked about.
     fn note_namesake(&mut self, kind: &str, json: &str) {
-        if let Target::Pod(name) = &self.observations.question.target
+        if let Target::Pod(name) = &self.observations.scope.question.target
             && let Some((.., names)) = WORKLOADS.iter().find(|(workload, ..)| *workload == kind)
             && serde_json::from_str::<Object>(json).is_ok_and(|object| object.metadata.name == &**name)
         {
-            self.observations.namesakes.insert(names[0]);
+            self.observations.sources.namesakes.insert(names[0]);
         }
     }
 
     fn hold(&mut self, json: &str, deleted: bool) -> serde_json::Result<()> {
         let pod: StoredPod = serde_json::from_str(json)?;
         let metadata = &pod.metadata;
-        if !self.observations.question.may_cover(&pod) {
+        if !self.observations.scope.question.may_cover(&pod) {
             return Ok(());
         }
         let event_type =

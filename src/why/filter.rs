@@ -22,12 +22,12 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// A live pod always is.
+    /// Whether a pod ended within `--since`. A live pod always counts as recent.
     pub fn is_recent(&self, ending: &Ending) -> bool {
         ending.spec().ended_at.is_none_or(|ended| self.includes_time(Some(ended)))
     }
 
-    /// A time that is not known is included.
+    /// Whether a time is within `--since`. One that is not known counts as within it.
     pub fn includes_time(&self, time: Option<Timestamp>) -> bool {
         time.zip(self.since).is_none_or(|(time, since)| time >= since)
     }

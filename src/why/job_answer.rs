@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Attempt, Observations, jobs::KnownJob, live, sentence};
+use super::{Attempt, Scope, jobs::KnownJob, live, sentence};
 use crate::{
     api::{FAIL_IF_INTERRUPTED_ANNOTATION, JobState, JobVerdict, Outcome},
     cause::{Detail, JobPod, conclude_job},
@@ -21,7 +21,7 @@ pub struct JobAnswer {
     pub is_settled: bool,
     /// The pod that decided, or that the Job is waiting for.
     pub pod: Option<Attempt>,
-    /// It holds text from the cluster, which the caller makes safe to show.
+    /// The sentence holds text from the cluster, which the caller makes safe to show.
     pub sentence: String,
     /// How many of its pods were deleted because it had failed.
     pub stopped_pods: usize,
@@ -31,18 +31,18 @@ pub struct JobAnswer {
 #[derive(Default)]
 struct Pods {
     ended: Vec<JobPod>,
-    /// The one that is most worth telling of, and how many there are.
+    /// One pod whose work goes on, a stuck one if there is any, and how many there are.
     working: Option<Attempt>,
     working_count: usize,
-    /// Their work has ended, so they are also in `ended`, and another container keeps them Running.
+    /// Pods whose work has ended while another container keeps them Running. They are in `ended` too.
     lingering: Vec<Attempt>,
     newest: Option<Timestamp>,
 }
 
-pub fn job_answer(observations: &Observations, job: &KnownJob, now: Timestamp) -> JobAnswer {
-    let pods = Pods::of(observations, job);
+pub fn job_answer(scope: &Scope, job: &KnownJob, now: Timestamp) -> JobAnswer {
+    let pods = Pods::of(scope, job);
     let subject = format!("Job {}/{}", job.namespace, job.name);
-    let events = observations.events_about(job);
+    let events = scope.events_about(job);
     // A pod that was created since shows that the obstacle is gone.
     let forbidden = (events.failed_create.iter())
         .filter(|event| event.latest_time() >= pods.newest)
@@ -54,7 +54,7 @@ pub fn job_answer(observations: &Observations, job: &KnownJob, now: Timestamp) -
     let is_over = job.verdict.is_some() || !job.exists;
     if is_over && (pods.working.is_none() || has_failed) {
         let conclusion = conclude_job(job.verdict.as_ref(), &pods.ended);
-        let pod = conclusion.deciding.and_then(|deciding| observations.pod_of(job, &deciding.name));
+        let pod = conclusion.deciding.and_then(|deciding| scope.pod_of(job, &deciding.name));
         let verb = if has_failed { "failed" } else { sentence::verb(conclusion.result) };
         let mut sentence =
             format!("{subject} {verb}: {}.", ending(job.verdict.as_ref(), conclusion.result, pod.as_ref()));
@@ -129,10 +129,10 @@ fn ending(verdict: Option<&JobVerdict>, result: Outcome, pod: Option<&Attempt>) 
 }
 
 impl Pods {
-    fn of(observations: &Observations, job: &KnownJob) -> Self {
+    fn of(scope: &Scope, job: &KnownJob) -> Self {
         let mut pods = Self::default();
         let is_stuck = |attempt: &Attempt| live::standing(attempt.ending.timeline(), &attempt.live).is_stuck;
-        for attempt in observations.pods_of(job) {
+        for attempt in scope.pods_of(job) {
             let ending = &attempt.ending;
             pods.newest = pods.newest.max(ending.spec().created_at);
             if ending.work_has_ended() {

@@ -18,7 +18,7 @@ pub struct KnownJob {
     pub namespace: String,
     pub name: String,
     pub uid: String,
-    /// Or else when its first known pod was.
+    /// When the Job was created, or else its first known pod.
     pub created_at: Option<Timestamp>,
     /// When its last known pod ended.
     pub last_pod_end: Option<Timestamp>,
@@ -26,13 +26,13 @@ pub struct KnownJob {
     /// `Some` if the Job itself has been seen.
     pub limits: Option<JobLimits>,
     pub exists: bool,
-    /// The verdict that it gets if it turns out to be gone.
+    /// The verdict that the Job gets if it turns out to be gone.
     if_deleted: Option<JobVerdict>,
     is_in_list: bool,
 }
 
 impl KnownJob {
-    /// `None` for one that may still be at work.
+    /// When the Job ended. `None` for a Job that may still be at work.
     pub fn ended_at(&self) -> Option<Timestamp> {
         let is_over = self.verdict.is_some() || !self.exists;
         self.verdict.as_ref().and_then(|verdict| verdict.time).or(self.last_pod_end).filter(|_| is_over)
@@ -85,7 +85,7 @@ impl Jobs {
         }
     }
 
-    /// Keeps the latest of each namespace, and takes no new one.
+    /// Keeps the latest Job of each namespace, and takes no new Job from now on.
     pub fn close(&mut self) {
         let latest: Vec<_> = self.latest().map(|job| Key::new(&job.namespace, &job.uid)).collect();
         self.by_uid.retain(|key, _| latest.contains(key));
@@ -141,7 +141,8 @@ pub struct OwnerEvents {
 }
 
 impl OwnerEvents {
-    /// One from before the Job last resumed says nothing of who has suspended it now.
+    /// The Event of the queue that holds the Job. One from before it last resumed
+    /// says nothing of who has suspended it now.
     pub fn suspension(&self) -> Option<&StatedReason> {
         let resumed_at = self.resumption.as_ref().and_then(StatedReason::latest_time);
         self.suspension.as_ref().filter(|event| event.latest_time() >= resumed_at)

@@ -140,11 +140,11 @@ pub fn is_obstacle(event: &StatedReason) -> bool {
 
 /// Where a live pod stands.
 pub struct Standing {
-    /// For a table, such as `Unschedulable`.
+    /// One word for a table, such as `Unschedulable`.
     pub state: String,
-    /// For a sentence.
+    /// The same as a clause of a sentence.
     pub words: String,
-    /// It will get no further unless something changes.
+    /// The pod will get no further unless something changes.
     pub is_stuck: bool,
 }
 
@@ -219,7 +219,7 @@ fn what_delays_deletion(timeline: &Timeline, live: &LiveState) -> String {
     }
 }
 
-/// A colon and the message.
+/// A reason's message with a colon before it, to end a sentence.
 fn said(reason: &StatedReason) -> String {
     let message = reason.message.as_deref().unwrap_or(&reason.reason);
     format!(": {}", message.trim_end_matches(['.', ':', ' ', '\n']))

@@ -1,4 +1,4 @@
-//! The end of the log of the run that matters. Nothing here can cost the answer.
+//! The end of the log of the run that matters. If it cannot be read, the answer says so and stands.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ pub struct Log {
     pub lines: Vec<String>,
 }
 
-/// `None` if no container has run.
+/// Reads the log's last lines. Returns `None` if no container has run.
 pub async fn read_log(api: &ApiServer, attempt: &Attempt, line_count: usize) -> Option<Log> {
     let (container, is_previous) = run_to_show(attempt)?;
     let name = &container.name;

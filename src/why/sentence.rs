@@ -7,7 +7,7 @@ use super::{
     live::{self, LiveState},
 };
 use crate::{
-    api::{Cause, Certainty, Outcome, PodExitSpec, ReasonOrigin, StatedReason},
+    api::{Cause, Certainty, Corrected, Outcome, PodExitSpec, ReasonOrigin, StatedReason},
     cause::{self, ContainerRuns, Detail, Timeline},
     ending::Ending,
     pod::Phase,
@@ -25,7 +25,11 @@ pub fn answer(ending: &Ending, live: &LiveState) -> String {
     // Other tools go by the phase, so a person should know where it says otherwise.
     let phase = match (timeline.phase, spec.result) {
         _ if ending.lingers() => " Another container keeps the pod Running.",
-        _ if spec.corrections.iter().any(|correction| correction.rule == "interruption-failed") => {
+        _ if spec
+            .corrections
+            .iter()
+            .any(|correction| correction.meaning() == Corrected::InterruptionFailed) =>
+        {
             " The guard failed it, as its annotation asks, because it was being stopped when it exited."
         }
         (Phase::Succeeded, Outcome::Failed | Outcome::Interrupted) => " Its phase is Succeeded all the same.",

@@ -19,7 +19,7 @@ const HEADINGS: [&str; 6] = ["NAMESPACE", "WORKLOAD", "RESULT", "CAUSE", "PODS",
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Group {
-    /// It orders the rows.
+    /// The rows are sorted by this field first.
     standing: Standing,
     namespace: String,
     /// Such as `CronJob/nightly`, or `Pod/NAME` for a pod with no owner.
@@ -32,7 +32,7 @@ struct Group {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 enum Standing {
     Failed,
-    /// It is stuck, or a run of it has failed.
+    /// The pod is live, and is stuck or has had a run that failed.
     Failing,
     Unknown,
     Interrupted,
@@ -96,7 +96,7 @@ pub fn summary(
     table::columns(out, &HEADINGS, rows.collect(), with_namespace)
 }
 
-/// With the time of the pod's end, or of its last failure.
+/// A pod's group, and the time of its end or of its last failure.
 fn group_of(Attempt { ending, live, .. }: &Attempt) -> (Group, Option<Timestamp>) {
     let spec = ending.spec();
     let workload = ending

@@ -19,7 +19,7 @@ const ENDED: [&str; 8] = ["NAMESPACE", "POD", "RESULT", "CAUSE", "EXIT", "CONTAI
 const LIVE: [&str; 8] = ["NAMESPACE", "POD", "STATE", "LAST FAILURE", "EXIT", "CONTAINER", "RESTARTS", "AT"];
 const RESULT_COLUMN: usize = 2;
 
-/// Its first cell is the namespace, and its third has the colour of the result.
+/// One pod's row. Its first cell is the namespace, and its third has the colour of the result.
 pub struct Row {
     pub result: Outcome,
     pub cells: Vec<String>,

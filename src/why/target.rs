@@ -1,16 +1,15 @@
 //! Which pods a question is about.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{fmt, str::FromStr};
+
+use itertools::Itertools;
 
 use super::{Filter, Selector};
 use crate::{
     api::labels,
     ending::{Ending, InvolvedObject},
     pod::{Metadata, StoredPod},
-    service::{
-        Resource,
-        watch::{Query, Stage},
-    },
+    service::{Resource, watch::Query},
 };
 
 /// Each kind, the kind that owns its pods, and the names by which kubectl knows it.
@@ -74,7 +73,7 @@ pub struct Question {
 }
 
 impl Question {
-    /// Whether a pod is worth folding. Its workload is certain only after that.
+    /// Whether a pod can be one that is asked about. Only its ending says for certain, with its workload.
     pub(super) fn may_cover(&self, whole: &StoredPod) -> bool {
         let pod = &whole.metadata;
         let is_target = match &self.target {
@@ -123,7 +122,7 @@ impl Question {
         matches!(self.target, Target::Workload { owner_kind: "Job", .. })
     }
 
-    /// Whether an Event is worth keeping.
+    /// Whether an Event about this object can add to the answer.
     pub(super) fn may_be_about(&self, object: &InvolvedObject) -> bool {
         let is_other_pod = matches!(&self.target, Target::Pod(name) if object.name != name);
         self.covers_namespace(object.namespace) && !(object.kind == "Pod" && is_other_pod)
@@ -148,36 +147,30 @@ impl Question {
         }
     }
 
-    /// A pod or a Job, which must be there from the start if it is to be waited for.
+    /// Whether the question names one pod or one Job. A wait does not expect those to appear later.
     pub(super) fn is_about_one_thing(&self) -> bool {
         matches!(self.target, Target::Pod(_)) || self.job().is_some()
     }
 
-    /// Records and Jobs first, then the pods. Events come last, when it is known which are needed.
-    pub(super) fn stages(&self) -> Vec<Stage> {
-        let namespace = self.namespace.as_deref();
-        let (pod, of_records) = match &self.target {
-            Target::All => (None, None),
-            Target::Pod(name) => (Some(&**name), Some(labels::pod_name_selector(name))),
+    pub(super) fn pods_query(&self) -> Query {
+        let fields = match &self.target {
+            Target::Pod(name) => Some(format!("metadata.name={name}")),
+            Target::All | Target::Workload { .. } => None,
+        };
+        let labels = Some(self.selector.of_pods.clone()).filter(|selector| !selector.is_empty());
+        Query { labels, fields, ..Query::new(Resource::Pods, self.namespace.as_deref()) }
+    }
+
+    pub(super) fn records_query(&self) -> Query {
+        let of_target = match &self.target {
+            Target::All => String::new(),
+            Target::Pod(name) => labels::pod_name_selector(name),
             // Records of the first release have no label for the workload.
-            Target::Workload { owner_kind, .. } => {
-                (None, Some(format!("{}owner-kind={owner_kind}", labels::PREFIX)))
-            }
+            Target::Workload { owner_kind, .. } => format!("{}owner-kind={owner_kind}", labels::PREFIX),
         };
-        let given = |selector: &str| Some(selector.to_owned()).filter(|selector| !selector.is_empty());
-        let labels: Vec<_> =
-            of_records.into_iter().chain(given(&labels::on_record(&self.selector.whole))).collect();
-        let records = Query { labels: Some(labels.join(",")), ..Query::new(Resource::PodExits, namespace) };
-        let pods = Query {
-            labels: given(&self.selector.of_pods),
-            fields: pod.map(|name| format!("metadata.name={name}")),
-            ..Query::new(Resource::Pods, namespace)
-        };
-        let first = vec![records, Query::new(Resource::Jobs, namespace)];
-        vec![
-            Stage { queries: first, patience: Some(Duration::from_secs(1)) },
-            Stage { queries: vec![pods], patience: None },
-        ]
+        let selectors = [of_target, labels::on_record(&self.selector.whole)];
+        let labels = selectors.iter().filter(|selector| !selector.is_empty()).join(",");
+        Query { labels: Some(labels), ..Query::new(Resource::PodExits, self.namespace.as_deref()) }
     }
 
     fn covers_namespace(&self, namespace: &str) -> bool {
