@@ -4,6 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::Worded;
+
 /// The annotation's key.
 pub const ANNOTATION: &str = "pod-status-guard.io/corrections";
 const VERSION: u64 = 1;
@@ -44,7 +46,36 @@ pub struct Correction {
     pub unknown: Map<String, Value>,
 }
 
+/// What a correction did, as far as that bears on how the pod ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Corrected {
+    /// The guard kept a finished phase from going back.
+    PhaseReverted,
+    /// The guard stored Failed in place of an interrupted pod's Succeeded.
+    InterruptionFailed,
+    /// The guard kept a container's exit, or gave it one.
+    Exit {
+        is_witnessed: bool,
+        replaced_kubelet_placeholder: bool,
+    },
+    Other,
+}
+
 impl Correction {
+    pub fn meaning(&self) -> Corrected {
+        let [sent, kept] =
+            [&self.sent, &self.kept].map(|words| Worded::parse(words.as_deref().unwrap_or("")));
+        match &*self.rule {
+            "phase-reverted" => Corrected::PhaseReverted,
+            "interruption-failed" => Corrected::InterruptionFailed,
+            rule if rule.starts_with("exit-") => Corrected::Exit {
+                is_witnessed: rule == "exit-witnessed" || kept.is_witnessed,
+                replaced_kubelet_placeholder: sent.reason == "ContainerStatusUnknown",
+            },
+            _ => Corrected::Other,
+        }
+    }
+
     /// The resend of a completed write looks like `exit-overwritten`, and must add nothing. But the
     /// witness can bring the true exit after the guard has closed or inferred one.
     fn covers(&self, other: &Self) -> bool {

@@ -7,11 +7,13 @@ mod job_verdict;
 pub mod labels;
 mod pod_exit;
 mod unknown_fields;
+mod wording;
 
-pub use corrections::Correction;
+pub use corrections::{Corrected, Correction};
 pub use job_verdict::{JobState, JobVerdict};
 pub use pod_exit::*;
 pub use unknown_fields::keep_unknown_fields;
+pub use wording::{WITNESSED_SUFFIX, Worded};
 
 /// The field manager, the source of Events and the default name of the registrations.
 pub const NAME: &str = "pod-status-guard";
@@ -26,8 +28,6 @@ pub const MAIN_CONTAINER_ANNOTATION: &str = "pod-status-guard.io/main-container"
 pub const CAUSE_CONDITIONS_ANNOTATION: &str = "pod-status-guard.io/cause-conditions";
 /// On a pod, `"true"` opts in to that, and to `interruption-failed`.
 pub const FAIL_IF_INTERRUPTED_ANNOTATION: &str = "pod-status-guard.io/fail-if-interrupted";
-/// On a registration, `"true"` asks the guard to keep a secret in its path.
-pub const SECRET_PATH_ANNOTATION: &str = "pod-status-guard.io/secret-path";
 
 /// The message of an exit that the guard inferred. It is the only mark of one in a pod.
 pub const INFERRED_MESSAGE: &str = "Exit code inferred by pod-status-guard from the pod's Succeeded phase";

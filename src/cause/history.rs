@@ -5,10 +5,11 @@
 //! accounts of one run. Each is compared with the latest known run, and the one that ranks highest
 //! stays, so the exit with 2 is counted once and is never lost.
 
-use super::order::seconds_between;
+use std::cmp::Ordering;
+
 use crate::{
     api::Role,
-    pod::{Rank, Run, RunOrder, own_part},
+    pod::{OOM_KILLED, Rank, Run, RunOrder, own_part},
 };
 
 /// How many of the latest exits are kept, beside the first failure.
@@ -19,7 +20,7 @@ pub struct ContainerRuns {
     pub name: String,
     pub role: Role,
     pub latest: Run<'static>,
-    /// It is known to have started, although the account of its latest run does not show that.
+    /// The container is known to have started, although `latest` has no start.
     pub has_started: bool,
     /// Another run could have followed the latest.
     pub may_restart: bool,
@@ -31,9 +32,22 @@ pub struct ContainerRuns {
     /// How many more real exits were seen than are kept.
     pub exits_omitted: u32,
     pub was_oom_killed: bool,
-    /// As it was when an OOM kill was first seen.
+    /// The container's limit when an OOM kill was first seen.
     pub memory_limit: Option<String>,
     pub has_probe_threshold_of_one: bool,
+}
+
+/// What a new account of a container says, beside the latest run that is known.
+#[derive(Clone, Copy)]
+enum Account {
+    /// "Running" is known, and the account says "exit 2" of the same container ID.
+    SameRun,
+    /// "Exit 2" is known, and the account says "running" with a higher restart count.
+    LaterRun,
+    /// The account is from a replica that has not yet seen the restart.
+    EarlierRun,
+    /// A kubelet has run the container again in a finished pod, which does not change how the pod ended.
+    RunAfterEnd,
 }
 
 /// Whether two accounts are about one run, where neither is known to be the newer. The restart count
@@ -51,7 +65,7 @@ pub fn is_same_run(one: &Run, other: &Run) -> bool {
 }
 
 impl ContainerRuns {
-    /// Whether any run of it is known to have begun.
+    /// Whether any run of the container is known to have begun.
     pub fn has_run(&self) -> bool {
         self.latest_has_begun() || self.latest.restart_count > Some(0)
     }
@@ -73,23 +87,17 @@ impl ContainerRuns {
         (earlier_runs + u32::from(self.latest.rank.is_real())).saturating_sub(seen)
     }
 
-    /// Adds the container as the pod's next state shows it. `is_final` says that the pod had finished.
-    pub fn observe(&mut self, next: &Self, is_final: bool) {
-        self.add(next, next.order_after(self), is_final);
+    /// Adds the container as the pod's next state shows it.
+    pub fn observe(&mut self, next: &Self, pod_had_finished: bool) {
+        self.add(next, self.classify(next.order_after(self), pod_had_finished), pod_had_finished);
     }
 
     /// Adds another observer's account, which can be the older one.
-    pub fn merge(&mut self, other: &Self, is_final: bool) {
-        let is_named = |run: &Run| run.has_id() || run.started_at.is_some();
+    pub fn merge(&mut self, other: &Self, pod_had_finished: bool) {
         let order = match (other.order_after(self), self.order_after(other)) {
-            // An observer whose account names no run has not seen the one that the other names.
-            _ if is_named(&other.latest) && !is_named(&self.latest) && !self.latest.rank.is_real() => {
-                RunOrder::Later
-            }
-            _ if is_named(&self.latest) && !is_named(&other.latest) && !other.latest.rank.is_real() => {
-                RunOrder::Earlier
-            }
-            // Each could have followed the other, so the one that says more did.
+            _ if self.has_missed_run_of(other) => RunOrder::Later,
+            _ if other.has_missed_run_of(self) => RunOrder::Earlier,
+            // Each account could have followed the other, so the one with the higher rank is the newer.
             (RunOrder::Later, RunOrder::Same) | (RunOrder::Later | RunOrder::Same, RunOrder::Later)
                 if other.latest.rank <= self.latest.rank =>
             {
@@ -97,31 +105,34 @@ impl ContainerRuns {
             }
             (order, _) => order,
         };
-        self.add(other, order, is_final);
+        self.add(other, self.classify(order, pod_had_finished), pod_had_finished);
     }
 
     /// Takes a real exit of the latest run from a source other than the pod's status.
     pub fn recover(&mut self, exit: &Run<'static>) {
         improve(&mut self.latest, exit);
-        self.list_latest_exit();
+        self.add_exit(&self.latest.clone());
     }
 
-    /// Adds a real exit to those that are kept.
+    /// Adds a run to `exits`, if it has a real exit.
     pub fn add_exit(&mut self, exit: &Run<'static>) {
+        if !exit.rank.is_real() {
+            return;
+        }
         self.was_oom_killed |= exit.was_oom_killed();
         if let Some(known) = self.exits.iter_mut().find(|known| is_same_run(known, exit)) {
             return improve(known, exit);
         }
-        let is_after = |known: &Run| match known.started_at.zip(exit.started_at) {
-            Some((known, new)) if known != new => seconds_between(new, known) > 0,
-            _ => known.restart_count > exit.restart_count,
-        };
-        let place = self.exits.iter().rposition(|known| !is_after(known)).map_or(0, |last| last + 1);
-        // It is one of those that have been left out, and counted.
-        if self.exits_omitted > 0 && place + LATEST_EXITS <= self.exits.len() {
-            return;
+        let place = self.exits.iter().rposition(|known| !began_after(known, exit)).map_or(0, |last| last + 1);
+        let is_among_omitted = self.exits_omitted > 0 && place + LATEST_EXITS <= self.exits.len();
+        if !is_among_omitted {
+            self.exits.insert(place, exit.clone());
+            self.omit_oldest_exit();
         }
-        self.exits.insert(place, exit.clone());
+    }
+
+    /// Keeps `exits` to the first failure and the latest few.
+    fn omit_oldest_exit(&mut self) {
         let first_failure = self.exits.iter().position(Run::has_failed);
         let mut older = 0..self.exits.len().saturating_sub(LATEST_EXITS);
         if let Some(oldest) = older.find(|&place| Some(place) != first_failure) {
@@ -138,13 +149,6 @@ impl ContainerRuns {
         self.was_oom_killed |= other.was_oom_killed;
     }
 
-    /// Makes sure that a real exit of the latest run is among the exits.
-    pub fn list_latest_exit(&mut self) {
-        if self.latest.rank.is_real() {
-            self.add_exit(&self.latest.clone());
-        }
-    }
-
     fn order_after(&self, known: &Self) -> RunOrder {
         if self.names_no_run() || known.names_no_run() || is_same_run(&self.latest, &known.latest) {
             RunOrder::Same
@@ -159,53 +163,82 @@ impl ContainerRuns {
         latest.rank == Rank::Waiting && !latest.has_id() && latest.reason != "RestartingAllContainers"
     }
 
-    fn add(&mut self, other: &Self, order: RunOrder, is_final: bool) {
+    /// The other observer knows a run by its ID or its start, and this one has neither, nor a real exit.
+    fn has_missed_run_of(&self, other: &Self) -> bool {
+        let is_named = |run: &Run| run.has_id() || run.started_at.is_some();
+        is_named(&other.latest) && !is_named(&self.latest) && !self.latest.rank.is_real()
+    }
+
+    fn classify(&self, order: RunOrder, pod_had_finished: bool) -> Account {
         match order {
-            RunOrder::Same => self.add_same_run(other, is_final),
-            // A container that runs again after the end does not change how the pod ended.
-            RunOrder::Later if !(is_final && self.latest.rank.is_real()) => {
+            RunOrder::Same => Account::SameRun,
+            RunOrder::Earlier => Account::EarlierRun,
+            RunOrder::Later if pod_had_finished && self.latest.rank.is_real() => Account::RunAfterEnd,
+            RunOrder::Later => Account::LaterRun,
+        }
+    }
+
+    fn add(&mut self, other: &Self, account: Account, pod_had_finished: bool) {
+        match account {
+            Account::SameRun => self.add_same_run(other, pod_had_finished),
+            Account::LaterRun => {
                 self.latest.clone_from(&other.latest);
                 self.has_started = other.has_started;
                 self.may_restart = other.may_restart;
                 self.exited_first = other.exited_first;
             }
-            RunOrder::Later | RunOrder::Earlier => {}
+            Account::EarlierRun | Account::RunAfterEnd => {}
         }
         self.add_exits(other);
         self.has_probe_threshold_of_one |= other.has_probe_threshold_of_one;
         self.memory_limit = self.memory_limit.take().or_else(|| other.memory_limit.clone());
-
-        // Old kubelets write a deleted pod's container as `waiting`, with its exit only in `lastState`.
-        let latest = &self.latest;
-        let is_named = |exit: &Run| {
-            (exit.has_id() && latest.has_id()) || (exit.started_at.is_some() && latest.started_at.is_some())
-        };
-        let in_last_state = self.exits.iter().find(|exit| is_named(exit) && is_same_run(exit, latest));
-        if let Some(exit) = in_last_state.filter(|_| !latest.rank.is_real()).cloned() {
-            improve(&mut self.latest, &exit);
-        }
+        self.complete_latest_from_exits();
     }
 
-    fn add_same_run(&mut self, other: &Self, is_final: bool) {
-        if self.names_no_run() || (other.latest.started_at.is_some() && other.latest.rank >= self.latest.rank)
-        {
+    fn add_same_run(&mut self, other: &Self, pod_had_finished: bool) {
+        let by_rank = other.latest.rank.cmp(&self.latest.rank);
+        // A placeholder has no start, and its count may be one too high.
+        if self.names_no_run() || (by_rank.is_ge() && other.latest.started_at.is_some()) {
             self.latest.restart_count = self.latest.restart_count.max(other.latest.restart_count);
         }
-        if other.latest.rank > self.latest.rank {
-            self.may_restart = other.may_restart;
-        } else if other.latest.rank == self.latest.rank && other.latest.exit_code == self.latest.exit_code {
-            self.may_restart &= other.may_restart;
-        }
-        let is_still_waiting = self.latest.rank == Rank::Waiting && other.latest.rank == Rank::Waiting;
-        if is_still_waiting && !is_final && !other.latest.reason.is_empty() {
-            self.latest.reason.clone_from(&other.latest.reason);
-            self.latest.message.clone_from(&other.latest.message);
-        }
-        if other.latest.rank >= self.latest.rank || !self.latest.has_exited() {
+        if by_rank.is_ge() || !self.latest.has_exited() {
             self.exited_first = self.exited_first.or(other.exited_first);
+        }
+        match by_rank {
+            Ordering::Greater => self.may_restart = other.may_restart,
+            Ordering::Equal if other.latest.exit_code == self.latest.exit_code => {
+                self.may_restart &= other.may_restart;
+                // Of a container that is still waiting, the newest reason is the one that matters.
+                if other.latest.rank == Rank::Waiting && !pod_had_finished && !other.latest.reason.is_empty()
+                {
+                    self.latest.reason.clone_from(&other.latest.reason);
+                    self.latest.message.clone_from(&other.latest.message);
+                }
+            }
+            Ordering::Equal | Ordering::Less => {}
         }
         self.has_started |= other.has_started;
         improve(&mut self.latest, &other.latest);
+    }
+
+    /// Old kubelets write a deleted pod's container as `waiting`, with its exit only in `lastState`.
+    fn complete_latest_from_exits(&mut self) {
+        let latest = &self.latest;
+        let can_compare = |exit: &Run| {
+            (exit.has_id() && latest.has_id()) || (exit.started_at.is_some() && latest.started_at.is_some())
+        };
+        let own_exit = self.exits.iter().find(|exit| can_compare(exit) && is_same_run(exit, latest));
+        if let Some(exit) = own_exit.filter(|_| !latest.rank.is_real()).cloned() {
+            improve(&mut self.latest, &exit);
+        }
+    }
+}
+
+/// Goes by the runs' starts, and by their restart counts where those do not tell.
+fn began_after(one: &Run, other: &Run) -> bool {
+    match one.started_at.zip(other.started_at) {
+        Some((one, other)) if one != other => one > other,
+        _ => one.restart_count > other.restart_count,
     }
 }
 
@@ -222,7 +255,7 @@ fn improve(known: &mut Run<'static>, other: &Run<'static>) {
     known.started_at = known.started_at.or(lesser.started_at);
     if known.rank.is_real() && lesser.rank.is_real() && known.exit_code == lesser.exit_code {
         // The runtime can learn of an OOM kill after it has reported the exit.
-        if known.reason.is_empty() || lesser.reason == crate::pod::OOM_KILLED {
+        if known.reason.is_empty() || lesser.reason == OOM_KILLED {
             known.reason = lesser.reason;
         }
         if known.message.is_empty()

@@ -20,7 +20,7 @@ pub struct JobPod {
     pub result: Outcome,
     pub cause: Cause,
     pub detail: Option<Detail>,
-    /// The Job controller goes by this alone.
+    /// The Job controller counts a pod by its phase, whatever its result.
     pub is_in_phase_succeeded: bool,
     pub created_at: Option<Timestamp>,
     /// When its work ended, or its deletion began if that was earlier. A retry can follow either.
@@ -31,12 +31,12 @@ pub struct JobPod {
 #[derive(Clone, Copy, Debug)]
 pub struct JobConclusion<'a> {
     pub result: Outcome,
-    /// `None` if that pod is not known, or the Job never had one.
+    /// The pod that explains the result. `None` if it is not known, or the Job never had a pod.
     pub deciding: Option<&'a JobPod>,
 }
 
 impl JobPod {
-    /// The Job's controller deleted it, which says nothing of its work.
+    /// Whether the Job's controller deleted the pod, which says nothing of the pod's work.
     pub fn was_stopped_by_job(&self) -> bool {
         matches!(self.detail, Some(Detail::JobFailed | Detail::JobSucceeded | Detail::JobSuspended))
     }
@@ -45,7 +45,7 @@ impl JobPod {
         self.result == Outcome::Succeeded
     }
 
-    /// Pods are in the order in which they stopped. The rest makes that the same for every observer.
+    /// Sorts pods by when they stopped. Creation and name break ties alike for every observer.
     pub fn order(&self) -> impl Ord + use<'_> {
         (self.stopped_at, self.created_at, &self.name)
     }
@@ -69,7 +69,7 @@ pub fn conclude_job<'a>(verdict: Option<&JobVerdict>, pods: &'a [JobPod]) -> Job
         JobState::Complete if has_enough(verdict.succeeded) => success,
         JobState::Complete => counted_without_its_work(&pods).map_or(success, by),
         JobState::Failed => failure(verdict, &pods).map_or(with_no_pod(Outcome::Failed), by),
-        // As when a proxy keeps the pods Running, and whoever waited for the work deletes the Job.
+        // A proxy can keep finished pods Running, until whoever waited for the work deletes the Job.
         JobState::Deleted if has_enough(verdict.completions) && unfinished(&pods).is_none() => success,
         JobState::Deleted => unfinished(&pods).map_or(with_no_pod(Outcome::Interrupted), by),
     }
@@ -92,7 +92,7 @@ fn failure<'a>(verdict: &JobVerdict, pods: &[&'a JobPod]) -> Option<&'a JobPod> 
         }
         None => failed.collect(),
     };
-    // Such as "Container app for pod default/import-x7 failed with exit code 42".
+    // A failure policy's message names the pod: "Container app for pod default/import-x7 failed with exit code 42".
     let words = verdict.message.iter().flat_map(|message| message.split(' '));
     let named = words.filter_map(|word| word.split_once('/')).map(|(_, name)| name).next();
     if let Some(name) = named.filter(|_| verdict.reason.as_deref() == Some("PodFailurePolicy")) {
@@ -117,7 +117,7 @@ fn unfinished<'a>(pods: &[&'a JobPod]) -> Option<&'a JobPod> {
     last_tries.into_iter().min_by_key(|pod| (pod.was_stopped_by_job(), pod.result != Outcome::Failed))
 }
 
-/// Those of `failed` after whose end no pod was created for the same index.
+/// The pods of `failed` after whose end no pod was created for the same index.
 fn not_retried<'a>(failed: &[&'a JobPod], all: &[&JobPod]) -> Vec<&'a JobPod> {
     let mut newest = HashMap::<_, &JobPod>::new();
     for &pod in all {

@@ -5,9 +5,7 @@
 //! 3", with no reason and no deletion, because the first finished state says how the pod ended. Later
 //! states can only add what was not known of its runs.
 
-use std::collections::HashMap;
-
-use jiff::Timestamp;
+use std::{cmp::Ordering, collections::HashMap};
 
 use super::{ContainerRuns, Effect, KnownReason, Timeline, add_reason, conclude, is_same_run};
 use crate::{
@@ -17,48 +15,75 @@ use crate::{
 
 const CONTAINER_LIMIT: usize = 100;
 
+/// What a pod's next state is, beside what is known of the pod.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Transition {
+    /// Neither is ending, as when a container restarts.
+    StaysLive,
+    /// The pod had not finished, and is being deleted, finishes or goes.
+    Ends,
+    /// The pod had finished. A restarted kubelet may rewrite it, or the witness's exit may be added.
+    AfterEnd,
+    /// The pod was marked Failed by hand or in a shutdown, and its kubelet writes it as Running again.
+    RunsOn,
+}
+
 impl Timeline {
-    /// Folds in the pod's next state.
+    /// Adds the pod's next state.
     pub fn observe(&mut self, next: &Self) {
-        if self.was_no_end(next) {
-            self.reopen();
+        let transition = self.transition_to(next);
+        match transition {
+            Transition::RunsOn => self.reopen(),
+            Transition::StaysLive => self.forget_stop(),
+            Transition::Ends | Transition::AfterEnd => {}
         }
-        let had_finished = self.phase.is_finished();
+        let had_finished = transition == Transition::AfterEnd;
         if !had_finished {
-            // A disruption that is called off, or a node that comes back, ended nothing.
-            if !self.is_ending() && !next.is_ending() {
-                self.status_reason = None;
-                self.disruption = None;
-            }
             self.date_old_shutdown(next);
             self.add_end(next);
         }
+        // What a finished pod's later states say about stopping it cannot be why it ended.
+        let reasons =
+            next.reasons.iter().filter(|reason| !had_finished || reason.origin == ReasonOrigin::Waiting);
+        reasons.for_each(|reason| add_reason(&mut self.reasons, reason));
         self.main_container.clone_from(&next.main_container);
-        self.add_common(next, had_finished);
+        self.fill_in(next);
         self.add_containers(next, |known, next| known.observe(next, had_finished));
+    }
+
+    fn transition_to(&self, next: &Self) -> Transition {
+        match (self.phase.is_finished(), self.is_ending() || next.is_ending()) {
+            (true, _) if self.was_no_end(next) => Transition::RunsOn,
+            (true, _) => Transition::AfterEnd,
+            (false, true) => Transition::Ends,
+            (false, false) => Transition::StaysLive,
+        }
     }
 
     /// Adds what another observer knows. Where the two disagree, this one holds.
     pub fn merge(&mut self, other: &Self) {
-        if other.false_endings > self.false_endings {
-            let behind = std::mem::replace(self, other.clone());
-            return self.merge(&behind);
+        // An observer that has counted fewer false endings takes one of them for the real end.
+        match other.false_endings.cmp(&self.false_endings) {
+            Ordering::Greater => {
+                let behind = std::mem::replace(self, other.clone());
+                return self.merge(&behind);
+            }
+            Ordering::Less => self.add_containers(other, ContainerRuns::add_exits),
+            Ordering::Equal => self.merge_same_end(other),
         }
-        if other.false_endings < self.false_endings {
-            // Its end was none, so only what happened on the way still holds.
-            other.reasons.iter().for_each(|reason| add_reason(&mut self.reasons, reason));
-            return self.add_containers(other, ContainerRuns::add_exits);
-        }
+        other.reasons.iter().for_each(|reason| add_reason(&mut self.reasons, reason));
+    }
+
+    fn merge_same_end(&mut self, other: &Self) {
         let had_finished = self.phase.is_finished();
         if had_finished {
-            self.deletion_requested_at = earliest(self.deletion_requested_at, other.deletion_requested_at);
-            self.disruption = self.disruption.take().or_else(|| other.disruption.clone());
+            self.add_stop(other);
             self.marked_finished |= other.marked_finished;
         } else {
             self.add_end(other);
         }
         self.main_container = self.main_container.take().or_else(|| other.main_container.clone());
-        self.add_common(other, false);
+        self.fill_in(other);
         self.add_containers(other, |known, other| known.merge(other, had_finished));
     }
 
@@ -87,13 +112,25 @@ impl Timeline {
         if other.status_reason.is_some() && (self.status_reason.is_none() || finishes) {
             self.status_reason.clone_from(&other.status_reason);
         }
-        // The kubelet's final delete moves the time, and a second disruption rewrites the condition.
-        self.deletion_requested_at = earliest(self.deletion_requested_at, other.deletion_requested_at);
+        self.add_stop(other);
+    }
+
+    /// The first of each holds: the kubelet's final delete moves the time, and a second disruption
+    /// rewrites the condition.
+    fn add_stop(&mut self, other: &Self) {
+        self.deletion_requested_at =
+            self.deletion_requested_at.into_iter().chain(other.deletion_requested_at).min();
         self.disruption = self.disruption.take().or_else(|| other.disruption.clone());
     }
 
-    /// `had_finished` leaves out what the pod's later states say about stopping it.
-    fn add_common(&mut self, other: &Self, had_finished: bool) {
+    /// A disruption that is called off, or a node that comes back, ended nothing.
+    fn forget_stop(&mut self) {
+        self.status_reason = None;
+        self.disruption = None;
+    }
+
+    /// Takes the facts that this timeline lacks, and that never change once they are known.
+    fn fill_in(&mut self, other: &Self) {
         // A virtual kubelet can give the reason for an end in a write of its own.
         let lacks_reason =
             self.status_reason.is_none() && other.phase == self.phase && self.phase.is_finished();
@@ -104,11 +141,6 @@ impl Timeline {
         self.phase_was_held |= other.phase_was_held;
         self.created_at = self.created_at.or(other.created_at);
         self.started_at = self.started_at.or(other.started_at);
-        for reason in
-            other.reasons.iter().filter(|reason| !had_finished || reason.origin == ReasonOrigin::Waiting)
-        {
-            add_reason(&mut self.reasons, reason);
-        }
     }
 
     fn has_no_known_exit(&self) -> bool {
@@ -145,8 +177,8 @@ impl Timeline {
         }
     }
 
-    /// The pod was called finished for no known reason, or for its node's shutdown, and it runs on.
-    /// Only its own states decide that, since Events can arrive at any time.
+    /// Whether the pod was called finished for no known reason, or for its node's shutdown, and runs on.
+    /// Only the pod's own states decide that, since Events can arrive at any time.
     pub fn was_no_end(&self, next: &Self) -> bool {
         if !self.phase.is_finished() || next.is_ending() {
             return false;
@@ -155,17 +187,14 @@ impl Timeline {
         by_states.reasons.retain(|reason| !matches!(reason.origin, ReasonOrigin::Event | ReasonOrigin::Job));
         match conclude(&by_states).cause {
             Cause::Unknown => true,
-            Cause::NodeLost => {
-                next.with_role(Role::Regular).any(|container| container.latest.rank == Rank::Running)
-            }
+            Cause::NodeLost => next.has_running_container(),
             _ => false,
         }
     }
 
     fn reopen(&mut self) {
+        self.forget_stop();
         self.phase = Phase::Running;
-        self.status_reason = None;
-        self.disruption = None;
         self.ended_at = None;
         self.marked_finished = false;
         self.false_endings = self.false_endings.saturating_add(1);
@@ -189,8 +218,4 @@ impl Timeline {
             add_reason(&mut self.reasons, &StatedReason { time: Some(start), ..reason.clone() });
         }
     }
-}
-
-fn earliest(one: Option<Timestamp>, other: Option<Timestamp>) -> Option<Timestamp> {
-    one.into_iter().chain(other).min()
 }

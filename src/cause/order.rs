@@ -48,7 +48,7 @@ pub enum StoppedBy {
     Kubelet(Option<Timestamp>),
     /// A deletion or a finished phase, at this time by the API server's clock. The pod was live then.
     Write(Option<Timestamp>),
-    /// The same, of a pod that was first seen when it had finished. It may have finished before.
+    /// Such a write to a pod that was first seen finished. The pod may have finished before the write.
     WriteOfUnknownOrder(Option<Timestamp>),
 }
 
@@ -65,43 +65,53 @@ pub enum End {
     },
 }
 
+impl End {
+    /// When this end came, by the node's clock.
+    fn time(self, run: &Run) -> Option<Timestamp> {
+        match self {
+            Self::Exit => run.finished_at,
+            Self::StatedKill(at) | Self::ApparentKill { at, .. } => Some(at),
+        }
+    }
+
+    /// Whether the stop is an unlikely reason for this end. That decides where the times are too close.
+    fn is_independent_of(self, stop: &Stop, run: &Run) -> bool {
+        let may_follow_the_end = matches!(stop.by, StoppedBy::WriteOfUnknownOrder(_));
+        match self {
+            Self::Exit => {
+                run.was_oom_killed() || run.is_start_error() || (may_follow_the_end && !run.was_signalled())
+            }
+            Self::StatedKill(_) => true,
+            Self::ApparentKill { reached_threshold, .. } => may_follow_the_end && reached_threshold,
+        }
+    }
+}
+
 /// Whether a container's latest run had come to this end before the stop.
 pub fn came_first(timeline: &Timeline, container: &ContainerRuns, end: End, stop: &Stop) -> bool {
     let run = &container.latest;
-    let by_writes = container.exited_first.filter(|_| !matches!(stop.by, StoppedBy::Kubelet(_)));
-    let is_of_unknown_order = matches!(stop.by, StoppedBy::WriteOfUnknownOrder(_));
+    let (by_writes, stopped_at, requested_at) = match stop.by {
+        StoppedBy::Kubelet(time) => (None, time, None),
+        StoppedBy::Write(time) | StoppedBy::WriteOfUnknownOrder(time) => (container.exited_first, None, time),
+    };
     if by_writes == Some(true) {
         return true;
     }
-    // `needs_no_stop`: there is a reason to think that this end would have come anyway.
-    let (ended, needs_no_stop) = match (end, run.finished_at) {
-        (End::Exit, None) => return false,
-        (End::Exit, Some(exit)) if run.was_oom_killed() || run.is_start_error() => (exit, true),
-        (End::Exit, Some(exit)) => (exit, is_of_unknown_order && !run.was_signalled()),
-        (End::StatedKill(at), _) => (at, true),
-        (End::ApparentKill { at, reached_threshold }, _) => (at, is_of_unknown_order && reached_threshold),
-    };
+    let Some(ended) = end.time(run) else { return false };
     let is_exit = matches!(end, End::Exit);
-    let on_node = match stop.by {
-        StoppedBy::Kubelet(Some(time)) => Some(time),
-        _ => stopping_began(timeline).filter(|_| is_exit),
-    };
-    let requested = match stop.by {
-        StoppedBy::Kubelet(_) => None,
-        StoppedBy::Write(time) | StoppedBy::WriteOfUnknownOrder(time) => time,
-    };
-    let across = requested.and_then(|requested| across_clocks(timeline, ended, requested));
-    match (on_node, requested) {
+    let is_independent = end.is_independent_of(stop, run);
+    let across = requested_at.and_then(|requested| across_clocks(timeline, ended, requested));
+    match (stopped_at.or_else(|| stopping_began(timeline).filter(|_| is_exit)), requested_at) {
         // A kubelet can also "stop" a container in the second in which it exits by itself.
         (Some(stopped), _) if ended == stopped => {
-            needs_no_stop && (requested.is_none() || across == Some(Ordering::Less))
+            is_independent && (requested_at.is_none() || across == Some(Ordering::Less))
         }
         (Some(stopped), _) => ended < stopped,
         _ if is_exit && by_writes == Some(false) => false,
-        (None, Some(requested)) => across.map_or(needs_no_stop && ended <= requested, Ordering::is_lt),
-        // With no time for the stop, it is what ended the last container, and any that got a signal.
-        _ if is_exit => others_ran_on(timeline, ended) && run.has_failed() && !run.was_signalled(),
-        _ => needs_no_stop,
+        (None, Some(requested)) => across.map_or(is_independent && ended <= requested, Ordering::is_lt),
+        // A stop with no time is taken to have ended the last container, and any that got a signal.
+        (None, None) if is_exit => others_ran_on(timeline, ended) && run.has_failed() && !run.was_signalled(),
+        (None, None) => is_independent,
     }
 }
 
@@ -118,8 +128,8 @@ fn node_clock_lag(timeline: &Timeline) -> i64 {
     first.zip(timeline.created_at).map_or(0, |(first, created)| seconds_between(first, created).max(0))
 }
 
-/// When the kubelet began to stop the pod's containers, going by its `Killing` Events. It stops
-/// sidecars after any end, so they say nothing.
+/// When the kubelet began to stop the pod's containers, going by its `Killing` Events. A kubelet
+/// stops sidecars after any end, so their Events do not count.
 pub fn stopping_began(timeline: &Timeline) -> Option<Timestamp> {
     let times = timeline.reasons_with(Effect::StopsContainer).filter_map(|(reason, _)| {
         let time = reason.latest_time()?;
@@ -171,7 +181,7 @@ pub fn ends_alike(one: &Run, other: &Run) -> bool {
     one.exit_code == other.exit_code && one.reason == other.reason
 }
 
-/// In seconds.
+/// How many seconds a run lasted.
 pub fn length(run: &Run) -> Option<i64> {
     Some(seconds_between(run.started_at?, run.finished_at?))
 }

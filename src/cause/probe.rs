@@ -58,11 +58,11 @@ fn next_in_loop(timeline: &Timeline, container: &ContainerRuns, run: &Run) -> Op
             return Some(Kill { detail: stated.detail, ..kill });
         }
     }
-    // The runs that had an Event are no longer known, so the signal must do.
+    // The runs that had an Event are no longer known, so a signal is the only sign of a kill.
     (last_kill.was_repeated() && run.was_signalled()).then_some(kill)
 }
 
-/// Within a factor of two, since a kill waits for the probe's next period.
+/// Whether two runs' lengths are within a factor of two, since a kill waits for the probe's next period.
 fn is_about_as_long(one: &Run, other: &Run) -> bool {
     length(one)
         .zip(length(other))
@@ -87,7 +87,7 @@ fn latest_in_run<'a>(
     in_run.max_by_key(|(reason, _)| reason.latest_time())
 }
 
-/// An Event that names no container counts only where it can mean no other.
+/// The Events about a container. One that names none counts only in a pod that has no other.
 fn about<'a>(
     timeline: &'a Timeline,
     container: &'a ContainerRuns,

@@ -81,7 +81,7 @@ pub enum Effect {
     ShowsProgress,
     /// The guard saw a write destroy part of the status, and was only auditing.
     GuardFound,
-    /// It is shown to a person, and decides nothing.
+    /// The reason is shown to a person, and decides nothing.
     Informs,
 }
 
@@ -101,9 +101,9 @@ enum Place {
 /// One row of the table.
 pub struct KnownReason {
     place: Place,
-    /// Whole, or with `*` for any ending.
+    /// The whole reason, or its start followed by `*`.
     reason: &'static str,
-    /// If there are any, the message must hold one of these.
+    /// The message must hold one of these texts, unless the list is empty.
     says: &'static [&'static str],
     effect: Effect,
     pub cause: Cause,
@@ -252,7 +252,7 @@ impl KnownReason {
         self.effect
     }
 
-    /// Its place in the table.
+    /// The row's place in the table. A lower number explains more.
     pub fn precedence(&self) -> usize {
         KNOWN_REASONS.iter().position(|row| std::ptr::eq(row, self)).unwrap_or(usize::MAX)
     }
@@ -280,7 +280,7 @@ impl KnownReason {
 }
 
 impl StatedReason {
-    /// When it was last said.
+    /// When the reason was last stated.
     pub fn latest_time(&self) -> Option<jiff::Timestamp> {
         self.last_time.or(self.time)
     }
@@ -296,7 +296,7 @@ impl StatedReason {
     }
 }
 
-/// One with no container and no time, whose text is bounded and printable.
+/// A stated reason with no container and no time, whose text is bounded and printable.
 pub fn stated_reason(origin: ReasonOrigin, source: &str, reason: &str, message: &str) -> StatedReason {
     let text = |text: &str, limit| (!text.is_empty()).then(|| printable(text, limit));
     StatedReason {
@@ -308,9 +308,9 @@ pub fn stated_reason(origin: ReasonOrigin, source: &str, reason: &str, message: 
     }
 }
 
-/// Adds one to a pod's list. Repeats become one, and the order of arrival never shows.
+/// Adds a reason to a pod's list. Repeats become one, and the order of arrival never shows.
 pub fn add_reason(reasons: &mut Vec<StatedReason>, new: &StatedReason) {
-    // One that this release has no row for is from a newer release's record, and is kept last.
+    // A reason that this release has no row for is from a newer release's record, and is kept last.
     let key = |reason: &StatedReason| match KnownReason::of(reason) {
         Some(row) => (row.precedence(), reason.container.clone(), String::new()),
         None => (usize::MAX, reason.container.clone(), reason.reason.clone()),
@@ -324,7 +324,8 @@ pub fn add_reason(reasons: &mut Vec<StatedReason>, new: &StatedReason) {
     reasons.truncate(COUNT_LIMIT);
 }
 
-/// With the longer wording, since "Failed to pull image x: not found" says more than a back-off.
+/// Joins two statements of one reason. The longer message stays, since
+/// "Failed to pull image x: not found" says more than a back-off.
 fn as_one<'a>(one: &'a StatedReason, other: &'a StatedReason) -> StatedReason {
     let wording = |reason: &'a StatedReason| {
         (reason.message.as_ref().map(String::len), &reason.message, &reason.reason, &reason.source)

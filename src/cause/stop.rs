@@ -34,7 +34,7 @@ pub fn may_explain_deletion(timeline: &Timeline, reason: &StatedReason) -> bool 
     }
 }
 
-/// An eviction, a deadline, a shutdown, a refusal or a dead sandbox.
+/// The kubelet's own stop: an eviction, a deadline, a shutdown, a refusal or a dead sandbox.
 fn by_kubelet(timeline: &Timeline) -> Option<Stop<'_>> {
     let stopping =
         timeline.reasons_with(Effect::KubeletStops).filter(|(reason, row)| stops(timeline, reason, row));
@@ -59,9 +59,9 @@ fn by_kubelet(timeline: &Timeline) -> Option<Stop<'_>> {
     (!follows_deletion).then_some(stop)
 }
 
-/// Rules out what only looks like the kubelet's stop.
+/// Whether a reason of the kubelet's really stopped the pod. Three kinds only look as if they had.
 fn stops(timeline: &Timeline, reason: &StatedReason, row: &KnownReason) -> bool {
-    // A virtual kubelet's word for a plain deletion.
+    // A virtual kubelet says "Terminated" of a pod that it stopped for a deletion.
     let is_deletion = reason.reason == "Terminated"
         && !reason.is_about_shutdown()
         && timeline.deletion_requested_at.is_some();
@@ -70,7 +70,7 @@ fn stops(timeline: &Timeline, reason: &StatedReason, row: &KnownReason) -> bool 
         timeline.reasons.iter().any(|other| other.reason == reason.reason && other.time.is_some());
     let follows_success = timeline.phase == Phase::Succeeded
         && (row.cause == Cause::Rejected || (row.cause == Cause::Deadline && !has_a_deadline));
-    // The pod's own reason has no time, but another entry can say since when it has stood.
+    // A pod can run again after a reboot. Its reason has no time, but `Timeline::observe` may have dated it.
     let dated =
         timeline.reasons.iter().find(|other| other.origin == reason.origin && other.reason == reason.reason);
     let since = reason.latest_time().or(dated.and_then(|dated| dated.time));
@@ -91,7 +91,7 @@ fn time_of_stop(timeline: &Timeline, reason: &StatedReason) -> Option<Timestamp>
     reason.time.filter(|time| reason.origin != ReasonOrigin::Condition || is_before_the_end(time))
 }
 
-/// The kubelet says this also of sandboxes in which nothing runs yet, or any more.
+/// A `SandboxChanged` Event that ended a run. The kubelet also sends one where nothing runs.
 fn dead_sandbox(timeline: &Timeline) -> Option<Stop<'_>> {
     timeline.reasons_with(Effect::SandboxDied).find_map(|(reason, row)| {
         let killed_a_run = |time: &Timestamp| {
@@ -151,7 +151,7 @@ fn job_deleted(timeline: &Timeline, reason: &StatedReason, deleted: Timestamp) -
         let delay = if reason.reason == "Failed" { 0 } else { EVENT_DELAY };
         return seconds_between(deleted, time) <= delay;
     }
-    // An Event, which the Job controller sends only when the pods have stopped. The Job itself knows better.
+    // The Job controller sends its Event only when the pods have stopped, so the Job's own condition outranks it.
     let is_in_job = |other: &StatedReason| {
         other.origin == ReasonOrigin::Job && other.source.is_none() && other.reason == reason.reason
     };

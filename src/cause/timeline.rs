@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{ContainerRuns, Effect, KnownReason};
 use crate::{
     api::{Role, StatedReason},
-    pod::Phase,
+    pod::{Phase, Rank},
 };
 
 /// Facts only: the cause is derived from them anew whenever one is added. All text in it is bounded
@@ -21,13 +21,13 @@ pub struct Timeline {
     pub started_at: Option<Timestamp>,
     /// Set once the pod has finished or is gone.
     pub ended_at: Option<Timestamp>,
-    /// By the API server's clock, if the pod had not finished by then.
+    /// By the API server's clock. `None` also if the pod had finished before its deletion.
     pub deletion_requested_at: Option<Timestamp>,
     /// The pod's own `status.reason`.
     pub status_reason: Option<StatedReason>,
-    /// Its `DisruptionTarget` condition.
+    /// The pod's `DisruptionTarget` condition.
     pub disruption: Option<StatedReason>,
-    /// What else was said: in Events, in other conditions, in waiting states and by its Job.
+    /// The reasons in Events, in other conditions, in waiting states and in the pod's Job.
     pub reasons: Vec<StatedReason>,
     /// Someone wrote a finished phase while a container ran.
     pub marked_finished: bool,
@@ -54,18 +54,22 @@ impl Timeline {
         self.containers.iter().filter(move |container| container.role == role)
     }
 
+    pub fn has_running_container(&self) -> bool {
+        self.with_role(Role::Regular).any(|container| container.latest.rank == Rank::Running)
+    }
+
     /// The pod is being deleted, has finished or is gone.
     pub fn is_ending(&self) -> bool {
         self.ended_at.is_some() || self.deletion_requested_at.is_some()
     }
 
-    /// When its deletion was asked for, also if that may have been after it had finished.
+    /// When the pod's deletion was asked for, also if the pod may have finished before that.
     pub fn deleted_at(&self) -> Option<Timestamp> {
         let found_deleted = || self.reasons_with(Effect::FoundDeleted).find_map(|(reason, _)| reason.time);
         self.deletion_requested_at.or_else(found_deleted)
     }
 
-    /// When the last of its containers exited, by the node's clock.
+    /// When the last container that can fail the pod exited, by the node's clock.
     pub fn last_exit(&self) -> Option<Timestamp> {
         self.containers_that_can_fail_it().filter_map(|container| container.latest.finished_at).max()
     }

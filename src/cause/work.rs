@@ -20,15 +20,20 @@ const HELPERS: [&str; 7] = [
 ];
 
 impl Timeline {
-    /// The main container if the pod names one, or else all regular containers but the helpers. A
-    /// gateway has nothing but a proxy, which is then its work.
     pub fn work(&self) -> impl Iterator<Item = &ContainerRuns> {
+        let is_work = self.test_for_work();
+        self.containers.iter().filter(move |container| is_work(container))
+    }
+
+    /// The work is the main container if the pod names one, or else every regular container but the
+    /// helpers. A gateway has nothing but a proxy, which is then its work.
+    pub(super) fn test_for_work(&self) -> impl Fn(&ContainerRuns) -> bool {
         let is_work = |container: &ContainerRuns| match &self.main_container {
             Some(main) => container.name == *main,
             None => !HELPERS.contains(&&*container.name),
         };
         let has_only_helpers = !self.with_role(Role::Regular).any(is_work);
-        self.with_role(Role::Regular).filter(move |container| has_only_helpers || is_work(container))
+        move |container| container.role == Role::Regular && (has_only_helpers || is_work(container))
     }
 
     /// A helper that fails by itself fails the pod too. An init container cannot, once the work has begun.
@@ -44,7 +49,8 @@ impl Timeline {
             .any(|container| HELPERS.contains(&&*container.name) && !container.latest.has_exited())
     }
 
-    /// Earlier runs do not count, since `RestartAllContainers` begins again with the init containers.
+    /// Whether a regular container's latest run has begun. Earlier runs do not count, since
+    /// `RestartAllContainers` begins again with the init containers.
     pub fn work_has_begun(&self) -> bool {
         self.with_role(Role::Regular).any(ContainerRuns::latest_has_begun)
     }

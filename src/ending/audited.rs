@@ -7,7 +7,7 @@
 //! Anyone who may create Events could write that, so it fills in only what the status no longer says.
 
 use crate::{
-    api::{Cause, ReasonOrigin, Role, StatedReason},
+    api::{Cause, ReasonOrigin, Role, StatedReason, Worded},
     cause::{Effect, KnownReason, Timeline, stated_reason},
     pod::{Phase, Rank, Run},
 };
@@ -37,7 +37,7 @@ pub fn restore(timeline: &mut Timeline) {
             None => {}
         }
     }
-    // A refusal that comes with the loss of every exit came after them.
+    // A kubelet's refusal that erased every exit came after those exits, and did not end the pod.
     let is_refusal =
         |stated: &StatedReason| KnownReason::of(stated).is_some_and(|row| row.cause == Cause::Rejected);
     if timeline.with_role(Role::Regular).all(|container| container.latest.rank == Rank::Witnessed) {
@@ -46,40 +46,31 @@ pub fn restore(timeline: &mut Timeline) {
 }
 
 /// What was sent and what was stored, as `policy::Verdict` words them.
-fn values_in(finding: &StatedReason) -> Option<(&str, &str)> {
+fn values_in(finding: &StatedReason) -> Option<(Worded<'_>, Worded<'_>)> {
     let (_, values) = finding.message.as_deref()?.split_once(": '")?;
     let (sent, rest) = values.split_once("' sent over '")?;
-    Some((sent, rest.rsplit_once('\'')?.0))
+    Some((Worded::parse(sent), Worded::parse(rest.rsplit_once('\'')?.0)))
 }
 
-/// From `exit 3: Error`. A placeholder is worded `exit unknown`, and so is not read.
-fn restore_exit(timeline: &mut Timeline, name: &str, stored: &str) {
-    let (code, reason) = with_reason(stored.trim_start_matches("exit "));
+fn restore_exit(timeline: &mut Timeline, name: &str, stored: Worded) {
     // An entry that names a run can be about a later one than the Event is.
     let is_unnamed = |run: &Run| !run.has_id() && run.started_at.is_none() && run.rank <= Rank::Placeholder;
     let container = timeline.containers.iter_mut().find(|container| container.name == name);
     if let Some(container) = container.filter(|container| is_unnamed(&container.latest))
-        && let Ok(code) = code.parse()
-        && !reason.ends_with("(inferred)")
+        && let exit_code @ Some(_) = stored.real_exit_code
     {
-        let reason = reason.to_owned().into();
-        container.recover(&Run { rank: Rank::Witnessed, exit_code: Some(code), reason, ..Run::default() });
+        let reason = stored.reason.to_owned().into();
+        container.recover(&Run { rank: Rank::Witnessed, exit_code, reason, ..Run::default() });
     }
 }
 
-/// From `Succeeded` or `Failed: Evicted`.
-fn restore_phase(timeline: &mut Timeline, sent: &str, stored: &str) {
-    let (phase, reason) = with_reason(stored);
-    if let Ok(phase) = phase.parse::<Phase>()
+fn restore_phase(timeline: &mut Timeline, sent: Worded, stored: Worded) {
+    if let Ok(phase) = stored.head.parse::<Phase>()
         && phase.is_finished()
-        && with_reason(sent).0.parse() == Ok(timeline.phase)
+        && sent.head.parse() == Ok(timeline.phase)
     {
         timeline.phase = phase;
         timeline.status_reason =
-            (!reason.is_empty()).then(|| stated_reason(ReasonOrigin::Pod, "", reason, ""));
+            (!stored.reason.is_empty()).then(|| stated_reason(ReasonOrigin::Pod, "", stored.reason, ""));
     }
-}
-
-fn with_reason(value: &str) -> (&str, &str) {
-    value.split_once(": ").unwrap_or((value, ""))
 }

@@ -91,7 +91,7 @@ pub struct InvolvedObject<'a> {
 }
 
 impl Event<'_> {
-    /// What it says and of what, whether or not that explains an end.
+    /// The Event's object and its reason, whether or not that explains an end.
     pub fn statement(&self) -> (InvolvedObject<'_>, StatedReason) {
         let message = self.message.trim_start_matches(COMBINED);
         (self.object(), self.dated(self.stated(ReasonOrigin::Event, message)))
@@ -104,7 +104,7 @@ impl Event<'_> {
         InvolvedObject { kind, namespace, name, uid }
     }
 
-    /// `None` for an Event that explains no end. It can speak only of its own namespace.
+    /// `None` for an Event that explains no end. An Event counts only for objects of its own namespace.
     pub fn subject(&self) -> Option<Subject> {
         let object = self.object();
         let namespace = object.namespace;
@@ -175,7 +175,7 @@ impl Event<'_> {
         }
     }
 
-    /// An Event that does not name one pod is of no use without a time.
+    /// Falls back on the Event's creation for a time, which an Event with no pod's UID must have.
     fn dated(&self, reason: StatedReason) -> StatedReason {
         StatedReason { time: reason.time.or(self.metadata.creation_timestamp.time()), ..reason }
     }
@@ -208,14 +208,14 @@ impl PodEvents {
         self.reasons.iter().cloned().map(PodEvent::Reason).chain(witnessed)
     }
 
-    /// Healthy pods get nothing else, and they get these in numbers.
+    /// Whether these are only the Events that every healthy pod gets, such as `Pulling` and `Killing`.
     pub fn are_routine(&self) -> bool {
         let is_routine =
             |row: &KnownReason| matches!(row.effect(), Effect::ShowsProgress | Effect::StopsContainer);
         self.witnessed.is_empty() && self.reasons.iter().filter_map(KnownReason::of).all(is_routine)
     }
 
-    /// Roughly the bytes that they take in memory.
+    /// Roughly the bytes that these Events take in memory.
     pub fn size(&self) -> usize {
         let of_exit =
             |exit: &WitnessedExit| size_of_val(exit) + 512 + exit.container.len() + exit.message.len();

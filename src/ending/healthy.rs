@@ -12,9 +12,9 @@ use crate::{
 /// How far a pod has started, with no restart and no failure.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct HealthyStart {
-    /// How many of its first containers are init containers that have succeeded, or sidecars among those.
+    /// How many of the pod's first containers are init containers that have succeeded, or sidecars among those.
     init_exits: u16,
-    /// One bit for each of its first 32 containers that has been seen running.
+    /// One bit for each of the pod's first 32 containers that has been seen running.
     running: u32,
 }
 

@@ -43,9 +43,9 @@ pub fn of(pod: &StoredPod, selector: &str) -> PodExit {
     record
 }
 
-/// A pod's labels are kept as they were at its end.
+/// Fills in what `record` lacks. A pod's labels are kept as they were at its end.
 pub fn merge(record: &mut PodExit, other: &PodExit) {
-    // The Job itself says more than its name does.
+    // A workload that was read from the Job outranks one that was guessed from the Job's name.
     let is_guess = record.spec.workload.is_none() || record.spec.workload == workload_by_name(record);
     if is_guess && other.spec.workload.is_some() {
         record.spec.workload.clone_from(&other.spec.workload);

@@ -70,7 +70,7 @@ struct UncountedPods {
 pub struct SharedFacts {
     /// The Job's own owner, or else the Job.
     pub workload: Option<Workload>,
-    /// Each with its own time, which says which of the pods it is about. The oldest is first.
+    /// Reasons to delete pods, oldest first. Each reason's time says which pods it is about.
     pub reasons: Vec<StatedReason>,
     pub verdict: Option<Box<JobVerdict>>,
 }
@@ -84,7 +84,7 @@ pub fn key_of_pod_name(namespace: &str, name: &str) -> Key {
 }
 
 impl Job<'_> {
-    /// `None` while it may start more pods, or is still stopping those that it has.
+    /// How the Job ended. `None` while it may start more pods, or is still stopping those that it has.
     pub fn verdict(&self, is_gone: bool) -> Option<JobVerdict> {
         let is_deleted = is_gone || self.metadata.is_deleting();
         // The first of each pair says when the end was decided, and the second that the pods have stopped.
@@ -138,7 +138,7 @@ impl Job<'_> {
         key_of_job(&self.metadata.namespace, &self.metadata.uid)
     }
 
-    /// Nothing, for a Job of which its pods say all there is to know.
+    /// What the Job adds to its pods' own states. That is nothing for most Jobs that are still running.
     pub(super) fn facts(&self, is_gone: bool) -> SharedFacts {
         let workload = |kind: &str, name: &str| Workload {
             kind: printable(kind, NAME_LIMIT),
@@ -169,7 +169,7 @@ impl Job<'_> {
         Some(StatedReason { time, ..stated_reason(ReasonOrigin::Job, "", reason, message) })
     }
 
-    /// Then it has deleted no pod for its failure, although it may have failed for a pod's deletion.
+    /// Such a Job deleted no pod when it failed. It may have failed because its pod was deleted.
     fn failed_with_its_only_pod(&self) -> bool {
         let has_failed_pod =
             self.status.failed > 0 || !self.status.uncounted_terminated_pods.failed.is_empty();
@@ -187,7 +187,7 @@ impl Job<'_> {
 }
 
 impl Ending {
-    /// What its Job's verdict needs of a pod whose work has ended.
+    /// The facts that a Job's verdict needs, of a pod whose work has ended.
     pub fn as_job_pod(&self) -> JobPod {
         let spec = self.spec();
         JobPod {
@@ -202,7 +202,7 @@ impl Ending {
         }
     }
 
-    /// Before Kubernetes 1.28 it is in no label, but the pod is named `JOB-INDEX-SUFFIX`.
+    /// Before Kubernetes 1.28 the index is in no label, but the pod is named `JOB-INDEX-SUFFIX`.
     fn completion_index(&self) -> Option<u32> {
         let spec = self.spec();
         let label = self.record().metadata.labels.as_ref().and_then(|labels| labels.get(INDEX_LABEL));
@@ -213,7 +213,7 @@ impl Ending {
 }
 
 impl SharedFacts {
-    /// Returns whether that added anything.
+    /// Adds newer facts, and returns whether anything changed.
     pub fn add(&mut self, other: Self) -> bool {
         let before = self.clone();
         self.workload = other.workload.or(self.workload.take());
@@ -229,7 +229,7 @@ impl SharedFacts {
         *self != before
     }
 
-    /// Roughly the bytes that they take in memory.
+    /// Roughly the bytes that these facts take in memory.
     pub fn size(&self) -> usize {
         let of_workload =
             self.workload.as_ref().map_or(0, |workload| workload.kind.len() + workload.name.len());

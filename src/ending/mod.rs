@@ -37,7 +37,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Ending {
     timeline: Timeline,
-    /// Says which pod this is, and otherwise follows from the timeline.
+    /// The record names the pod. All else in it follows from the timeline.
     record: PodExit,
 }
 
@@ -64,7 +64,7 @@ impl Ending {
         Self::read_state(pod, is_last, selector, now).into_first()
     }
 
-    /// The facts of one state, with no answer yet. They are ready for [`Self::observe`].
+    /// The facts of one state, with no answer yet, for [`Self::observe`] to add.
     fn read_state(pod: &StoredPod, is_last: bool, selector: &str, now: Timestamp) -> Self {
         let record = identity::of(pod, selector);
         let timeline =
@@ -73,7 +73,7 @@ impl Ending {
         Self { timeline, record }
     }
 
-    /// The same as the first that is known of its pod.
+    /// Makes an ending of the first state that is seen of a pod.
     fn into_first(self) -> Self {
         let mut ending = Self { timeline: Timeline::default(), record: self.record };
         ending.timeline.observe(&self.timeline);
@@ -127,7 +127,7 @@ impl Ending {
         self.timeline.ended_at.or_else(|| self.timeline.last_exit())
     }
 
-    /// The work has ended, and another container runs on.
+    /// Whether the work has ended while another container runs on.
     pub fn lingers(&self) -> bool {
         let mut regular = self.timeline.with_role(Role::Regular);
         // After an init container has failed, the others never start, and the phase is about to follow.

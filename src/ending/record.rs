@@ -1,10 +1,10 @@
-//! The edge between a timeline and the stored `PodExit`. A record holds every fact of its timeline,
+//! Converts between a timeline and the stored `PodExit`. A record holds every fact of its timeline,
 //! so that a restarted recorder, or another replica, can go on from it.
 
 use crate::{
     api::{
-        Certainty, ContainerExit, ContainerRun, Disruption, GUARD, LastExit, PodExitSpec, ReasonOrigin,
-        StatedReason, WITNESS,
+        Certainty, ContainerExit, ContainerRun, Corrected, Disruption, GUARD, LastExit, PodExitSpec,
+        ReasonOrigin, StatedReason, WITNESS,
     },
     cause::{self, ContainerRuns, Effect, Timeline, is_same_run, stated_reason},
     pod::{ConditionType, Rank, Run, Text, own_part},
@@ -75,7 +75,7 @@ fn write_container(timeline: &Timeline, container: &ContainerRuns) -> ContainerE
     }
 }
 
-/// A run that has a real exit.
+/// The stored form of a run that has a real exit.
 pub fn write_run(run: &Run) -> ContainerRun {
     ContainerRun {
         restart_count: run.restart_count.unwrap_or(0),
@@ -129,7 +129,10 @@ pub fn read(spec: &PodExitSpec) -> Timeline {
         }),
         reasons,
         marked_finished: spec.marked_finished,
-        phase_was_held: spec.corrections.iter().any(|correction| correction.rule == "phase-reverted"),
+        phase_was_held: spec
+            .corrections
+            .iter()
+            .any(|correction| correction.meaning() == Corrected::PhaseReverted),
         false_endings: spec.false_endings,
         main_container: spec.main_container.clone(),
         containers: spec.containers.iter().map(read_container).collect(),
@@ -175,7 +178,7 @@ fn read_container(stored: &ContainerExit) -> ContainerRuns {
         exits,
     };
     if stored.runs.is_empty() {
-        container.list_latest_exit();
+        container.add_exit(&container.latest.clone());
     }
     container
 }

@@ -43,7 +43,7 @@ impl Accounts {
     }
 }
 
-/// In the order in which endings are forgotten.
+/// Where a pod stands. A full store forgets endings in this order.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum PodState {
     Gone,
@@ -55,7 +55,7 @@ struct Kept {
     observed: Option<Arc<[u8]>>,
     recorded: Option<Arc<[u8]>>,
     state: PodState,
-    /// Its entries in `by_shared_key`.
+    /// The pod's entries in `by_shared_key`.
     shared_keys: [Option<u64>; 2],
 }
 
@@ -70,7 +70,7 @@ pub struct Store {
 }
 
 impl Store {
-    /// In bytes.
+    /// `capacity` is in bytes.
     pub fn new(capacity: usize) -> Self {
         Self {
             endings: FairMap::new(capacity),
@@ -105,7 +105,7 @@ impl Store {
         from_first.take_while(|(other, _)| *other == hash).map(|(_, key)| key.clone()).collect()
     }
 
-    /// `json` is that of `combined`, which is usually the only account.
+    /// Stores a pod's accounts. `json` is that of `combined`, and is reused where there is only one account.
     pub fn keep(&mut self, accounts: &Accounts, combined: &Ending, json: &Arc<[u8]>, state: PodState) {
         let key = combined.key();
         self.remove(&key);

@@ -1,4 +1,4 @@
-//! Which container exits a fold has brought to light, each once.
+//! Which exits of containers are new since a pod was last seen, so that each is counted once.
 
 use super::record::write_run;
 use crate::{
@@ -40,7 +40,7 @@ pub fn between(
             None => before.is_none() && place < init_exits && run.restart_count == Some(0),
         };
         let not_seen_before = earlier.map_or(0, ContainerRuns::exits_not_seen);
-        // Those that were counted as not seen, and have turned up after all.
+        // How many runs were counted as not seen, and now have an exit after all.
         let mut turned_up = not_seen_before.saturating_sub(container.exits_not_seen())
             + u32::from(was_over && before.zip(earlier).is_some_and(|(pod, run)| ended_unseen(pod, run)));
         for run in container.exits.iter().filter(|run| !is_known(run)) {
@@ -60,7 +60,7 @@ pub fn between(
     found
 }
 
-/// Its latest run went with the pod, and left no real exit. A pod marked finished may yet report one.
+/// Whether the latest run ended with the pod and left no real exit. A pod marked finished may yet report one.
 fn ended_unseen(pod: &Timeline, container: &ContainerRuns) -> bool {
     pod.ended_at.is_some() && !pod.marked_finished && !container.latest.rank.is_real() && container.has_run()
 }

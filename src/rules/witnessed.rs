@@ -6,7 +6,10 @@
 //! result is the same.
 
 use super::{EntryRepair, Finding, NewExit, Repair, Rule, containers::ContainerWrite, evidence::Evidence};
-use crate::pod::{ConditionType, ContainerStatus, Exit, Run, RunOrder, own_part};
+use crate::{
+    api::WITNESSED_SUFFIX,
+    pod::{ConditionType, ContainerStatus, Exit, Run, RunOrder, own_part},
+};
 
 /// `found` is what the two statuses alone give. The evidence may replace it, or add to it.
 pub fn improve<'a>(container: &ContainerWrite<'_, 'a>, found: Option<Finding<'a>>) -> Option<Finding<'a>> {
@@ -50,7 +53,7 @@ fn with_lost_exit<'a>(
     };
     let exit =
         Exit { started_at: evidence.run.started_at.or(lacking.state.started_at()), ..evidence.exit.into() };
-    let kept = format!("{exit} (witnessed)");
+    let kept = format!("{exit}{WITNESSED_SUFFIX}");
     let entry = EntryRepair { exit: Some(NewExit::Written(exit)), ..entry };
     let finding = match found {
         Some(dropped) if dropped.rule == Rule::ExitDropped => Finding { entry: Some(entry), ..dropped },

@@ -1,0 +1,128 @@
+//! Settles once what stopped a pod, how each container ended, and which of the two came first.
+//!
+//! A task exits with 1. Its mesh proxy keeps the pod Running, so the workflow engine deletes the pod,
+//! and the proxy exits with 143. The stop is that deletion. The task's end is an error that came before
+//! the stop, and the proxy's is an error that came after it. So the work had failed by itself.
+
+use jiff::Timestamp;
+
+use super::{
+    ContainerRuns, Detail, Timeline,
+    order::{self, End, Stop},
+    probe, stop,
+};
+use crate::{
+    api::{Cause, Role},
+    pod::{Phase, Rank, Run},
+};
+
+pub struct Facts<'a> {
+    pub timeline: &'a Timeline,
+    pub stop: Option<Stop<'a>>,
+    /// The containers that can fail the pod, and then the sidecars if the work has not begun.
+    ends: Vec<ContainerEnd<'a>>,
+}
+
+/// How one container's latest run ended.
+#[derive(Clone, Copy)]
+struct ContainerEnd<'a> {
+    container: &'a ContainerRuns,
+    /// `None` if the run succeeded, goes on, or left no real exit.
+    failure: Option<(Cause, Option<Detail>)>,
+    /// The run had exited, or a probe had doomed it, before the stop. It holds too where there is no stop.
+    preceded_stop: bool,
+}
+
+/// The failure of one container's latest run.
+#[derive(Clone, Copy)]
+pub struct Failure<'a> {
+    pub container: &'a ContainerRuns,
+    pub cause: Cause,
+    pub detail: Option<Detail>,
+}
+
+/// How far a pod's work had got by itself when the pod was stopped, or else by now.
+pub enum Work<'a> {
+    Failed(Failure<'a>),
+    Succeeded,
+    Unfinished,
+}
+
+impl<'a> Facts<'a> {
+    pub fn of(timeline: &'a Timeline) -> Self {
+        let stop = stop::first_stop(timeline);
+        // A sidecar that keeps failing dooms the work only by holding up its start.
+        let sidecars = timeline.with_role(Role::Sidecar).filter(|_| !timeline.work_has_begun());
+        let containers = timeline.containers_that_can_fail_it().chain(sidecars);
+        let ends = containers.map(|container| ContainerEnd::of(timeline, container, stop.as_ref())).collect();
+        Self { timeline, stop, ends }
+    }
+
+    pub fn work(&self) -> Work<'a> {
+        // With nothing to stop it, a finished pod's last exits are its own, whatever its restart policy.
+        let ended_alone = self.stop.is_none() && self.timeline.phase.is_finished();
+        let is_final = |end: &ContainerEnd| ended_alone || (end.preceded_stop && !end.container.may_restart);
+        let has_code_0 = |end: &ContainerEnd| end.container.latest.exit_code == Some(0);
+        // In a pod that succeeded by itself, any other code belongs to a run that was retried.
+        let has_succeeded = ended_alone && self.timeline.phase == Phase::Succeeded;
+        let failure = self.first_failure(|end| {
+            end.container.role != Role::Sidecar && is_final(end) && (!has_succeeded || has_code_0(end))
+        });
+        let is_work = self.timeline.test_for_work();
+        let mut work = self.ends.iter().filter(|end| is_work(end.container)).peekable();
+        let is_done = work.peek().is_some() && work.all(|end| has_code_0(end) && is_final(end));
+        match failure {
+            Some(failure) => Work::Failed(failure),
+            None if has_succeeded || (is_done && !ended_alone) => Work::Succeeded,
+            None => Work::Unfinished,
+        }
+    }
+
+    /// The failure of a container that kept failing until the pod was stopped.
+    pub fn crash_loop(&self) -> Option<Failure<'a>> {
+        self.first_failure(|end| end.preceded_stop || order::fails_as_before(end.container))
+    }
+
+    fn first_failure(&self, counts: impl Fn(&ContainerEnd) -> bool) -> Option<Failure<'a>> {
+        let failures = self.ends.iter().filter(|end| counts(end)).filter_map(|end| {
+            end.failure.map(|(cause, detail)| Failure { container: end.container, cause, detail })
+        });
+        failures.min_by_key(|failure| end_of(failure.container))
+    }
+}
+
+impl<'a> ContainerEnd<'a> {
+    fn of(timeline: &Timeline, container: &'a ContainerRuns, stop: Option<&Stop>) -> Self {
+        let run = &container.latest;
+        let came_first = |end| stop.is_none_or(|stop| order::came_first(timeline, container, end, stop));
+        // A kill that follows the stop is part of the stop, although a probe may have failed meanwhile.
+        let kill = probe::kill_of(timeline, container, run).filter(|kill| came_first(kill.end));
+        let failure = match run.rank {
+            // After a reboot, the runtime finds the container dead and does not know its code.
+            Rank::Placeholder if run.reason == "Unknown" => {
+                Some((Cause::NodeLost, Some(Detail::RuntimeRestarted)))
+            }
+            rank if !rank.is_real() => None,
+            _ if !run.was_oom_killed() && order::lost_with_sandbox(timeline, run) => {
+                Some((Cause::NodeLost, Some(Detail::SandboxChanged)))
+            }
+            _ => own_failure(run, kill.map(|kill| kill.detail)),
+        };
+        Self { container, failure, preceded_stop: kill.is_some() || came_first(End::Exit) }
+    }
+}
+
+/// How a run failed by itself, given the probe or hook for which the kubelet killed it.
+pub fn own_failure(run: &Run, killed_for: Option<Detail>) -> Option<(Cause, Option<Detail>)> {
+    match killed_for {
+        _ if run.was_oom_killed() => Some((Cause::OutOfMemory, None)),
+        Some(detail) => Some((Cause::Error, Some(detail))),
+        None if run.is_start_error() => Some((Cause::CouldNotStart, None)),
+        None => run.has_failed().then_some((Cause::Error, None)),
+    }
+}
+
+/// When a container's latest run ended. An end with no time sorts last.
+pub fn end_of(container: &ContainerRuns) -> Timestamp {
+    container.latest.finished_at.unwrap_or(Timestamp::MAX)
+}
