@@ -4,6 +4,7 @@ mod alone;
 mod events;
 mod floor;
 mod footprint;
+#[path = "../../tests/binary/mock.rs"]
 mod mock;
 mod pprof;
 mod routine_writes;

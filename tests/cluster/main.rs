@@ -37,6 +37,13 @@ fn failing_closed(guard_address: &str, ca: &str) -> Vec<Value> {
     registrations
 }
 
+/// The same as `install.yaml` has them: with no path and no CA, for the guard to fill in.
+fn for_managed_tls(guard_address: &str) -> Vec<Value> {
+    let client_config = json!({"url": format!("https://{guard_address}")});
+    let registrations = failing_closed(guard_address, "").into_iter();
+    registrations.map(|each| Pod(each).set("/webhooks/0/clientConfig", client_config.clone()).0).collect()
+}
+
 /// `serve`, with the rights of the ServiceAccount in `install.yaml` and no others.
 fn installed(cluster: &ControlPlane) -> impl Fn() -> std::process::Command + use<> {
     let kubeconfig = cluster.install_for(&manifests::install_yaml(), NAME);
@@ -47,10 +54,14 @@ fn installed(cluster: &ControlPlane) -> impl Fn() -> std::process::Command + use
     }
 }
 
-fn guarded(args: &[&str]) -> (ControlPlane, Guard) {
-    let (cluster, guard) = (ControlPlane::start(), Guard::start(BINARY, args));
-    cluster.guard_with(&guard);
-    (cluster, guard)
+/// A namespace of the cluster that has the shipped registrations, and a guard with no other flag.
+fn guarded() -> ControlPlane {
+    ControlPlane::shared("guarded", || {
+        let (cluster, guard) = (ControlPlane::start(), Guard::start(BINARY, &[EXEMPT_ADMIN]));
+        cluster.register(&failing_closed(&guard.address, &guard.ca));
+        guard.keep_until_tests_end();
+        cluster
+    })
 }
 
 fn failed_pod(cluster: &ControlPlane) -> Value {

@@ -14,13 +14,7 @@ use support::{
     traces,
 };
 
-use crate::{BINARY, EXEMPT_ADMIN, failing_closed};
-
-fn start() -> (ControlPlane, Guard) {
-    let (cluster, guard) = (ControlPlane::start(), Guard::start(BINARY, &[EXEMPT_ADMIN]));
-    cluster.register(&failing_closed(&guard.address, &guard.ca));
-    (cluster, guard)
-}
+use crate::{BINARY, guarded};
 
 fn send(cluster: &ControlPlane, stored: &Pod, sent: &Pod) -> Reply {
     let staged = cluster.admin.stage(&stored.clone().label(CANARY, "1"));
@@ -45,25 +39,23 @@ fn assert_no_errors(cluster: &ControlPlane) {
 
 #[test]
 fn recorded_writes_with_findings_get_through_and_routine_ones_do_not() {
-    let (cluster, _guard) = start();
-    let replay = |trace: &traces::Trace| {
-        let request = trace.request();
+    let cluster = guarded();
+    let mut needless = Vec::new();
+    for alike in traces::by_shape() {
+        let request = alike[0].request();
         let pod = |field: &str| Pod(request[field].clone());
         let (stored, sent) = (pod("oldObject"), pod("object"));
         let reply = send(&cluster, &stored, &sent);
-        assert!(reply.is_ok(), "{trace}: {reply:?}");
         let is_ending = is_finished(&stored) || is_finished(&sent) || is_deleting(&stored);
-        assert!(reply.reached("mutate") || trace.is_healthy(), "{trace} was skipped");
-        assert_eq!(reply.reached("validate"), is_finished(&stored) && !is_deleting(&stored), "{trace}");
-        (reply.reached("mutate") && trace.is_healthy() && !is_ending).then(|| trace.to_string())
-    };
-    let needless: Vec<_> = std::thread::scope(|scope| {
-        let parts: Vec<_> = traces::all()
-            .chunks(900)
-            .map(|part| scope.spawn(|| part.iter().filter_map(replay).collect::<Vec<_>>()))
-            .collect();
-        parts.into_iter().flat_map(|part| part.join().unwrap()).collect()
-    });
+        for trace in alike {
+            assert!(reply.is_ok(), "{trace}: {reply:?}");
+            assert!(reply.reached("mutate") || trace.is_healthy(), "{trace} was skipped");
+            assert_eq!(reply.reached("validate"), is_finished(&stored) && !is_deleting(&stored), "{trace}");
+            needless.extend(
+                (reply.reached("mutate") && trace.is_healthy() && !is_ending).then(|| trace.to_string()),
+            );
+        }
+    }
     // Only a lost runtime makes a live pod's finished container change, which is not routine.
     let unusual = ["crirm-", "wipe-", "reboot-", "sandbox-killed-", "image-change-", "readmit-"];
     let routine: Vec<_> =
@@ -75,7 +67,7 @@ fn recorded_writes_with_findings_get_through_and_routine_ones_do_not() {
 
 #[test]
 fn every_story_with_a_finding_gets_through_and_restarts_do_not() {
-    let (cluster, _guard) = start();
+    let cluster = guarded();
     for case in cases::all().iter().filter(|case| !case.hypothetical) {
         let reply = send(&cluster, &case.stored, &case.sent);
         assert!(
@@ -106,7 +98,8 @@ fn every_story_with_a_finding_gets_through_and_restarts_do_not() {
 
 #[test]
 fn an_ending_pods_write_is_skipped_only_if_the_guard_has_nothing_to_say() {
-    let ((cluster, guard), mut random, mut skipped) = (start(), fastrand::Rng::with_seed(13), 0);
+    let (cluster, guard) = (guarded(), Guard::start(BINARY, &[]));
+    let (mut random, mut skipped) = (fastrand::Rng::with_seed(13), 0);
     for _ in 0..600 {
         let request = status_write(&Vec::from_iter((0..400).map(|_| random.u8(..))))["request"].take();
         let (mut stored, mut sent) =
@@ -141,7 +134,7 @@ fn an_ending_pods_write_is_skipped_only_if_the_guard_has_nothing_to_say() {
 
 #[test]
 fn a_violation_in_the_last_container_gets_through_at_any_size() {
-    let (cluster, _guard) = start();
+    let cluster = guarded();
     for count in [32, 33, 1000] {
         let stored = on_failure().crowded(count, &exit(1)).container(&format!("c{:04}", count - 1), exit(0));
         let sent = stored.clone().crowded(count, &waiting("CrashLoopBackOff"));

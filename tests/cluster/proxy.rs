@@ -10,9 +10,9 @@ use std::{
     thread,
 };
 
-use support::{pki::write, process::isolated};
+use support::{control_plane::ControlPlane, guard::Guard, pki::write, process::isolated};
 
-use crate::{BINARY, failed_pod, guarded};
+use crate::{BINARY, failed_pod};
 
 /// Answers each CONNECT with a tunnel to `target`, and counts them. Returns its URL.
 fn proxy(target: String, tunnels: Arc<AtomicUsize>) -> String {
@@ -39,7 +39,9 @@ fn proxy(target: String, tunnels: Arc<AtomicUsize>) -> String {
 
 #[test]
 fn doctor_and_why_honour_https_proxy_proxy_url_and_no_proxy() {
-    let ((cluster, _guard), tunnels) = (guarded(&[]), Arc::new(AtomicUsize::new(0)));
+    let (cluster, guard) = (ControlPlane::start(), Guard::start(BINARY, &[]));
+    let tunnels = Arc::new(AtomicUsize::new(0));
+    cluster.guard_with(&guard);
     failed_pod(&cluster);
     let url = proxy(cluster.admin.url.replace("https://", ""), tunnels.clone());
     let plain = cluster.kubeconfig("admin", "default");

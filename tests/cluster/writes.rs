@@ -107,7 +107,7 @@ fn none_of_24_destructive_writes_takes_effect() {
 
 #[test]
 fn every_story_ends_as_told_and_a_resend_changes_nothing() {
-    let (cluster, _guard) = guarded(&[EXEMPT_ADMIN]);
+    let cluster = guarded();
     for case in cases::all().iter().filter(|case| !case.hypothetical) {
         let (staged, reply) = play(&cluster, case);
         let has_warned = reply.warnings.iter().any(|warning| warning.contains("pod-status-guard"));
@@ -159,7 +159,7 @@ fn each_cell_of_the_documented_table_holds() {
 
 #[test]
 fn a_repeated_patch_stops_changing_the_pod_and_a_stale_put_keeps_the_annotation() {
-    let (cluster, _guard) = guarded(&[]);
+    let cluster = guarded();
     let stale = failed_pod(&cluster);
     let patch = || {
         cluster
@@ -183,7 +183,7 @@ fn a_repeated_patch_stops_changing_the_pod_and_a_stale_put_keeps_the_annotation(
 
 #[test]
 fn pods_and_namespaces_can_opt_out_and_kube_system_is_left_alone() {
-    let (cluster, _guard) = guarded(&[]);
+    let cluster = guarded();
     cluster.admin.create_namespace("ignored", json!({"pod-status-guard.io/ignore": "true"}));
     let pods = [
         never().set("/metadata/namespace", "ignored"),

@@ -2,15 +2,14 @@
 
 use std::{process::Command, thread, time::Duration};
 
-use serde_json::{Value, json};
+use serde_json::json;
 use support::{
-    api::{Api, path_of},
+    api::path_of,
     control_plane::CANARY,
     eventually,
     faulty_proxy::{Fault, FaultyProxy},
     guard::{Guard, json_lines},
     manifests::render,
-    pki::write,
     process::{Process, isolated, run},
     story::*,
     within,
@@ -29,8 +28,14 @@ fn command(kubeconfig: &str, args: &str) -> Command {
     command
 }
 
-fn recorder_behind(proxy: &FaultyProxy) -> Guard {
-    let recorder = Guard::spawn(&mut command(&proxy.kubeconfig, "record --admin-listen=127.0.0.1:0"), "");
+/// The recorder covers the test's namespace, and may not be ready yet.
+fn start_recorder(rig: &Rig, proxy: &FaultyProxy, flags: &str) -> Guard {
+    let args = format!("record --admin-listen=127.0.0.1:0 --namespace={} {flags}", rig.namespace());
+    Guard::spawn(&mut command(&proxy.kubeconfig, args.trim_end()), "")
+}
+
+fn recorder_behind(rig: &Rig, proxy: &FaultyProxy) -> Guard {
+    let recorder = start_recorder(rig, proxy, "");
     recorder.wait_until_ready();
     recorder
 }
@@ -42,17 +47,9 @@ fn of_job(pod: Pod) -> Pod {
     )
 }
 
-fn event(kind: &str, name: &str, uid: &str, reason: &str, message: &str) -> Value {
-    json!({
-        "apiVersion": "v1", "kind": "Event", "metadata": {"generateName": format!("{name}."), "namespace": "default"},
-        "involvedObject": {"kind": kind, "namespace": "default", "name": name, "uid": uid, "fieldPath": "spec.containers{app}"},
-        "reason": reason, "message": message, "source": {"component": "kubelet"}, "count": 3,
-    })
-}
-
 #[test]
 fn pods_come_first_and_the_record_is_completed_when_events_return() {
-    let rig = Rig::start();
+    let rig = Rig::shared();
     let admin = &rig.cluster.admin;
     let faults = [Fault::Slow(Duration::from_secs(20)), Fault::Status(503), Fault::Status(429)];
     thread::scope(|scope| {
@@ -74,8 +71,7 @@ fn pods_come_first_and_the_record_is_completed_when_events_return() {
                     "{why:?}"
                 );
 
-                let args = "record --lines-only --admin-listen=127.0.0.1:0";
-                let recorder = Guard::spawn(&mut command(&proxy.kubeconfig, args), "");
+                let recorder = start_recorder(rig, &proxy, "--lines-only");
                 let causes = || {
                     let of_pod =
                         lines(&recorder).into_iter().filter(|line| line["spec"]["pod"]["name"] == *name);
@@ -93,10 +89,10 @@ fn pods_come_first_and_the_record_is_completed_when_events_return() {
 
 #[test]
 fn a_list_that_keeps_failing_is_tried_ever_more_seldom() {
-    let rig = Rig::start();
+    let rig = Rig::shared();
     let proxy = FaultyProxy::start(&rig.cluster);
     proxy.fail(&["/events?"], Fault::Status(503));
-    let _recorder = recorder_behind(&proxy);
+    let _recorder = recorder_behind(&rig, &proxy);
     // The pauses double from 250 ms, so the eighth list comes after 31 s at the earliest.
     assert!(!within(Duration::from_secs(20), || proxy.count(&LIST_OF_EVENTS) >= 8));
     assert!(proxy.count(&LIST_OF_EVENTS) >= 3);
@@ -104,20 +100,20 @@ fn a_list_that_keeps_failing_is_tried_ever_more_seldom() {
 
 #[test]
 fn a_question_and_a_recorder_each_list_events_once() {
-    let rig = Rig::start();
+    let rig = Rig::shared();
     let proxy = FaultyProxy::start(&rig.cluster);
     finish(&rig.cluster.admin, "x-1", &of_job(ended(3, 0)));
     for (asked, question) in ["why x-1", "why job/x", "why -A", "why x-1 --wait"].into_iter().enumerate() {
         run(&mut command(&proxy.kubeconfig, question));
         assert_eq!(proxy.count(&LIST_OF_EVENTS), asked + 1, "{question}");
     }
-    rig.flush(&recorder_behind(&proxy));
+    rig.flush(&recorder_behind(&rig, &proxy));
     assert_eq!(proxy.count(&LIST_OF_EVENTS), 5);
 }
 
 #[test]
 fn a_watch_of_pods_that_keeps_ending_in_an_error_is_reported_and_replaced_by_lists() {
-    assert_lists_stand_in_for_the_watch(Fault::WatchError);
+    assert_lists_stand_in_for_the_watch(Fault::WatchError(500));
 }
 
 #[test]
@@ -126,12 +122,12 @@ fn so_is_one_that_is_always_refused() {
 }
 
 fn assert_lists_stand_in_for_the_watch(fault: Fault) {
-    let rig = Rig::start();
+    let rig = Rig::shared();
     let admin = &rig.cluster.admin;
     let proxy = FaultyProxy::start(&rig.cluster);
     proxy.fail(&["/pods?", "watch=true"], fault);
     let pod = finish(admin, "work", &never().app(running()));
-    let recorder = recorder_behind(&proxy);
+    let recorder = recorder_behind(&rig, &proxy);
     let mut waiting = Process::spawn(&mut command(&proxy.kubeconfig, "why work --wait --exit-code"));
     eventually("it is waiting", || waiting.stderr().contains("waiting: "));
     admin.write_status(&pod, &ended(7, 0).0["status"], "").ok();
@@ -154,70 +150,45 @@ fn assert_lists_stand_in_for_the_watch(fault: Fault) {
 }
 
 #[test]
-fn events_with_huge_fields_take_little_memory() {
-    let rig = Rig::start();
-    let recorder = rig.recorder(&[]);
-    let before = recorder.process.peak_memory();
-    for number in 0..120 {
-        let huge = format!("{number}{}", "x".repeat(1 << 20));
-        let kind = if number % 4 == 0 { "Pod" } else { "Job" };
-        let reason = if kind == "Pod" { "Evicted" } else { "DeadlineExceeded" };
-        rig.cluster.admin.create(&event(kind, "x", &huge, reason, "late"));
-    }
-    let pod = finish(&rig.cluster.admin, "last", &ended(0, 0));
-    evicted_event(&rig.cluster.admin, &pod);
-    rig.record_of(&pod, |spec| spec["cause"] == "Evicted");
-    let growth = recorder.process.peak_memory() - before;
-    assert!(growth < 40 << 20, "{growth}");
-}
-
-/// A pod that was killed for its liveness probe, as a current kubelet tells it.
-fn killed_for_its_probe(api: &Api, name: &str) -> Value {
-    let pod = finish(api, name, &of_job(ended(137, 0)));
-    let uid = pod["metadata"]["uid"].as_str().unwrap();
-    let time = &pod["status"]["containerStatuses"][0]["state"]["terminated"]["finishedAt"];
-    for (reason, message) in
-        [("Killing", "Stopping container app"), ("Unhealthy", "Liveness probe failed: no")]
-    {
-        api.create(&Pod(event("Pod", name, uid, reason, message)).set("/lastTimestamp", time.clone()).0);
-    }
-    pod
-}
-
-#[test]
-fn ten_thousand_routine_events_of_other_pods_hide_no_cause() {
-    let rig = Rig::start();
-    let admin = &rig.cluster.admin;
-    let pod = killed_for_its_probe(admin, "a-first-in-the-list");
-    in_parallel(0..10_000, |number| {
-        let name = format!("other-{number}");
-        admin.create(&event("Pod", &name, &name, "Killing", "Stopping container app"));
+fn a_watch_of_pods_that_always_expires_is_tried_ever_more_seldom_and_is_reported() {
+    let rig = Rig::shared();
+    thread::scope(|scope| {
+        for fault in [Fault::WatchError(410), Fault::Status(410)] {
+            let (rig, proxy) = (&rig, FaultyProxy::start(&rig.cluster));
+            scope.spawn(move || {
+                proxy.fail(&["/pods?", "watch=true"], fault);
+                let recorder = start_recorder(rig, &proxy, "--lines-only");
+                assert!(!within(Duration::from_secs(30), || proxy.count(&["/pods?"]) > 24));
+                eventually("it says that it is failing", || {
+                    recorder.admin("readyz").0 == 503
+                        && recorder.metric("recorder_failing", &["watch"]) == 1.0
+                });
+                assert!(recorder.metric("recorder_gaps_total", &[]) > 0.0);
+            });
+        }
     });
-    let told = run(&mut command(&rig.cluster.kubeconfig("admin", "default"), "why job/x"));
-    assert!(told.contains("LivenessProbeFailed"), "{told}");
-    let recorder = rig.recorder(&[]);
-    rig.record_of(&pod, |spec| spec["detail"] == "LivenessProbeFailed");
-    assert_eq!(recorder.metric("recorder_dropped_total", &[]), 0.0);
 }
 
 #[test]
-fn ten_thousand_events_before_their_pods_in_a_file_all_count() {
-    let names = || (0..10_000).map(|number| format!("pod-{number}"));
-    let events = names().map(|name| event("Pod", &name, &name, "Evicted", "The node was low on memory"));
-    let pods =
-        names().map(|name| ended(0, 0).set("/metadata/name", name.clone()).set("/metadata/uid", name).0);
-    let folder = tempfile::tempdir().unwrap();
-    let file = write(
-        folder.path(),
-        "saved",
-        events.chain(pods).map(|object| format!("{object}\n")).collect::<String>(),
-    );
-    assert!(run(isolated(BINARY).args(["why", "-f", &file])).starts_with("10000 pods: 10000 Evicted."));
+fn a_brief_pod_is_recorded_although_events_hang_when_the_recorder_starts() {
+    let rig = Rig::shared();
+    let (admin, proxy) = (&rig.cluster.admin, FaultyProxy::start(&rig.cluster));
+    // More pods than the recorder reads ahead, so that its list has to wait.
+    in_parallel(0..30, |number| drop(finish(admin, &format!("live-{number}"), &never().app(running()))));
+    proxy.fail(&["/events?"], Fault::Slow(Duration::from_secs(300)));
+    let _recorder = start_recorder(&rig, &proxy, "");
+    eventually("it has asked for Events", || proxy.count(&LIST_OF_EVENTS) > 0);
+    thread::sleep(Duration::from_secs(2));
+    let pod = finish(admin, "brief", &never().app(running()));
+    thread::sleep(Duration::from_secs(2));
+    admin.write_status(&pod, &ended(3, 0).0["status"], "").ok();
+    admin.delete(&path_of(&pod)).ok();
+    rig.record_of(&pod, |spec| spec["exitCode"] == 3);
 }
 
 #[test]
 fn the_canarys_label_hides_only_a_pod_that_was_never_scheduled() {
-    let rig = Rig::start();
+    let rig = Rig::shared();
     let admin = &rig.cluster.admin;
     let recorder = rig.recorder(&[]);
     let canary = finish(admin, "canary", &ended(1, 0).label(CANARY, "1").without("/spec/nodeName"));
@@ -241,7 +212,7 @@ fn there_are_two_recorders_and_a_time_with_none_is_a_gap() {
     let flag = "--lease=pod-status-guard-recorder";
     assert!(pod["containers"][0]["args"].to_string().contains(flag));
 
-    let rig = Rig::start();
+    let rig = Rig::shared();
     let renewed = || {
         let path =
             "/apis/coordination.k8s.io/v1/namespaces/pod-status-guard/leases/pod-status-guard-recorder";

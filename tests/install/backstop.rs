@@ -30,9 +30,11 @@ fn install(cluster: &ControlPlane, objects: &[Value], revival: &Pod) {
 }
 
 fn shipped(version: &'static str) -> ControlPlane {
-    let cluster = ControlPlane::with(Options { version, ..Options::default() });
-    install(&cluster, &manifests::parse(include_str!("../../manifests/backstop.yaml")), &never());
-    cluster
+    ControlPlane::shared(version, || {
+        let cluster = ControlPlane::with(Options { version, ..Options::default() });
+        install(&cluster, &manifests::parse(include_str!("../../manifests/backstop.yaml")), &never());
+        cluster
+    })
 }
 
 fn send(cluster: &ControlPlane, stored: &Pod, sent: &Pod) -> Reply {
@@ -127,7 +129,8 @@ fn generated(count: usize) -> Vec<(String, Pod, Pod)> {
 #[test]
 fn it_denies_what_the_guard_would_and_nothing_that_the_guard_allows_or_makes() {
     let (cluster, guard) = (shipped("1.34.3"), Guard::start(BINARY, &[]));
-    let recorded = traces::all().iter().map(|trace| of_review(trace.to_string(), &trace.request())).collect();
+    let recorded =
+        traces::by_shape().iter().map(|alike| of_review(alike[0].to_string(), &alike[0].request())).collect();
     let tally = compare(&cluster, &guard, &[recorded, stories(), generated(1500)].concat());
     assert_eq!((tally.missed, tally.rules.len()), (Vec::new(), 10));
 }

@@ -407,7 +407,7 @@ const CASES: [(&str, Steps); 15] = [
 
 #[test]
 fn a_job_gets_its_own_verdict() {
-    let rig = Rig::start();
+    let rig = Rig::alone();
     let admin = &rig.cluster.admin;
     admin.create_namespace(RECORDED, json!({}));
     let _recorder = rig.recorder(&["--namespace", RECORDED]);
@@ -440,7 +440,7 @@ fn a_job_gets_its_own_verdict() {
 
 #[test]
 fn a_wait_returns_for_a_job_that_was_deleted_during_a_gap() {
-    let mut rig = Rig::start();
+    let mut rig = Rig::alone();
     let admin = rig.cluster.admin.clone();
     let kubeconfig = rig.cluster.kubeconfig("admin", "default");
     let job = Case { admin: &admin, kubeconfig: &kubeconfig, namespace: "default", name: "import" };

@@ -11,7 +11,6 @@ mod platforms;
 mod progress;
 mod promises;
 mod recorder;
-mod recorder_causes;
 mod recorder_exits;
 mod recorder_faults;
 mod recorder_limits;

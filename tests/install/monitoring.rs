@@ -32,7 +32,7 @@ fn metrics_used(prefix: &str) -> Vec<String> {
 fn promtool_accepts_the_metrics_and_the_alerts_and_dashboard_use_only_those() {
     let guard = Guard::start(BINARY, &[]);
     guard.ask("mutate", review(&never().failed(), &never()));
-    let (folder, rig) = (tempfile::tempdir().unwrap(), Rig::start());
+    let (folder, rig) = (tempfile::tempdir().unwrap(), Rig::shared());
     let kubeconfig = rig.cluster.kubeconfig("admin", "default");
     let managed = Guard::spawn(serve(BINARY).env("KUBECONFIG", kubeconfig).arg("--tls-secret=ca"), "");
     managed.wait_until_ready();
@@ -236,6 +236,21 @@ fn the_alert_for_oom_kills_fires_once_for_two_replicas_and_sees_a_new_series() {
             {"eval_time": "55m", "alertname": "PodStatusGuardContainerOutOfMemory", "exp_alerts": []},
         ],
     }));
+}
+
+#[test]
+fn the_alert_for_gaps_sees_a_rise_and_a_replica_that_starts_with_one() {
+    let fires = json!([{"exp_labels": {"severity": "warning"}, "exp_annotations": {
+        "summary": "The recorder was not watching for a while, so pods that were deleted then may have no record.",
+        "runbook_url": "docs/alerts.md#podstatusguardrecordergap",
+    }}]);
+    let check = |minute: &str, alerts: &serde_json::Value| json!({"eval_time": minute, "alertname": "PodStatusGuardRecorderGap", "exp_alerts": alerts});
+    for values in ["0+0x39 1+0x50", "_x40 1+0x50"] {
+        test_alerts(json!({
+            "input_series": [{"series": "pod_status_guard_recorder_gaps_total", "values": values}],
+            "alert_rule_test": [check("35m", &json!([])), check("45m", &fires), check("80m", &json!([]))],
+        }));
+    }
 }
 
 #[test]

@@ -36,7 +36,7 @@ fn check_shows_its_way_through_a_large_file() {
 
 #[test]
 fn why_counts_the_objects_that_it_has_read() {
-    let cluster = ControlPlane::start();
+    let cluster = ControlPlane::shared_bare();
     cluster.admin.stage(&never().failed().app(exit(3)));
     let (terminal, piped) = on_a_terminal_and_off(&cluster.kubeconfig("admin", "default"), "why");
     assert!(terminal.contains(" objects read"), "{terminal}");

@@ -50,7 +50,7 @@ fn released_flags_and_their_variables_are_still_there() {
 
 #[test]
 fn released_metrics_keep_their_names_and_labels() {
-    let (rig, guard) = (Rig::start(), Guard::start(BINARY, &[]));
+    let (rig, guard) = (Rig::shared(), Guard::start(BINARY, &[]));
     guard.ask("mutate", review(&never().failed(), &never()));
     let metrics = guard.admin("metrics").1 + &rig.recorder(&[]).admin("metrics").1;
     let without_values = |line: &str| line.split('"').step_by(2).collect::<String>().replace('=', "");
@@ -81,7 +81,7 @@ fn the_definition_of_a_record_has_only_gained_optional_fields() {
 
 #[test]
 fn a_released_record_opens_whole_and_can_gain() {
-    let rig = Rig::start();
+    let rig = Rig::shared();
     let stored = rig.cluster.admin.create(&released("podexit-v1alpha1.json").parse().unwrap());
     let _recorder = rig.recorder(&[]);
     let pod = json!({"metadata": stored["spec"]["pod"]});

@@ -22,7 +22,8 @@ use support::{
 
 use crate::BINARY;
 
-pub const RECORDS: &str = "/apis/pod-status-guard.io/v1alpha1/podexits";
+pub const RECORDS: &str = "/apis/pod-status-guard.io/v1alpha1/namespaces/default/podexits";
+const ACCOUNT: &str = "pod-status-guard-recorder";
 
 pub struct Rig {
     pub cluster: ControlPlane,
@@ -30,21 +31,28 @@ pub struct Rig {
 }
 
 impl Rig {
-    pub fn start() -> Self {
-        Self::with("recorder.linesOnly=false")
+    /// A namespace of a shared cluster. Its recorders cover that namespace alone.
+    pub fn shared() -> Self {
+        let cluster = ControlPlane::shared("recorder", || Self::alone().cluster);
+        Self { kubeconfig: cluster.kubeconfig_of(ACCOUNT), cluster }
     }
 
-    pub fn with(value: &str) -> Self {
-        Self::on(ControlPlane::start(), value)
+    /// A cluster of the test's own, in which to change the recorder's rights or restart the API server.
+    pub fn alone() -> Self {
+        Self::on(ControlPlane::start(), "recorder.linesOnly=false")
     }
 
     pub fn on(cluster: ControlPlane, value: &str) -> Self {
         let alone = "--set=createNamespace=true,recorder.enabled=true,webhooks.mutating=false,webhooks.validating=false";
-        let kubeconfig = cluster.install_for(&render(&[alone, "--set", value]), "pod-status-guard-recorder");
+        let kubeconfig = cluster.install_for(&render(&[alone, "--set", value]), ACCOUNT);
         eventually("PodExits are served", || {
             value.contains("linesOnly=true") || cluster.admin.get(RECORDS).is_ok()
         });
         Self { cluster, kubeconfig }
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.cluster.admin.namespace
     }
 
     /// Sends the calls of recorders that start after this through a relay.
@@ -70,6 +78,7 @@ impl Rig {
     pub fn recorder(&self, args: &[&str]) -> Guard {
         let mut command = isolated(BINARY);
         command.env("KUBECONFIG", &self.kubeconfig).args(["record", "--admin-listen=127.0.0.1:0"]).args(args);
+        command.args(self.cluster.is_shared().then(|| format!("--namespace={}", self.namespace())));
         let recorder = Guard::spawn(&mut command, "");
         recorder.wait_until_ready();
         recorder
@@ -151,7 +160,7 @@ pub fn evicted_event(api: &Api, pod: &Value) {
 
 #[test]
 fn a_pod_that_exits_3_and_is_deleted_at_once_leaves_a_record_that_can_be_found() {
-    let rig = Rig::start();
+    let rig = Rig::shared();
     let (admin, recorder) = (&rig.cluster.admin, rig.recorder(&[]));
     let owner = json!([{"apiVersion": "batch/v1", "kind": "Job", "name": "nightly", "uid": "job-uid", "controller": true}]);
     let pod = (ended(3, 0).label("team", "data").set("/metadata/ownerReferences", owner))
@@ -199,7 +208,7 @@ fn a_pod_that_exits_3_and_is_deleted_at_once_leaves_a_record_that_can_be_found()
 
 #[test]
 fn a_record_improves_and_never_loses_what_it_knew() {
-    let rig = Rig::start();
+    let rig = Rig::shared();
     let (admin, recorder) = (&rig.cluster.admin, rig.recorder(&[]));
     let pod = finish(admin, "lost", &always().failed().app(placeholder().after(exit(2))));
     let container = rig.record_of(&pod, |_| true)["spec"]["containers"][0].take();
@@ -226,8 +235,19 @@ fn a_record_improves_and_never_loses_what_it_knew() {
 }
 
 #[test]
+fn the_api_server_takes_the_records_of_the_longest_name_and_of_300_containers() {
+    let rig = Rig::shared();
+    let _recorder = rig.recorder(&[]);
+    let long_name = format!("{}.{}", "a".repeat(62), "b".repeat(190));
+    let crowd = never().failed().crowded(300, &exit(0)).container("c0299", exit(4));
+    for (name, pod) in [(&*long_name, ended(4, 0)), ("crowd", crowd)] {
+        rig.record_of(&finish(&rig.cluster.admin, name, &pod), |spec| spec["exitCode"] == 4);
+    }
+}
+
+#[test]
 fn a_force_delete_and_the_eviction_api_are_recorded() {
-    let rig = Rig::start();
+    let rig = Rig::shared();
     let (admin, _recorder) = (&rig.cluster.admin, rig.recorder(&[]));
     let [forced, evicted] = ["forced", "evicted"].map(|name| finish(admin, name, &always().app(running())));
     let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "evicted"}});
@@ -242,7 +262,7 @@ fn a_force_delete_and_the_eviction_api_are_recorded() {
 
 #[test]
 fn two_thousand_pods_leave_two_thousand_records_through_a_kill_and_a_restart() {
-    let mut rig = Rig::start();
+    let mut rig = Rig::alone();
     let code = |number: usize| (number % 200) as i32;
     let churn = |rig: &Rig, numbers, delete: bool| {
         in_parallel(numbers, |number| {
@@ -293,7 +313,7 @@ fn two_thousand_pods_leave_two_thousand_records_through_a_kill_and_a_restart() {
 
 #[test]
 fn lines_alone_need_no_custom_resource() {
-    let rig = Rig::with("recorder.linesOnly=true");
+    let rig = Rig::on(ControlPlane::start(), "recorder.linesOnly=true");
     let (admin, mut recorder) = (&rig.cluster.admin, rig.recorder(&["--lines-only"]));
     assert_eq!(admin.get(RECORDS).code, 404);
     let (failed, stopped) =

@@ -21,7 +21,7 @@ fn run_and_exit(rig: &Rig, pod: &Value, runs: std::ops::RangeInclusive<u8>) {
 
 #[test]
 fn thirty_exits_count_thirty_times_across_a_relist_and_a_restart_counts_none_again() {
-    let mut rig = Rig::start();
+    let mut rig = Rig::alone();
     let args = ["--every-exit", "--exit-label=container,namespace"];
     let (recorder, pod) = (rig.recorder(&args), finish(&rig.cluster.admin, "loop", &always()));
     let counted = |recorder: &Guard, reason| {
@@ -54,7 +54,7 @@ fn thirty_exits_count_thirty_times_across_a_relist_and_a_restart_counts_none_aga
 
 #[test]
 fn exits_beyond_the_cap_on_series_are_counted_without_their_labels() {
-    let rig = Rig::start();
+    let rig = Rig::shared();
     let recorder = rig.recorder(&["--exit-label=owner", "--max-exit-series=2"]);
     for name in ["a", "b\"\n", "c", "d"] {
         let owner = json!([{"apiVersion": "v1", "kind": "Thing", "name": name, "uid": "u"}]);
@@ -76,7 +76,7 @@ fn exits_beyond_the_cap_on_series_are_counted_without_their_labels() {
 
 #[test]
 fn one_label_finds_every_pod_that_had_an_oom_kill() {
-    let rig = Rig::start();
+    let rig = Rig::shared();
     let (admin, recorder) = (&rig.cluster.admin, rig.recorder(&[]));
     let killed = || exit(137).reason("OOMKilled");
     let lives = [
@@ -108,14 +108,13 @@ fn one_label_finds_every_pod_that_had_an_oom_kill() {
     let table = run(rig.cluster.kubectl().args([
         "get",
         "podexits",
-        "-A",
         "-l",
         "pod-status-guard.io/oom-killed",
         "--no-headers",
     ]));
     let found: Vec<_> = table
         .lines()
-        .map(|line| line.split_whitespace().skip(2).step_by(2).take(2).collect::<Vec<_>>().join(" "))
+        .map(|line| line.split_whitespace().skip(1).step_by(2).take(2).collect::<Vec<_>>().join(" "))
         .collect();
     assert_eq!(
         found,

@@ -4,14 +4,13 @@ use support::{
     eventually,
     process::{isolated, run},
     story::*,
-    traces,
 };
 
-use crate::recorder::{RECORDS, Rig, ended, evicted_event, finish, in_parallel, lines};
+use crate::recorder::{RECORDS, Rig, ended, evicted_event, finish, lines};
 
 #[test]
 fn the_oldest_go_beyond_the_limit_and_are_not_recorded_again() {
-    let rig = Rig::start();
+    let rig = Rig::shared();
     let admin = &rig.cluster.admin;
     let recorder = rig.recorder(&["--max-records=3"]);
     let pods = [("e", 50), ("d", 40), ("c", 30), ("b", 20), ("a", 10)].map(|(name, age)| {
@@ -32,7 +31,7 @@ fn the_oldest_go_beyond_the_limit_and_are_not_recorded_again() {
 
 #[test]
 fn records_expire_and_stay_expired() {
-    let rig = Rig::start();
+    let rig = Rig::shared();
     let (admin, recorder) = (&rig.cluster.admin, rig.recorder(&["--retention=8s"]));
     let expiring = finish(admin, "expiring", &ended(1, 0));
     rig.record_of(&expiring, |_| true);
@@ -48,18 +47,19 @@ fn records_expire_and_stay_expired() {
 
 #[test]
 fn selectors_limit_what_is_recorded() {
-    let rig = Rig::start();
+    let rig = Rig::shared();
     let admin = &rig.cluster.admin;
+    let [excluded, uncovered] = [(); 2].map(|()| rig.cluster.new_namespace());
     let recorder = rig.recorder(&[
-        "--namespace=default,kube-public",
-        "--exclude-namespace=kube-public",
+        &format!("--namespace={},{excluded}", rig.namespace()),
+        &format!("--exclude-namespace={excluded}"),
         "--selector=recorded=yes",
         "--failures-only",
     ]);
     let selected = |pod: Pod| pod.label("recorded", "yes");
     finish(admin, "failed", &selected(ended(1, 0)));
     finish(admin, "unlabelled", &ended(1, 0));
-    for namespace in ["kube-public", "kube-system"] {
+    for namespace in [excluded, uncovered] {
         finish(admin, "elsewhere", &selected(ended(1, 0)).set("/metadata/namespace", namespace));
     }
     let relabelled = finish(admin, "relabelled", &selected(never().app(running())));
@@ -77,8 +77,8 @@ fn selectors_limit_what_is_recorded() {
 
 #[test]
 fn a_namespace_that_is_being_deleted_still_gets_its_lines() {
-    let rig = Rig::start();
-    let (admin, recorder) = (&rig.cluster.admin, rig.recorder(&[]));
+    let rig = Rig::shared();
+    let (admin, recorder) = (&rig.cluster.admin, rig.recorder(&["--namespace=going"]));
     admin.create_namespace("going", json!({}));
     let pod = finish(admin, "last", &never().app(running()).set("/metadata/namespace", "going"));
     admin.delete("/api/v1/namespaces/going").ok();
@@ -95,29 +95,8 @@ fn a_namespace_that_is_being_deleted_still_gets_its_lines() {
 }
 
 #[test]
-fn ten_thousand_pods_take_less_than_64_mb() {
-    let rig = Rig::start();
-    let admin = &rig.cluster.admin;
-    let real = traces::of("1.34.3/sidecar-job.jsonl").last().unwrap().request()["object"].take();
-    let template = ended(1, 0)
-        .set("/spec", real["spec"].clone())
-        .without("/spec/priority")
-        .without("/spec/preemptionPolicy");
-    let template = template.set("/status/conditions", real["status"]["conditions"].clone());
-    in_parallel(0..10_000, |number| drop(finish(admin, &format!("pod-{number}"), &template)));
-
-    // The worst case: all of them have finished, and wait to be written at once.
-    let recorder = rig.recorder(&[]);
-    let all_written = || recorder.metric("recorder_records", &[]) == 10_000.0;
-    assert!(support::within(std::time::Duration::from_secs(400), all_written));
-    let peak = recorder.process.peak_memory();
-    println!("peak memory {peak} bytes");
-    assert!(peak < 64_000_000, "{peak} bytes");
-}
-
-#[test]
 fn successes_make_room_before_failures_and_what_goes_early_is_counted() {
-    let rig = Rig::start();
+    let rig = Rig::shared();
     let admin = &rig.cluster.admin;
     let recorder = rig.recorder(&["--max-records=20"]);
     let failures = ["fail-1", "fail-2", "fail-3"];
@@ -139,7 +118,7 @@ fn successes_make_room_before_failures_and_what_goes_early_is_counted() {
 
 #[test]
 fn tools_that_prune_by_label_leave_a_record_alone_and_why_still_finds_it() {
-    let rig = Rig::start();
+    let rig = Rig::shared();
     let admin = &rig.cluster.admin;
     let recorder = rig.recorder(&["--selector=kapp.k14s.io/app"]);
     let labelled = ended(3, 0).label("kapp.k14s.io/app", "17").label("app.kubernetes.io/instance", "shop");

@@ -26,7 +26,7 @@ fn viewer(cluster: &ControlPlane) -> String {
     admin.create(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "viewer", "namespace": "default"}}));
     for role in admin.list("/apis/rbac.authorization.k8s.io/v1/clusterroles?labelSelector=rbac.authorization.k8s.io/aggregate-to-view=true") {
         let role = format!("--clusterrole={}", role["metadata"]["name"].as_str().unwrap());
-        run(cluster.kubectl().args(["create", "rolebinding", &role[14..], &role, "--serviceaccount=default:viewer"]));
+        run(cluster.kubectl().args(["create", "rolebinding", &role[14..], &role, &format!("--serviceaccount={}:viewer", admin.namespace)]));
     }
     let token = admin
         .send("POST", "/api/v1/namespaces/default/serviceaccounts/viewer/token", &json!({"spec": {}}))
@@ -83,7 +83,7 @@ fn owned_by(pod: Pod, owner: &Value) -> Pod {
 
 #[test]
 fn the_recorder_and_why_give_every_scenario_its_answer() {
-    let rig = Rig::start();
+    let rig = Rig::shared();
     let (kubeconfig, recorder, scenarios) = (viewer(&rig.cluster), rig.recorder(&[]), endings::all());
     let watch = watch(&rig.cluster.admin, &kubeconfig);
     let pods: Vec<_> = thread::scope(|scope| {
@@ -132,7 +132,7 @@ fn kubectl_explain_describes_every_field() {
             assert_described(field.get("items").unwrap_or(field), &format!("{path}.{name}"));
         }
     }
-    let rig = Rig::start();
+    let rig = Rig::shared();
     let definition = &rig.cluster.admin.list("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")[0];
     assert_described(&items(&definition["spec"]["versions"])[0]["schema"]["openAPIV3Schema"], "podexit");
     eventually("kubectl explains a field", || {
@@ -148,7 +148,7 @@ fn kubectl_explain_describes_every_field() {
 
 #[test]
 fn a_workload_gets_a_table_of_its_attempts_deleted_ones_too() {
-    let rig = Rig::start();
+    let rig = Rig::shared();
     let (admin, kubeconfig, recorder) = (&rig.cluster.admin, viewer(&rig.cluster), rig.recorder(&[]));
     let schedule =
         json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "nightly", "uid": "cron"}});
@@ -198,7 +198,7 @@ fn a_workload_gets_a_table_of_its_attempts_deleted_ones_too() {
 
 #[test]
 fn wait_exits_with_the_works_code_also_beside_a_helper() {
-    let cluster = ControlPlane::start();
+    let cluster = ControlPlane::shared_bare();
     let (admin, kubeconfig) = (&cluster.admin, viewer(&cluster));
     let task = |entry| {
         never().annotate("pod-status-guard.io/main-container", "app").app(entry).container("proxy", running())
@@ -236,10 +236,11 @@ fn wait_exits_with_the_works_code_also_beside_a_helper() {
 
 #[test]
 fn it_finds_its_cluster_as_kubectl_does_and_each_failure_has_its_own_message() {
-    let cluster = ControlPlane::start();
+    let cluster = ControlPlane::shared_bare();
     let kubeconfig = viewer(&cluster);
     finish(&cluster.admin, "mine", &ended(3, 0));
-    let answer = "Pod default/mine failed: container app exited with code 3.\n";
+    let namespace = &cluster.admin.namespace;
+    let answer = &format!("Pod {namespace}/mine failed: container app exited with code 3.\n");
 
     let mut config: Value = std::fs::read_to_string(&kubeconfig).unwrap().parse().unwrap();
     let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": config["users"][0]["user"]});
@@ -261,7 +262,11 @@ fn it_finds_its_cluster_as_kubectl_does_and_each_failure_has_its_own_message() {
         .unwrap()
         .replace(&cluster.admin.url, &format!("https://127.0.0.1:{}", support::process::free_port()));
     for (kubeconfig, args, message) in [
-        (&*kubeconfig, "gone", "there is no pod named gone in namespace default; only the recorder"),
+        (
+            &*kubeconfig,
+            "gone",
+            &*format!("there is no pod named gone in namespace {namespace}; only the recorder"),
+        ),
         (&kubeconfig, "gone --wait", "there is no pod named gone"),
         (&kubeconfig, "mine -n kube-system", "you may not list pods"),
         (&kubeconfig, "-l a=(", "bad selector"),
@@ -277,7 +282,7 @@ fn it_finds_its_cluster_as_kubectl_does_and_each_failure_has_its_own_message() {
 
 #[test]
 fn a_pod_that_cannot_be_read_leaves_no_exit_code() {
-    let cluster = ControlPlane::start();
+    let cluster = ControlPlane::shared_bare();
     let kubeconfig = viewer(&cluster);
     finish(&cluster.admin, "fine", &ended(0, 0));
     assert_eq!(ask(&kubeconfig, "--exit-code").0, 0);

@@ -21,8 +21,8 @@ use crate::{
 pub enum Fault {
     Slow(Duration),
     Status(u16),
-    /// A watch opens, and then ends in an ERROR with the code 500.
-    WatchError,
+    /// A watch opens, and then ends in an ERROR with this code.
+    WatchError(u16),
 }
 
 /// A fault, for the calls whose first line holds all of these.
@@ -44,7 +44,7 @@ impl FaultyProxy {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let config = json!({
             "current-context": "proxy",
-            "contexts": [{"name": "proxy", "context": {"cluster": "proxy"}}],
+            "contexts": [{"name": "proxy", "context": {"cluster": "proxy", "namespace": cluster.admin.namespace}}],
             "clusters": [{"name": "proxy", "cluster": {"server": format!("http://{}", listener.local_addr().unwrap())}}],
         });
         let kubeconfig = write(cluster.folder(), &format!("proxy-{port}"), config.to_string());
@@ -101,7 +101,7 @@ fn answer(
         |code| json!({"kind": "Status", "status": "Failure", "message": "the proxy refuses", "code": code});
     let made_up = match fault {
         Some(Fault::Status(code)) => Some((code, status(code))),
-        Some(Fault::WatchError) => Some((200, json!({"type": "ERROR", "object": status(500)}))),
+        Some(Fault::WatchError(code)) => Some((200, json!({"type": "ERROR", "object": status(code)}))),
         Some(Fault::Slow(delay)) => {
             thread::sleep(delay);
             None

@@ -66,6 +66,12 @@ impl Guard {
         Self { process, address, admin, ca: ca.to_owned(), agent: http::agent(ca), _files: None }
     }
 
+    /// For a guard that several tests share.
+    pub fn keep_until_tests_end(self) {
+        let files = self._files.map(tempfile::TempDir::keep);
+        self.process.keep_until_tests_end(files.as_deref().as_slice());
+    }
+
     pub fn trust(&mut self, ca: &str) {
         (self.ca, self.agent) = (ca.to_owned(), http::agent(ca));
     }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use axum::{
-    body::Body,
+    body::{Body, Bytes},
     extract::{Request, State},
     http::{Method, StatusCode},
     response::{IntoResponse, Response},
@@ -19,7 +19,7 @@ use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::json;
 use support::pki::write;
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 
 /// So many objects, each made from its number.
 #[derive(Clone)]
@@ -35,6 +35,7 @@ impl Default for Objects {
 pub struct Mock {
     pub pods: Objects,
     pub records: Objects,
+    pub events: Objects,
     /// Lines for whoever watches pods, and `Killing` Events.
     pub pod_changes: watch::Sender<Objects>,
     pub event_changes: watch::Sender<Objects>,
@@ -43,6 +44,8 @@ pub struct Mock {
     pub written: AtomicUsize,
     pub throttled: AtomicUsize,
     pub throttled_until: Mutex<Option<Instant>>,
+    /// If this is set, the watch of records shows each one that is written.
+    pub stored: Option<broadcast::Sender<Bytes>>,
 }
 
 impl Mock {
@@ -61,7 +64,7 @@ impl Mock {
         write(folder, "kubeconfig", config.to_string())
     }
 
-    async fn write(&self) -> Response {
+    async fn write(&self, record: Bytes) -> Response {
         tokio::time::sleep(Duration::from_millis(10)).await;
         let mut until = self.throttled_until.lock();
         if until.is_some_and(|until| Instant::now() < until) {
@@ -74,25 +77,28 @@ impl Mock {
             .throttle_every
             .filter(|&every| written.is_multiple_of(every))
             .map(|_| Instant::now() + Duration::from_secs(1));
+        self.stored.iter().for_each(|stored| drop(stored.send(record.clone())));
         (StatusCode::CREATED, "{}").into_response()
     }
 }
 
 async fn answer(State(mock): State<Arc<Mock>>, request: Request) -> Response {
     let (head, body) = request.into_parts();
-    axum::body::to_bytes(body, usize::MAX).await.unwrap();
+    let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
     let (resource, query) =
         (head.uri.path().rsplit('/').next().unwrap(), head.uri.query().unwrap_or_default());
     match (head.method, query.contains("watch=true"), resource) {
         (Method::GET, true, "pods") => changes(mock.pod_changes.subscribe()),
         (Method::GET, true, "events") => changes(mock.event_changes.subscribe()),
+        (Method::GET, true, "podexits") if let Some(stored) = &mock.stored => additions(stored.subscribe()),
         (Method::GET, true, _) => {
             Body::from_stream(stream::pending::<Result<String, Infallible>>()).into_response()
         }
         (Method::GET, _, "pods") => page(&mock.pods, query),
         (Method::GET, _, "podexits") => page(&mock.records, query),
+        (Method::GET, _, "events") => page(&mock.events, query),
         (Method::GET, ..) => page(&Objects::default(), query),
-        _ => mock.write().await,
+        _ => mock.write(body).await,
     }
 }
 
@@ -114,4 +120,13 @@ fn changes(receiver: watch::Receiver<Objects>) -> Response {
         Some((stream::iter((0..count).map(move |number| Ok::<_, Infallible>(make(number) + "\n"))), receiver))
     });
     Body::from_stream(batches.flatten()).into_response()
+}
+
+fn additions(receiver: broadcast::Receiver<Bytes>) -> Response {
+    let lines = stream::unfold(receiver, async |mut receiver| {
+        let mut record: serde_json::Value = serde_json::from_slice(&receiver.recv().await.unwrap()).unwrap();
+        record["metadata"]["creationTimestamp"] = json!(jiff::Timestamp::now());
+        Some((Ok::<_, Infallible>(format!("{}\n", json!({"type": "ADDED", "object": record}))), receiver))
+    });
+    Body::from_stream(lines).into_response()
 }
