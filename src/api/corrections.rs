@@ -24,21 +24,18 @@ pub struct Corrections {
 }
 
 /// One repair that the guard made to the pod's status.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Correction {
     /// The name of the rule that the write broke.
     pub rule: String,
     /// The container that it concerned, unless it concerned the whole pod.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,
     /// The user who sent the write.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub writer: Option<String>,
     /// What the writer sent.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub sent: Option<String>,
     /// What was stored in its place.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub kept: Option<String>,
     /// Fields of a newer release, which a rewrite of the annotation must keep.
     #[serde(flatten)]

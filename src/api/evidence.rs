@@ -23,6 +23,7 @@ pub struct Evidence {
 }
 
 /// How one run ended, by the container runtime's account.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WitnessedExit {
@@ -36,9 +37,7 @@ pub struct WitnessedExit {
     /// The runtime's error, if the container could not start.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Timestamp>,
     /// The pod is ending, and the runtime has run no later container of this name in it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

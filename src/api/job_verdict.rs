@@ -5,22 +5,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// How a Job ended, in the Job's own terms.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct JobVerdict {
     /// The Job's final condition, or Deleted if it was deleted before it had one.
     pub state: JobState,
     /// The reason of that condition, such as BackoffLimitExceeded.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// The message that came with that reason.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// When the Job's end was decided.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub time: Option<Timestamp>,
     /// The indexes that failed for good, such as 0,3-5. At most 1,024 bytes.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_indexes: Option<String>,
     /// How many of its pods had to succeed.
     pub completions: i32,

@@ -10,6 +10,7 @@ use strum::{Display, IntoStaticStr, VariantNames};
 use super::{Correction, JobVerdict};
 
 /// How a pod ended, kept after the pod is gone.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, kube::CustomResource)]
 #[kube(
     group = "pod-status-guard.io",
@@ -33,48 +34,37 @@ pub struct PodExitSpec {
     /// The pod that this record is about.
     pub pod: PodIdentity,
     /// The pod's controller, or else its first owner.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<Owner>,
     /// What people know the pod by: the CronJob above its Job, the Deployment above its ReplicaSet, or else its owner.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub workload: Option<Workload>,
     /// The node that the pod ran on. Absent if it was never scheduled.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub node: Option<String>,
     /// Failed is the application's own doing. Interrupted is the infrastructure's, or a person's.
     pub result: Outcome,
     /// Why the pod ended: the first thing that doomed its work.
     pub cause: Cause,
     /// More about the cause, such as ImagePullFailed or LivenessProbeFailed. Later releases may add values.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
     /// The container whose exit, or failure to start, the result and exitCode are about.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,
     /// The code of the container that decided the result. Absent if it is not known.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
     /// Whether exitCode was reported (Real), was inferred from what followed, or is not known.
     pub exit: Certainty,
     /// The first finished phase that the pod had, or else its last phase.
     pub phase: String,
     /// The reason in the pod's own status, such as Evicted.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// The message that came with that reason.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// The DisruptionTarget condition, unless it came after the end.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub disruption_target: Option<Disruption>,
     /// The message of the kubelet's Evicted Event, in records of earlier releases. It is now among the marks.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub eviction_event: Option<String>,
     /// What else was said about why the pod stopped or could not start: Events, conditions and waiting reasons. At most 16.
     #[serde(default, rename = "marks", skip_serializing_if = "Vec::is_empty")]
     pub stated_reasons: Vec<StatedReason>,
     /// The container that an annotation named as the one that does the work.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub main_container: Option<String>,
     /// Someone wrote a finished phase while a container was still running.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -83,19 +73,14 @@ pub struct PodExitSpec {
     #[serde(default, skip_serializing_if = "is_zero")]
     pub false_endings: u32,
     /// When the pod was created.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub created_at: Option<Timestamp>,
     /// When a kubelet took the pod on.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Timestamp>,
     /// When the last container finished, or else the last time that is known of the pod. Absent while the pod is live.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Timestamp>,
     /// When the pod's deletion was first asked for, unless the pod had already finished.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_requested_at: Option<Timestamp>,
     /// How the pod's Job ended. It is on the record of the pod that decided that, and may be on others.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<JobVerdict>,
     /// What the webhook repaired in the pod's status.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -208,21 +193,20 @@ pub enum Certainty {
 }
 
 /// A pod's DisruptionTarget condition.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Disruption {
     /// Who disrupted the pod, such as EvictionByEvictionAPI.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// Their own explanation.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// When the condition was set.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub time: Option<Timestamp>,
 }
 
 /// Something that a component said about a pod, and that can explain its end.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct StatedReason {
@@ -230,21 +214,16 @@ pub struct StatedReason {
     #[serde(rename = "kind")]
     pub origin: ReasonOrigin,
     /// The component that sent the Event, or the type of the condition.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
     /// The reason that was given.
     pub reason: String,
     /// The message that came with that reason. At most 512 bytes.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// The container that it is about, unless it is about the whole pod.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,
     /// When it was first said.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub time: Option<Timestamp>,
     /// When it was last said, if it was repeated.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_time: Option<Timestamp>,
     /// The Event's count, if that is more than one.
     #[serde(default, skip_serializing_if = "is_zero")]
@@ -263,6 +242,7 @@ pub enum ReasonOrigin {
 }
 
 /// How a container's latest run ended, with the history of its runs.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ContainerExit {
@@ -273,48 +253,39 @@ pub struct ContainerExit {
     /// Whether exitCode was reported (Real), was inferred from what followed, or is not known.
     pub exit: Certainty,
     /// Absent if it is not known. A placeholder's 137 is never shown here.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
     /// Where an exit came from that the pod's status lacked: Witness for the container runtime, or Guard for the guard's Event.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
     /// The reason of the exit, or of the wait that the container ended in.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// The message that came with that reason, or the runtime's error if the container could not start. At most 1,024 bytes.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// How many runs came before this one.
     pub restart_count: i32,
     /// The runtime's ID for this run.
-    #[serde(rename = "containerID", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "containerID")]
     pub container_id: Option<String>,
     /// When this run started.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Timestamp>,
     /// This run is known to have started, although not when.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub started: bool,
     /// When this run ended.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Timestamp>,
     /// The restart policy allowed another run after this one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_restart: bool,
     /// Whether this exit was already in the pod's status when the pod was deleted or marked finished. Absent if that was not seen.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub exited_first: Option<bool>,
     /// Its liveness or startup probe has a failureThreshold of 1, so one Unhealthy Event can explain a kill.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub probe_threshold_of_one: bool,
     /// Beside an exit that is not real: the last one that was, which may be an earlier run's.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_real_exit: Option<LastExit>,
     /// Some run of this container had a process killed for lack of memory.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub oom_killed: bool,
     /// The container's memory limit, such as 64Mi. Only with oomKilled, and absent if it had none.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_limit: Option<String>,
     /// The first run that failed and the latest five, oldest first, of those whose real exit was seen.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -343,6 +314,7 @@ pub enum Role {
 }
 
 /// One run of a container that has ended.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ContainerRun {
@@ -351,30 +323,26 @@ pub struct ContainerRun {
     /// The code that it exited with.
     pub exit_code: i32,
     /// The reason of the exit, such as Error or OOMKilled.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// The runtime's ID for this run.
-    #[serde(rename = "containerID", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "containerID")]
     pub container_id: Option<String>,
     /// When it started.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Timestamp>,
     /// When it ended.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Timestamp>,
 }
 
 /// The last real exit of a container.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LastExit {
     /// The code that it exited with.
     pub exit_code: i32,
     /// The reason of the exit.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// When it exited.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Timestamp>,
 }
 

@@ -22,7 +22,7 @@ mod work;
 
 pub use blocked::start_of as blocked_start;
 pub use history::{ContainerRuns, is_same_run};
-pub use job::{JobConclusion, JobPod, conclude_job};
+pub use job::{JobPod, conclude_job};
 pub use reasons::{Detail, Effect, KnownReason, REASON_LIMIT, add_reason, stated_reason};
 pub use snapshot::{MESSAGE_LIMIT, NAME_LIMIT, Snapshot, stored_run};
 pub use stop::may_explain_deletion;

@@ -88,10 +88,8 @@ async fn with_canary(
             _ = signals.next() => Err(anyhow::anyhow!("interrupted")),
         },
         Err(error) => {
-            report(Check::Failed(
-                format!("cannot create the canary in {namespace}: {error}"),
-                diagnosis::NO_RIGHTS,
-            ));
+            let what = format!("cannot create the canary in {namespace}: {error}");
+            report(Check::Failed(what, diagnosis::NO_RIGHTS));
             // A refusal made no pod, but a call that got no answer may have.
             if error.downcast_ref::<cluster::Error>().is_some_and(|error| error.code().is_some()) {
                 return Ok(());

@@ -66,11 +66,6 @@ impl<V> FairMap<V> {
         }
     }
 
-    /// The sum of the entries' sizes.
-    pub fn size(&self) -> usize {
-        self.size
-    }
-
     pub fn count(&self) -> usize {
         self.entries.len()
     }
@@ -85,12 +80,6 @@ impl<V> FairMap<V> {
 
     pub fn iter(&self) -> impl Iterator<Item = (&Key, &V)> {
         self.entries.iter().map(|(key, entry)| (key, &entry.value))
-    }
-
-    /// The entries of one namespace, lowest priority first.
-    pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = (&Key, &V)> {
-        let keys = self.namespaces.get(namespace).into_iter().flat_map(|namespace| &namespace.by_priority);
-        keys.filter_map(|(_, key)| Some((key, self.get(key)?)))
     }
 
     /// The entry with the lowest priority in each namespace.
@@ -164,7 +153,7 @@ mod tests {
         let key = Key::new("a", "b");
         map.insert(key.clone(), 1, (0, 0), 7);
         map.insert(key.clone(), 2, (1, 0), 3);
-        assert_eq!((map.size(), map.remove(&key)), (3, Some(2)));
-        assert!(map.size() == 0 && map.namespaces.is_empty() && map.by_size.is_empty());
+        assert_eq!((map.size, map.remove(&key)), (3, Some(2)));
+        assert!(map.size == 0 && map.namespaces.is_empty() && map.by_size.is_empty());
     }
 }

@@ -58,13 +58,8 @@ impl From<PodExit> for Ending {
 }
 
 impl Ending {
-    /// What one state of a pod says. `is_last` is for the state in which the API server removed it.
-    /// The record goes on matching `selector`, however many labels the pod has.
-    pub fn of_state(pod: &StoredPod, is_last: bool, selector: &str, now: Timestamp) -> Self {
-        Self::read_state(pod, is_last, selector, now).into_first()
-    }
-
-    /// The facts of one state, with no answer yet, for [`Self::observe`] to add.
+    /// The facts of one state, for [`Self::observe`] to add. `is_last` is for the state in which the API
+    /// server removed the pod. The record goes on matching `selector`, however many labels the pod has.
     fn read_state(pod: &StoredPod, is_last: bool, selector: &str, now: Timestamp) -> Self {
         let record = identity::of(pod, selector);
         let timeline =

@@ -28,7 +28,7 @@ pub struct Metadata<'a> {
     pub creation_timestamp: Text<'a>,
     deletion_timestamp: Option<Text<'a>>,
     pub deletion_grace_period_seconds: Option<i64>,
-    finalizers: List<IgnoredAny>,
+    pub finalizers: List<Text<'a>>,
     labels: Option<&'a RawValue>,
     #[serde(deserialize_with = "null_as_default")]
     pub annotations: Annotations<'a>,

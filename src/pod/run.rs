@@ -44,6 +44,15 @@ pub enum RunOrder {
     Later,
 }
 
+impl<'a> From<Exit<'a>> for Run<'a> {
+    fn from(exit: Exit<'a>) -> Self {
+        let rank = exit.rank();
+        let Exit { code, container_id, started_at, finished_at, reason, message } = exit;
+        let exit_code = (rank > Rank::Placeholder).then_some(code);
+        Self { container_id, restart_count: None, started_at, finished_at, rank, exit_code, reason, message }
+    }
+}
+
 impl<'a> Run<'a> {
     /// The run that a container's `state` is about.
     pub fn in_state(entry: &'a ContainerStatus) -> Self {
@@ -70,33 +79,15 @@ impl<'a> Run<'a> {
 
     /// An exit by itself, as in `lastState`, which has no restart count of its own.
     pub fn of_exit(exit: &'a Exit) -> Self {
-        let rank = exit.rank();
-        Self {
-            container_id: exit.container_id.borrowed(),
-            restart_count: None,
-            started_at: exit.started_at,
-            finished_at: exit.finished_at,
-            rank,
-            exit_code: (rank > Rank::Placeholder).then_some(exit.code),
-            reason: exit.reason.borrowed(),
-            message: exit.message.borrowed(),
-        }
+        let [container_id, reason, message] =
+            [&exit.container_id, &exit.reason, &exit.message].map(Text::borrowed);
+        Self::from(Exit { container_id, reason, message, ..*exit })
     }
 
     /// The witness's account. Where the runtime did not know the exit, it is a placeholder too.
     pub fn witnessed(evidence: &'a WitnessedExit) -> Self {
-        let exit = Exit::from(evidence);
-        let rank = exit.rank().min(Rank::Witnessed);
-        Self {
-            container_id: exit.container_id,
-            restart_count: None,
-            started_at: exit.started_at,
-            finished_at: exit.finished_at,
-            rank,
-            exit_code: (rank > Rank::Placeholder).then_some(exit.code),
-            reason: exit.reason,
-            message: exit.message,
-        }
+        let run = Self::from(Exit::from(evidence));
+        Self { rank: run.rank.min(Rank::Witnessed), ..run }
     }
 
     /// Which run this account is about, given that it arrived after `known`.

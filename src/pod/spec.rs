@@ -103,6 +103,7 @@ pub struct Container<'a> {
     liveness_probe: Option<&'a RawValue>,
     startup_probe: Option<&'a RawValue>,
     resources: Option<&'a RawValue>,
+    lifecycle: Option<&'a RawValue>,
 }
 
 impl Container<'_> {
@@ -114,21 +115,24 @@ impl Container<'_> {
 
     /// As it was written, such as `64Mi`.
     pub fn memory_limit(&self) -> Option<String> {
-        let resources: serde_json::Value = serde_json::from_str(self.resources?.get()).ok()?;
-        resources["limits"]["memory"].as_str().map(str::to_owned)
+        decoded(self.resources)["limits"]["memory"].as_str().map(str::to_owned)
     }
 
     /// One of its probes has the kubelet kill it at the first failure.
     pub fn has_probe_threshold_of_one(&self) -> bool {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Probe {
-            failure_threshold: i32,
-        }
-        let probes = self.liveness_probe.iter().chain(&self.startup_probe);
-        let mut probes = probes.filter_map(|json| serde_json::from_str::<Probe>(json.get()).ok());
-        probes.any(|probe| probe.failure_threshold == 1)
+        [self.liveness_probe, self.startup_probe]
+            .into_iter()
+            .any(|probe| decoded(probe)["failureThreshold"] == 1)
     }
+
+    /// `name` is `postStart` or `preStop`.
+    pub fn has_hook(&self, name: &str) -> bool {
+        !decoded(self.lifecycle)[name].is_null()
+    }
+}
+
+fn decoded(json: Option<&RawValue>) -> serde_json::Value {
+    json.and_then(|json| json.get().parse().ok()).unwrap_or_default()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

@@ -143,6 +143,7 @@ pub struct ContainerStatus<'a> {
     pub container_id: Text<'a>,
     #[serde(deserialize_with = "null_as_default")]
     pub restart_count: i32,
+    pub ready: Option<bool>,
 }
 
 impl ContainerStatus<'_> {

@@ -89,11 +89,8 @@ impl Health {
     }
 
     pub fn succeeded(&mut self, operation: Operation, subject: &str) {
-        if self
-            .failures
-            .remove(&(operation, subject.to_owned()))
-            .is_some_and(|failure| failure.logged.is_some())
-        {
+        let failure = self.failures.remove(&(operation, subject.to_owned()));
+        if failure.is_some_and(|failure| failure.logged.is_some()) {
             tracing::info!(%operation, subject, "calls no longer fail");
         }
     }

@@ -124,11 +124,9 @@ impl Watches {
 
     /// Cancel safe.
     pub async fn next(&mut self) -> (Arc<Query>, Seen) {
-        match self.receiver.recv().await {
-            Some(received) => received,
-            // `self.sender` keeps the channel open.
-            None => std::future::pending().await,
-        }
+        // `self.sender` keeps the channel open.
+        let Some(received) = self.receiver.recv().await else { return std::future::pending().await };
+        received
     }
 }
 

@@ -3,14 +3,13 @@
 //! A record keeps none of this, since a live pod's next state says it all again.
 
 use jiff::Timestamp;
-use serde::{Deserialize, de::IgnoredAny};
 use strum::EnumMessage;
 
 use super::exit;
 use crate::{
     api::{Cause, Role, StatedReason},
     cause::{self, ContainerRuns, Detail, Effect, NAME_LIMIT, Timeline},
-    pod::{Condition, List, Rank, Run, Text},
+    pod::{ContainerKind, Rank, Run, State, StoredPod, Text},
     text::printable,
 };
 
@@ -31,87 +30,24 @@ pub struct LiveState {
     pub deleted_by: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Pod<'a> {
-    #[serde(borrow)]
-    metadata: Metadata<'a>,
-    spec: Spec<'a>,
-    status: Status<'a>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Metadata<'a> {
-    #[serde(borrow)]
-    finalizers: List<Text<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Spec<'a> {
-    #[serde(borrow)]
-    containers: List<Container<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Container<'a> {
-    #[serde(borrow)]
-    name: Text<'a>,
-    lifecycle: Lifecycle,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Lifecycle {
-    post_start: Option<IgnoredAny>,
-    pre_stop: Option<IgnoredAny>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Status<'a> {
-    #[serde(borrow)]
-    conditions: List<Condition<'a>>,
-    container_statuses: List<Entry<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Entry<'a> {
-    #[serde(borrow)]
-    name: Text<'a>,
-    ready: Option<bool>,
-    state: State,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct State {
-    running: Option<IgnoredAny>,
-    waiting: Option<IgnoredAny>,
-}
-
 impl LiveState {
-    /// Whatever cannot be read here only leaves the answer with less detail.
-    pub fn of(json: &str) -> Self {
-        let Pod { metadata, spec, status } = serde_json::from_str(json).unwrap_or_default();
+    pub fn of(StoredPod { metadata, spec, status }: &StoredPod) -> Self {
         let name = |text: &Text| printable(text, NAME_LIMIT);
         let is_false =
             |kind: &str| status.conditions.iter().find(|each| each.kind == kind && each.status == "False");
-        let entries = || status.container_statuses.iter();
-        let is_waiting =
-            |name: &Text| entries().any(|entry| entry.name == *name && entry.state.waiting.is_some());
-        let unready = entries().find(|entry| entry.state.running.is_some() && entry.ready == Some(false));
-        let hooked =
-            spec.containers.iter().find(|each| each.lifecycle.post_start.is_some() && is_waiting(&each.name));
+        let (containers, entries) =
+            (spec.containers(ContainerKind::Regular), status.containers(ContainerKind::Regular));
+        let is_waiting = |name: &Text| {
+            entries.iter().any(|entry| entry.name == *name && matches!(entry.state, State::Waiting(_)))
+        };
+        let unready = entries.iter().find(|entry| entry.state.is_running() && entry.ready == Some(false));
+        let hooked = containers.iter().find(|each| each.has_hook("postStart") && is_waiting(&each.name));
         Self {
             unscheduled: is_false("PodScheduled")
                 .map(|each| (name(&each.reason), printable(&each.message, 1024))),
             unready: unready.filter(|_| is_false("Ready").is_some()).map(|entry| name(&entry.name)),
             in_post_start: hooked.map(|container| name(&container.name)),
-            has_pre_stop: spec.containers.iter().any(|container| container.lifecycle.pre_stop.is_some()),
+            has_pre_stop: containers.iter().any(|container| container.has_hook("preStop")),
             finalizer: metadata.finalizers.first().map(name),
             ..Self::default()
         }

@@ -47,7 +47,7 @@ impl Observations {
             Resource::Pods => {
                 let pod: StoredPod = serde_json::from_str(json)?;
                 if self.follows(&pod) {
-                    let live = (!is_deleted && !pod.status.is_finished()).then(|| LiveState::of(json));
+                    let live = (!is_deleted && !pod.status.is_finished()).then(|| LiveState::of(&pod));
                     self.scope.pods.set_live_state(key_of(&pod), live.unwrap_or_default());
                 }
                 self.take_pod(&pod, event_type, now);

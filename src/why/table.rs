@@ -138,13 +138,8 @@ fn code_cell(code: i32) -> String {
 }
 
 fn restarts(ending: &Ending) -> String {
-    ending
-        .spec()
-        .containers
-        .iter()
-        .map(|container| i64::from(container.restart_count))
-        .sum::<i64>()
-        .to_string()
+    let counts = ending.spec().containers.iter().map(|container| i64::from(container.restart_count));
+    counts.sum::<i64>().to_string()
 }
 
 fn or_dash(text: Option<String>) -> String {

@@ -97,12 +97,8 @@ impl Question {
                         .is_some_and(|workload| workload.kind == *kind && workload.name == *name)
             }
         };
-        let has_labels = ending
-            .record()
-            .metadata
-            .labels
-            .as_ref()
-            .is_none_or(|labels| self.selector.matches_own_labels(labels));
+        let labels = ending.record().metadata.labels.as_ref();
+        let has_labels = labels.is_none_or(|labels| self.selector.matches_own_labels(labels));
         is_target && has_labels && self.covers_namespace(ending.key().namespace())
     }
 

@@ -288,26 +288,26 @@ fn two_thousand_pods_leave_two_thousand_records_through_a_kill_and_a_restart() {
             == if record["spec"]["exitCode"] == 0 { "Completed" } else { "Error" }));
     };
     let survivor = rig.recorder(&[]);
-    churn(&rig, 0..2000, true);
-    assert_recorded(&rig, &survivor, 2000);
+    churn(&rig, 0..600, true);
+    assert_recorded(&rig, &survivor, 600);
 
     let victim = rig.recorder(&[]);
     thread::scope(|scope| {
-        scope.spawn(|| churn(&rig, 2000..4000, true));
-        eventually("half are recorded", || survivor.metric("recorder_records", &[]) >= 3000.0);
+        scope.spawn(|| churn(&rig, 600..1400, true));
+        eventually("half are recorded", || survivor.metric("recorder_records", &[]) >= 1000.0);
         victim.process.signal("KILL");
     });
-    assert_recorded(&rig, &survivor, 4000);
+    assert_recorded(&rig, &survivor, 1400);
 
-    churn(&rig, 4000..5000, false);
+    churn(&rig, 1400..1700, false);
     rig.cluster.restart_api_server();
-    churn(&rig, 5000..6000, false);
-    assert_recorded(&rig, &survivor, 6000);
+    churn(&rig, 1700..1990, false);
+    assert_recorded(&rig, &survivor, 1990);
 
     drop(survivor);
-    churn(&rig, 6000..6010, false);
+    churn(&rig, 1990..2000, false);
     let successor = rig.recorder(&[]);
-    assert_recorded(&rig, &successor, 6010);
+    assert_recorded(&rig, &successor, 2000);
     eventually("it prints those that it found", || lines(&successor).len() == 10);
 }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use pod_status_guard::{
     api::{Certainty, PodExit},
-    ending::{Ending, Tracker},
+    ending::{Ending, Tracker, TrackerOptions, WatchEventType},
 };
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
 use serde_json::{Value, json};
@@ -74,8 +74,22 @@ fn states() -> impl Strategy<Value = Vec<Pod>> {
 }
 
 fn endings() -> impl Strategy<Value = Vec<Ending>> {
-    let ending =
-        |pod: &Pod| Ending::of_state(&serde_json::from_str(&pod.0.to_string()).unwrap(), false, "", now());
+    let ending = |pod: &Pod| {
+        let options = TrackerOptions {
+            capacity: 1 << 20,
+            event_capacity: 0,
+            keep_all: true,
+            forget_successes: false,
+            selector: String::new(),
+        };
+        let json = pod.0.to_string();
+        let update = Tracker::new(options).observe_pod(
+            &serde_json::from_str(&json).unwrap(),
+            WatchEventType::Modified,
+            now(),
+        );
+        update.unwrap().ending
+    };
     states().prop_map(move |states| states.iter().map(ending).collect())
 }
 
