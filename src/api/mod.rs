@@ -7,12 +7,14 @@ mod job_verdict;
 pub mod labels;
 mod pod_exit;
 mod unknown_fields;
+mod verdict;
 mod wording;
 
 pub use corrections::{Corrected, Correction};
 pub use job_verdict::{JobState, JobVerdict};
 pub use pod_exit::*;
 pub use unknown_fields::keep_unknown_fields;
+pub use verdict::Verdict;
 pub use wording::{WITNESSED_SUFFIX, Worded};
 
 /// The field manager, the source of Events and the default name of the registrations.

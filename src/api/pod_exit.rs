@@ -80,6 +80,9 @@ pub struct PodExitSpec {
     pub ended_at: Option<Timestamp>,
     /// When the pod's deletion was first asked for, unless the pod had already finished.
     pub deletion_requested_at: Option<Timestamp>,
+    /// The pod may have been deleted before deletionRequestedAt, since a forced deletion moves that time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub deletion_may_be_earlier: bool,
     /// How the pod's Job ended. It is on the record of the pod that decided that, and may be on others.
     pub job: Option<JobVerdict>,
     /// What the webhook repaired in the pod's status.
@@ -277,6 +280,8 @@ pub struct ContainerExit {
     pub may_restart: bool,
     /// Whether this exit was already in the pod's status when the pod was deleted or marked finished. Absent if that was not seen.
     pub exited_first: Option<bool>,
+    /// How many seconds the node's clock was behind the API server's at most, when this run ended. Only for a pod that was stopped.
+    pub clock_lag_seconds: Option<u32>,
     /// Its liveness or startup probe has a failureThreshold of 1, so one Unhealthy Event can explain a kill.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub probe_threshold_of_one: bool,

@@ -8,11 +8,11 @@ use jiff::Timestamp;
 
 use super::{
     ContainerRuns, Detail, Timeline,
-    order::{self, End, Stop},
+    order::{self, End, Stop, StoppedBy},
     probe, stop,
 };
 use crate::{
-    api::{Cause, Role},
+    api::{Cause, ReasonOrigin, Role, Verdict},
     pod::{Phase, Rank, Run},
 };
 
@@ -58,7 +58,27 @@ impl<'a> Facts<'a> {
         Self { timeline, stop, ends }
     }
 
+    /// The guard's verdict outranks the order that is seen here, since a controller has acted on it. It
+    /// does not outrank what the guard could not see, such as a probe's kill or a kubelet's Event.
     pub fn work(&self) -> Work<'a> {
+        let seen = self.work_as_seen();
+        let stop_is_in_event = self.stop.is_some_and(|stop| {
+            matches!(stop.by, StoppedBy::Kubelet(_))
+                && stop.reason.is_some_and(|it| it.origin == ReasonOrigin::Event)
+        });
+        match (self.timeline.stated_verdict(), &seen) {
+            (None, _) => seen,
+            (_, Work::Failed(failure)) if !failure.is_plain_error() => seen,
+            (Some(Verdict::Interrupted(_)), _) => Work::Unfinished,
+            _ if stop_is_in_event => seen,
+            (Some(Verdict::WorkSucceeded), _) => Work::Succeeded,
+            (Some(Verdict::WorkFailed), _) => {
+                self.first_failure(|end| end.can_fail_the_pod()).map_or(seen, Work::Failed)
+            }
+        }
+    }
+
+    fn work_as_seen(&self) -> Work<'a> {
         // With nothing to stop it, a finished pod's last exits are its own, whatever its restart policy.
         let ended_alone = self.stop.is_none() && self.timeline.phase.is_finished();
         let is_final = |end: &ContainerEnd| ended_alone || (end.preceded_stop && !end.container.may_restart);
@@ -66,7 +86,7 @@ impl<'a> Facts<'a> {
         // In a pod that succeeded by itself, any other code belongs to a run that was retried.
         let has_succeeded = ended_alone && self.timeline.phase == Phase::Succeeded;
         let failure = self.first_failure(|end| {
-            end.container.role != Role::Sidecar && is_final(end) && (!has_succeeded || has_code_0(end))
+            end.can_fail_the_pod() && is_final(end) && (!has_succeeded || has_code_0(end))
         });
         let is_work = self.timeline.test_for_work();
         let mut work = self.ends.iter().filter(|end| is_work(end.container)).peekable();
@@ -80,7 +100,9 @@ impl<'a> Facts<'a> {
 
     /// The failure of a container that kept failing until the pod was stopped.
     pub fn crash_loop(&self) -> Option<Failure<'a>> {
-        self.first_failure(|end| end.preceded_stop || order::fails_as_before(end.container))
+        let was_interrupted = matches!(self.timeline.stated_verdict(), Some(Verdict::Interrupted(_)));
+        let failure = self.first_failure(|end| end.preceded_stop || order::fails_as_before(end.container));
+        failure.filter(|failure| !(was_interrupted && failure.is_plain_error()))
     }
 
     fn first_failure(&self, counts: impl Fn(&ContainerEnd) -> bool) -> Option<Failure<'a>> {
@@ -91,7 +113,18 @@ impl<'a> Facts<'a> {
     }
 }
 
+impl Failure<'_> {
+    /// A stop can cause such an exit too, so only its order tells whose doing it was.
+    fn is_plain_error(&self) -> bool {
+        self.cause == Cause::Error && self.detail.is_none()
+    }
+}
+
 impl<'a> ContainerEnd<'a> {
+    fn can_fail_the_pod(&self) -> bool {
+        self.container.role != Role::Sidecar
+    }
+
     fn of(timeline: &Timeline, container: &'a ContainerRuns, stop: Option<&Stop>) -> Self {
         let run = &container.latest;
         let came_first = |end| stop.is_none_or(|stop| order::came_first(timeline, container, end, stop));
@@ -103,6 +136,10 @@ impl<'a> ContainerEnd<'a> {
                 Some((Cause::NodeLost, Some(Detail::RuntimeRestarted)))
             }
             rank if !rank.is_real() => None,
+            // containerd cancels the starts that are under way when it is restarted.
+            _ if run.is_start_error() && run.message.contains("context canceled") => {
+                Some((Cause::NodeLost, Some(Detail::RuntimeRestarted)))
+            }
             _ if !run.was_oom_killed() && order::lost_with_sandbox(timeline, run) => {
                 Some((Cause::NodeLost, Some(Detail::SandboxChanged)))
             }

@@ -7,6 +7,7 @@
 
 use std::cmp::Ordering;
 
+use super::clock;
 use crate::{
     api::Role,
     pod::{OOM_KILLED, Rank, Run, RunOrder, own_part},
@@ -27,6 +28,9 @@ pub struct ContainerRuns {
     /// Whether the latest run's exit was in the pod's status before the pod was deleted, disrupted or
     /// marked finished. `None` if both were first seen together.
     pub exited_first: Option<bool>,
+    /// How many seconds the node's clock was behind at most, at the latest run's end. It is measured only
+    /// in a pod that is being stopped.
+    pub clock_lag: Option<u32>,
     /// Real exits, oldest first, the latest run's included.
     pub exits: Vec<Run<'static>>,
     /// How many more real exits were seen than are kept.
@@ -186,6 +190,7 @@ impl ContainerRuns {
                 self.has_started = other.has_started;
                 self.may_restart = other.may_restart;
                 self.exited_first = other.exited_first;
+                self.clock_lag = other.clock_lag;
             }
             Account::EarlierRun | Account::RunAfterEnd => {}
         }
@@ -203,6 +208,9 @@ impl ContainerRuns {
         }
         if by_rank.is_ge() || !self.latest.has_exited() {
             self.exited_first = self.exited_first.or(other.exited_first);
+        }
+        if !pod_had_finished {
+            self.clock_lag = clock::lag_at_end(self, other);
         }
         match by_rank {
             Ordering::Greater => self.may_restart = other.may_restart,

@@ -118,8 +118,12 @@ impl Timeline {
     /// The first of each holds: the kubelet's final delete moves the time, and a second disruption
     /// rewrites the condition.
     fn add_stop(&mut self, other: &Self) {
-        self.deletion_requested_at =
-            self.deletion_requested_at.into_iter().chain(other.deletion_requested_at).min();
+        if let Some(time) = other.deletion_requested_at
+            && self.deletion_requested_at.is_none_or(|known| time < known)
+        {
+            self.deletion_requested_at = Some(time);
+            self.deletion_may_be_earlier = other.deletion_may_be_earlier;
+        }
         self.disruption = self.disruption.take().or_else(|| other.disruption.clone());
     }
 
@@ -166,6 +170,7 @@ impl Timeline {
         for container in &mut self.containers {
             container.has_started &=
                 container.latest.started_at.is_none() && container.latest.rank <= Rank::Placeholder;
+            container.clock_lag.take_if(|_| container.exited_first == Some(true));
         }
         let was_stopped =
             self.deletion_requested_at.is_some() || self.disruption.is_some() || self.marked_finished;

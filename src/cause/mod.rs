@@ -7,6 +7,7 @@
 //! `docs/causes.md` says the same in an operator's words.
 
 mod blocked;
+mod clock;
 mod entry;
 mod facts;
 mod history;
@@ -15,6 +16,7 @@ mod merge;
 mod order;
 mod probe;
 mod reasons;
+mod retry;
 mod snapshot;
 mod stop;
 mod timeline;
@@ -24,6 +26,7 @@ pub use blocked::start_of as blocked_start;
 pub use history::{ContainerRuns, is_same_run};
 pub use job::{JobPod, conclude_job};
 pub use reasons::{Detail, Effect, KnownReason, REASON_LIMIT, add_reason, stated_reason};
+pub use retry::RetryFacts;
 pub use snapshot::{MESSAGE_LIMIT, NAME_LIMIT, Snapshot, stored_run};
 pub use stop::may_explain_deletion;
 pub use timeline::Timeline;
@@ -64,8 +67,7 @@ impl<'a> Conclusion<'a> {
             (Cause::Error | Cause::OutOfMemory | Cause::CouldNotStart | Cause::Deadline, _) => {
                 Outcome::Failed
             }
-            // A retry would pass the pod's storage limit again.
-            (_, Some(Detail::StorageLimitExceeded)) => Outcome::Failed,
+            _ if self.reason.and_then(KnownReason::of).is_some_and(|row| row.would_recur) => Outcome::Failed,
             (Cause::Evicted | Cause::Preempted | Cause::NodeLost | Cause::Rejected | Cause::Deleted, _)
             | (_, Some(Detail::MarkedFinished)) => Outcome::Interrupted,
             (Cause::Unknown, _) => Outcome::Unknown,
@@ -80,17 +82,23 @@ impl<'a> From<Failure<'a>> for Conclusion<'a> {
 }
 
 pub fn conclude(timeline: &Timeline) -> Conclusion<'_> {
-    let facts = Facts::of(timeline);
+    conclude_from(&Facts::of(timeline))
+}
+
+fn conclude_from<'a>(facts: &Facts<'a>) -> Conclusion<'a> {
+    let timeline = facts.timeline;
     let conclusion = match (facts.work(), facts.stop) {
         (Work::Failed(failure), _) => failure.into(),
-        (Work::Succeeded, None) if timeline.phase.is_finished() => Conclusion::new(Cause::Completed, None),
+        (Work::Succeeded, None) if timeline.phase == Phase::Succeeded => {
+            Conclusion::new(Cause::Completed, None)
+        }
         (Work::Succeeded, _) => {
             let completed = Conclusion::new(Cause::Completed, None);
             least_certain(timeline).map_or(completed, |container| completed.by(container))
         }
         // A pod that is being stopped has not ended yet.
         (Work::Unfinished, _) if timeline.ended_at.is_none() => Conclusion::default(),
-        (Work::Unfinished, Some(stop)) => stopped(&facts, stop),
+        (Work::Unfinished, Some(stop)) => stopped(facts, stop),
         (Work::Unfinished, None) if timeline.phase == Phase::Failed => {
             could_not_start(timeline).unwrap_or_default()
         }

@@ -6,7 +6,8 @@
 //!
 //! 1. The order of the pod's own writes, which needs no clock.
 //! 2. Two times from the node's clock, such as an exit and the kubelet's `Killing` Event.
-//! 3. A node's time beside the API server's, if they are far enough apart.
+//! 3. A node's time beside the API server's, if they are further apart than the node's clock can be
+//!    behind. See `clock`.
 //!
 //! Where none of these tells, the stop came first: work may run twice, but must not pass for done.
 
@@ -22,7 +23,7 @@ use crate::{
 
 // All tolerances, in seconds.
 
-/// How far a node's clock can be from the API server's without anyone noticing.
+/// How far a node's clock is taken to be from the API server's, where that has not been measured.
 pub const CLOCK_SKEW: i64 = 10;
 /// A component sends its Event just after it has acted, which can be in the next second.
 pub const EVENT_DELAY: i64 = 1;
@@ -100,14 +101,17 @@ pub fn came_first(timeline: &Timeline, container: &ContainerRuns, end: End, stop
     let Some(ended) = end.time(run) else { return false };
     let is_exit = matches!(end, End::Exit);
     let is_independent = end.is_independent_of(stop, run);
-    let across = requested_at.and_then(|requested| across_clocks(timeline, ended, requested));
+    let across = requested_at.and_then(|requested| beside_request(timeline, container, ended, requested));
     match (stopped_at.or_else(|| stopping_began(timeline).filter(|_| is_exit)), requested_at) {
         // A kubelet can also "stop" a container in the second in which it exits by itself.
         (Some(stopped), _) if ended == stopped => {
             is_independent && (requested_at.is_none() || across == Some(Ordering::Less))
         }
         (Some(stopped), _) => ended < stopped,
-        _ if is_exit && by_writes == Some(false) => false,
+        // An exit that was reported after the stop came before it only if a measured bound shows that.
+        _ if is_exit && by_writes == Some(false) => {
+            container.clock_lag.is_some() && across == Some(Ordering::Less)
+        }
         (None, Some(requested)) => across.map_or(is_independent && ended <= requested, Ordering::is_lt),
         // A stop with no time is taken to have ended the last container, and any that got a signal.
         (None, None) if is_exit => others_ran_on(timeline, ended) && run.has_failed() && !run.was_signalled(),
@@ -115,7 +119,23 @@ pub fn came_first(timeline: &Timeline, container: &ContainerRuns, end: End, stop
     }
 }
 
-/// The order of a node's time and the API server's, unless they are too close to tell.
+/// The order of a run's end and the request to stop its pod, unless the clocks leave that open.
+fn beside_request(
+    timeline: &Timeline,
+    container: &ContainerRuns,
+    ended: Timestamp,
+    requested: Timestamp,
+) -> Option<Ordering> {
+    let by_margin = across_clocks(timeline, ended, requested);
+    let is_before = match container.clock_lag {
+        _ if timeline.deletion_may_be_earlier => false,
+        Some(lag) => seconds_between(ended, requested) > node_clock_lag(timeline).max(lag.into()),
+        None => by_margin == Some(Ordering::Less),
+    };
+    if is_before { Some(Ordering::Less) } else { by_margin.filter(|order| order.is_gt()) }
+}
+
+/// The order of a node's time and the API server's by the fixed margin, unless they are within that.
 pub fn across_clocks(timeline: &Timeline, on_node: Timestamp, on_api_server: Timestamp) -> Option<Ordering> {
     let difference = seconds_between(on_api_server, on_node) + node_clock_lag(timeline);
     (difference.abs() > CLOCK_SKEW).then(|| difference.cmp(&0))

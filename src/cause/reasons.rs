@@ -81,6 +81,8 @@ pub enum Effect {
     ShowsProgress,
     /// The guard saw a write destroy part of the status, and was only auditing.
     GuardFound,
+    /// The guard has stated whether the work had ended when the pod was stopped.
+    StatesVerdict,
     /// The reason is shown to a person, and decides nothing.
     Informs,
 }
@@ -108,10 +110,12 @@ pub struct KnownReason {
     effect: Effect,
     pub cause: Cause,
     pub detail: Option<Detail>,
+    /// A retry would meet the same, so the pod has failed and was not interrupted.
+    pub would_recur: bool,
 }
 
 const fn row(place: Place, reason: &'static str, effect: Effect, cause: Cause) -> KnownReason {
-    KnownReason { place, reason, says: &[], effect, cause, detail: None }
+    KnownReason { place, reason, says: &[], effect, cause, detail: None, would_recur: false }
 }
 
 /// The first row that fits a stated reason gives its meaning, and one that none fits is not kept.
@@ -124,28 +128,35 @@ static KNOWN_REASONS: &[KnownReason] = {
     const STORAGE: &[&str] = &["exceeds the limit", "local ephemeral storage limit", "exceeds the total limit"];
     const CONFIG: &[&str] = &[": secret \"", ": configmap \"", "couldn't find key", "non-existent", "runAsNonRoot"];
     &[
+        row(Condition("pod-status-guard.io/Interrupted"), "*", StatesVerdict, Unknown),
+
         // The kubelet, in the pod's status. A node under pressure refuses a new pod as Evicted.
         row(PodStatus, "NodeLost", KubeletStops, NodeLost),
         row(PodStatus, "NodeShutdown", KubeletStops, NodeLost),
         row(PodStatus, "Shutdown", KubeletStops, NodeLost),
         row(PodStatus, "Terminated", KubeletStops, NodeLost),
-        row(PodStatus, "*", KubeletStops, Rejected).saying(&["Pod was rejected", "Pod The node had condition"]),
-        row(PodStatus, "Evicted", KubeletStops, Evicted).saying(STORAGE).detail(StorageLimitExceeded),
+        row(PodStatus, "Evicted", KubeletStops, Rejected).saying(&["Pod was rejected", "Pod The node had condition"]),
+        row(PodStatus, "Evicted", KubeletStops, Evicted).saying(STORAGE).detail(StorageLimitExceeded).recurring(),
         row(PodStatus, "Evicted", KubeletStops, Evicted),
         row(PodStatus, "DeadlineExceeded", KubeletStops, Deadline),
         row(PodStatus, "Preempting", KubeletStops, Preempted),
+        // The kubelet refuses a pod for its node's state, or else for the pod's own spec.
         row(PodStatus, "OutOf*", KubeletStops, Rejected),
         row(PodStatus, "NodeAffinity", KubeletStops, Rejected),
         row(PodStatus, "NodePorts", KubeletStops, Rejected),
         row(PodStatus, "UnexpectedAdmissionError", KubeletStops, Rejected),
         row(PodStatus, "TopologyAffinityError", KubeletStops, Rejected),
-        row(PodStatus, "SysctlForbidden", KubeletStops, Rejected),
-        row(PodStatus, "AppArmor", KubeletStops, Rejected),
+        row(PodStatus, "TaintToleration", KubeletStops, Rejected),
+        row(PodStatus, "VolumeAttachmentLimitExceeded", KubeletStops, Rejected),
+        row(PodStatus, "InvalidNodeInfo", KubeletStops, Rejected),
+        row(PodStatus, "SysctlForbidden", KubeletStops, Rejected).recurring(),
+        row(PodStatus, "AppArmor", KubeletStops, Rejected).recurring(),
+        row(PodStatus, "*", KubeletStops, Rejected).saying(&["Pod was rejected"]).recurring(),
         // The kubelet, for a pod that exits with 0 and so gets no reason.
         row(DISRUPTION, "TerminationByKubelet", KubeletStops, NodeLost).saying(&["shutdown"]),
         row(DISRUPTION, "TerminationByKubelet", KubeletStops, Preempted).saying(&["reempted"]),
         row(DISRUPTION, "TerminationByKubelet", KubeletStops, Evicted),
-        row(KubeletEvent, "Evicted", KubeletStops, Evicted).saying(STORAGE).detail(StorageLimitExceeded),
+        row(KubeletEvent, "Evicted", KubeletStops, Evicted).saying(STORAGE).detail(StorageLimitExceeded).recurring(),
         row(KubeletEvent, "Evicted", KubeletStops, Evicted),
         row(KubeletEvent, "SandboxChanged", SandboxDied, NodeLost).detail(SandboxChanged),
         // A virtual kubelet's provider has lost the pod.
@@ -238,6 +249,10 @@ impl KnownReason {
 
     const fn detail(self, detail: Detail) -> Self {
         Self { detail: Some(detail), ..self }
+    }
+
+    const fn recurring(self) -> Self {
+        Self { would_recur: true, ..self }
     }
 
     pub fn of(stated: &StatedReason) -> Option<&'static Self> {

@@ -10,13 +10,16 @@ use std::collections::HashMap;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    ContainerRuns, KnownReason, REASON_LIMIT, Timeline, add_reason, entry::Entry, order, stated_reason,
+    ContainerRuns, KnownReason, REASON_LIMIT, Timeline, add_reason, clock, entry::Entry, order, stated_reason,
 };
 use crate::{
-    api::{Corrected, Correction, INTERRUPTED_MESSAGE, INTERRUPTED_REASON, ReasonOrigin, Role, StatedReason},
+    api::{
+        Corrected, Correction, INTERRUPTED_MESSAGE, INTERRUPTED_REASON, ReasonOrigin, Role, StatedReason,
+        Verdict,
+    },
     pod::{
-        Condition, ConditionType, Container, ContainerKind, ContainerStatus, RestartPolicy, Restarts, Run,
-        State, Status, StoredPod, whole_seconds,
+        Condition, ConditionType, Container, ContainerKind, ContainerStatus, Metadata, RestartPolicy,
+        Restarts, Run, State, Status, StoredPod, whole_seconds,
     },
     text::printable,
 };
@@ -30,6 +33,8 @@ pub struct Snapshot<'a> {
     pub pod: &'a StoredPod<'a>,
     /// The pod's own status, or one that a writer sends for it.
     pub status: &'a Status<'a>,
+    /// The metadata that came with `status`, whose `managedFields` say when that was written.
+    pub dated_by: &'a Metadata<'a>,
     /// The entries of the pod's corrections annotation.
     pub corrections: &'a [Correction],
     /// This is the state in which the API server removed the pod.
@@ -59,6 +64,7 @@ impl Snapshot<'_> {
         self.read_conditions(&mut timeline);
         timeline.marked_finished = self.was_marked_finished(&timeline);
         self.note_which_exited_first(&mut timeline);
+        self.measure_clock(&mut timeline);
         if status.is_finished() || self.is_last {
             let last_sign = end_of_runs(&timeline).or_else(|| self.last_sign_of_life(&timeline));
             let ended = last_sign.max(timeline.deletion_requested_at);
@@ -151,6 +157,7 @@ impl Snapshot<'_> {
         let requested = metadata.deletion_requested_at();
         if !status.is_finished() {
             timeline.deletion_requested_at = requested.or(whole_seconds(self.now).filter(|_| self.is_last));
+            timeline.deletion_may_be_earlier = metadata.deletion_may_have_moved();
             return;
         }
         let Some(requested) = requested else { return };
@@ -170,10 +177,7 @@ impl Snapshot<'_> {
     }
 
     fn read_conditions(&self, timeline: &mut Timeline) {
-        let is_ending = self.is_last || self.pod.metadata.is_deleting() || self.status.is_finished();
-        for condition in
-            self.status.conditions.iter().filter(|condition| may_explain_end(condition, is_ending))
-        {
+        for condition in self.status.conditions.iter().filter(|condition| self.may_explain_end(condition)) {
             let reason = StatedReason {
                 time: condition.last_transition_time.time(),
                 ..stated_reason(
@@ -194,12 +198,27 @@ impl Snapshot<'_> {
         }
     }
 
+    fn may_explain_end(&self, condition: &Condition) -> bool {
+        let is_ending = self.is_last || self.pod.metadata.is_deleting() || self.status.is_finished();
+        match &*condition.kind {
+            // Every pod is unscheduled and gets a sandbox at some time, so these count only at its end.
+            "PodScheduled" => is_ending && condition.status == "False",
+            "PodReadyToStartContainers" => is_ending && condition.status == "True",
+            "Ready" => condition.status == "False",
+            kind if kind == ConditionType::Interrupted.name() => {
+                self.status.is_finished() && Verdict::from_reason(&condition.reason).is_some()
+            }
+            _ => condition.status == "True",
+        }
+    }
+
     /// Whether a `DisruptionTarget` is later than the last exit. Drains and the taint manager mark finished pods too.
     fn came_after_the_end(&self, timeline: &Timeline, time: Option<Timestamp>) -> bool {
         let order =
             end_of_runs(timeline).zip(time).and_then(|(end, time)| order::across_clocks(timeline, end, time));
         self.status.is_finished()
             && timeline.deletion_requested_at.is_none()
+            && !self.status.holds(ConditionType::Interrupted)
             && can_end_by_itself(timeline)
             && order.is_some_and(|order| order.is_lt())
     }
@@ -228,13 +247,26 @@ impl Snapshot<'_> {
         }
     }
 
+    /// Only a stop that the API server has dated needs the node's clock. The kubelet's final delete can
+    /// move that date by a few seconds, which the fixed margin allows for and a measured bound would not.
+    fn measure_clock(&self, timeline: &mut Timeline) {
+        let is_stopped = timeline.deletion_requested_at.is_some() || timeline.disruption.is_some();
+        if is_stopped
+            && !self.pod.metadata.deletion_may_have_moved()
+            && let Some(written_at) = self.dated_by.status_written_at()
+        {
+            let lag = clock::lag_bound(self.status, &timeline.containers, written_at);
+            timeline.containers.iter_mut().for_each(|container| container.clock_lag = lag);
+        }
+    }
+
     /// The latest time in the pod. A controller can fail a pod with no time, and then `managedFields` has one.
     fn last_sign_of_life(&self, timeline: &Timeline) -> Option<Timestamp> {
         let conditions = self.status.conditions.iter().map(|condition| condition.last_transition_time.time());
         let exits = timeline.containers.iter().map(|container| container.latest.finished_at);
         conditions
             .chain(exits)
-            .chain([timeline.created_at, self.pod.metadata.status_written_at()])
+            .chain([timeline.created_at, self.dated_by.status_written_at()])
             .flatten()
             .max()
     }
@@ -261,17 +293,6 @@ fn long_message(message: &str) -> Option<String> {
 fn add_if_known(timeline: &mut Timeline, reason: StatedReason) {
     if KnownReason::of(&reason).is_some() {
         add_reason(&mut timeline.reasons, &reason);
-    }
-}
-
-/// Whether a condition can explain an end. Every pod is unscheduled and gets a sandbox at some time, so
-/// those two conditions count only in a pod that is ending.
-fn may_explain_end(condition: &Condition, pod_is_ending: bool) -> bool {
-    match &*condition.kind {
-        "PodScheduled" => pod_is_ending && condition.status == "False",
-        "PodReadyToStartContainers" => pod_is_ending && condition.status == "True",
-        "Ready" => condition.status == "False",
-        _ => condition.status == "True",
     }
 }
 

@@ -12,7 +12,7 @@ use super::{
     order::{self, ANNOUNCEMENT_LIFE, EVENT_DELAY, End, JOB_EVENT_DELAY, Stop, StoppedBy, seconds_between},
 };
 use crate::{
-    api::{Cause, ReasonOrigin, Role, StatedReason},
+    api::{Cause, ReasonOrigin, Role, StatedReason, Verdict},
     pod::Phase,
 };
 
@@ -134,7 +134,9 @@ fn deletion(timeline: &Timeline) -> Option<Stop<'_>> {
         Some((reason, row)) => explained(by, reason, row),
         None => Stop { cause: Cause::Deleted, detail: None, reason: None, by },
     };
-    let is_certain = disruption.is_some() || timeline.deletion_requested_at.is_some();
+    let is_certain = disruption.is_some()
+        || timeline.deletion_requested_at.is_some()
+        || matches!(timeline.stated_verdict(), Some(Verdict::Interrupted(_)));
     (is_certain || ended_a_run(timeline, &stop)).then_some(stop)
 }
 

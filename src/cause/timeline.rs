@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{ContainerRuns, Effect, KnownReason};
 use crate::{
-    api::{Role, StatedReason},
+    api::{Role, StatedReason, Verdict},
     pod::{Phase, Rank},
 };
 
@@ -23,6 +23,8 @@ pub struct Timeline {
     pub ended_at: Option<Timestamp>,
     /// By the API server's clock. `None` also if the pod had finished before its deletion.
     pub deletion_requested_at: Option<Timestamp>,
+    /// That time may be a second deletion's, which can move it up to the present.
+    pub deletion_may_be_earlier: bool,
     /// The pod's own `status.reason`.
     pub status_reason: Option<StatedReason>,
     /// The pod's `DisruptionTarget` condition.
@@ -52,6 +54,11 @@ impl Timeline {
 
     pub fn with_role(&self, role: Role) -> impl Iterator<Item = &ContainerRuns> {
         self.containers.iter().filter(move |container| container.role == role)
+    }
+
+    /// What the guard stated in the write that finished the pod, if the pod had opted in.
+    pub fn stated_verdict(&self) -> Option<Verdict> {
+        self.reasons_with(Effect::StatesVerdict).find_map(|(stated, _)| Verdict::from_reason(&stated.reason))
     }
 
     pub fn has_running_container(&self) -> bool {

@@ -7,7 +7,7 @@ use super::{Ending, Key, identity::schedule_in};
 use crate::{
     api::{JobState, JobVerdict, ReasonOrigin, StatedReason, Workload},
     cause::{JobPod, MESSAGE_LIMIT, NAME_LIMIT, REASON_LIMIT, stated_reason},
-    pod::{Condition, List, Metadata, Phase, Text},
+    pod::{Condition, List, Metadata, Object, Phase, Text},
     text::printable,
 };
 
@@ -21,13 +21,13 @@ const INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
 pub struct Job<'a> {
     #[serde(borrow)]
     pub metadata: Metadata<'a>,
-    spec: JobSpec,
+    spec: JobSpec<'a>,
     status: JobStatus<'a>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct JobSpec {
+struct JobSpec<'a> {
     active_deadline_seconds: Option<i64>,
     parallelism: Option<i32>,
     completions: Option<i32>,
@@ -35,6 +35,18 @@ struct JobSpec {
     backoff_limit_per_index: Option<i32>,
     pod_failure_policy: Option<IgnoredAny>,
     suspend: Option<bool>,
+    #[serde(borrow)]
+    template: Option<Object<'a>>,
+}
+
+/// Where a Job has the annotation that opts in to retries.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OptIn {
+    #[default]
+    Nowhere,
+    PodTemplate,
+    /// The guard sees only pods, so it does nothing there.
+    JobOnly,
 }
 
 /// How far a Job that has not ended can still go.
@@ -126,6 +138,20 @@ impl Job<'_> {
             retries_left: backoff_limit
                 .filter(|_| has_one_limit)
                 .map(|limit| count(limit.saturating_sub(self.status.failed))),
+        }
+    }
+
+    pub fn opt_in(&self) -> OptIn {
+        let value = |metadata: &Metadata| {
+            metadata.annotations.fail_if_interrupted.as_deref().map(|value| value == "true")
+        };
+        match (
+            value(&self.metadata),
+            self.spec.template.as_ref().and_then(|template| value(&template.metadata)),
+        ) {
+            (_, Some(true)) => OptIn::PodTemplate,
+            (Some(true), None) => OptIn::JobOnly,
+            _ => OptIn::Nowhere,
         }
     }
 

@@ -23,7 +23,7 @@ pub use event::{Event, InvolvedObject, PodEvent, Subject};
 pub use fair_map::{FairMap, Key};
 use healthy::HealthyStart;
 use jiff::Timestamp;
-pub use job::{Job, JobLimits};
+pub use job::{Job, JobLimits, OptIn};
 pub use terminations::Termination;
 pub use tracker::{Tracker, TrackerOptions, Update, WatchEventType};
 
@@ -62,9 +62,15 @@ impl Ending {
     /// server removed the pod. The record goes on matching `selector`, however many labels the pod has.
     fn read_state(pod: &StoredPod, is_last: bool, selector: &str, now: Timestamp) -> Self {
         let record = identity::of(pod, selector);
-        let timeline =
-            Snapshot { pod, status: &pod.status, corrections: &record.spec.corrections, is_last, now }
-                .timeline();
+        let timeline = Snapshot {
+            pod,
+            status: &pod.status,
+            dated_by: &pod.metadata,
+            corrections: &record.spec.corrections,
+            is_last,
+            now,
+        }
+        .timeline();
         Self { timeline, record }
     }
 

@@ -37,6 +37,7 @@ pub fn write(timeline: &Timeline, spec: &mut PodExitSpec) {
     spec.started_at = timeline.started_at;
     spec.ended_at = timeline.ended_at;
     spec.deletion_requested_at = timeline.deletion_requested_at;
+    spec.deletion_may_be_earlier = timeline.deletion_may_be_earlier;
     spec.containers =
         timeline.containers.iter().map(|container| write_container(timeline, container)).collect();
 }
@@ -61,6 +62,7 @@ fn write_container(timeline: &Timeline, container: &ContainerRuns) -> ContainerE
         started: container.has_started,
         may_restart: container.may_restart,
         exited_first: container.exited_first,
+        clock_lag_seconds: container.clock_lag,
         probe_threshold_of_one: container.has_probe_threshold_of_one,
         last_real_exit: last_real_exit.map(|run| LastExit {
             exit_code: run.exit_code,
@@ -113,6 +115,7 @@ pub fn read(spec: &PodExitSpec) -> Timeline {
         started_at: spec.started_at,
         ended_at: spec.ended_at,
         deletion_requested_at: spec.deletion_requested_at,
+        deletion_may_be_earlier: spec.deletion_may_be_earlier,
         status_reason: spec.reason.clone().map(|reason| StatedReason {
             origin: ReasonOrigin::Pod,
             reason,
@@ -170,6 +173,7 @@ fn read_container(stored: &ContainerExit) -> ContainerRuns {
         has_started: stored.started,
         may_restart: stored.may_restart,
         exited_first: stored.exited_first,
+        clock_lag: stored.clock_lag_seconds,
         exits_omitted: stored.runs_omitted,
         was_oom_killed: stored.oom_killed,
         memory_limit: stored.memory_limit.clone(),

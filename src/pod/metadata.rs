@@ -14,6 +14,7 @@ use crate::api::{
     CAUSE_CONDITIONS_ANNOTATION, FAIL_IF_INTERRUPTED_ANNOTATION, MAIN_CONTAINER_ANNOTATION, corrections,
 };
 
+pub const JOB_FINALIZER: &str = "batch.kubernetes.io/job-tracking";
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
 /// Of a pod, or of any other object.
@@ -33,7 +34,7 @@ pub struct Metadata<'a> {
     #[serde(deserialize_with = "null_as_default")]
     pub annotations: Annotations<'a>,
     owner_references: Option<&'a RawValue>,
-    managed_fields: Option<&'a RawValue>,
+    pub managed_fields: Option<&'a RawValue>,
 }
 
 impl<'a> Metadata<'a> {
@@ -50,6 +51,17 @@ impl<'a> Metadata<'a> {
     pub fn deletion_requested_at(&self) -> Option<Timestamp> {
         let grace = SignedDuration::from_secs(self.deletion_grace_period_seconds.unwrap_or(0));
         self.deletion_timestamp.as_ref()?.time()?.checked_sub(grace).ok()
+    }
+
+    /// A second deletion with a shorter grace period can move the deletion's time up to the present.
+    /// It then leaves a period of 0 or 1.
+    pub fn deletion_may_have_moved(&self) -> bool {
+        self.deletion_grace_period_seconds.is_some_and(|grace| grace <= 1)
+    }
+
+    /// The Job controller has yet to count this pod. It removes its finalizer once it has.
+    pub fn is_tracked_by_job(&self) -> bool {
+        self.finalizers.iter().any(|finalizer| *finalizer == JOB_FINALIZER)
     }
 
     pub fn opts_out(&self) -> bool {

@@ -11,7 +11,7 @@ mod status;
 pub use decode::{List, Text, whole_seconds};
 pub use exit::{Exit, Rank, own_part, real_exits_in};
 pub use located::Located;
-pub use metadata::{Annotations, Metadata};
+pub use metadata::{Annotations, JOB_FINALIZER, Metadata};
 pub use run::{OOM_KILLED, Run, RunOrder};
 pub use spec::{Container, ContainerKind, RestartPolicy, Restarts, Spec};
 pub use status::{Condition, ConditionType, ContainerStatus, Phase, State, Status};
@@ -43,6 +43,13 @@ impl StoredPod<'_> {
     }
 }
 
+/// A status that is being written, with the metadata whose `managedFields` date that write.
+#[derive(Clone, Copy)]
+pub struct Sent<'a> {
+    pub status: &'a Status<'a>,
+    pub metadata: &'a Metadata<'a>,
+}
+
 /// The pod as a writer sends it. The API server discards the spec of a status write.
 #[derive(Debug, Deserialize)]
 pub struct IncomingPod<'a> {
@@ -50,4 +57,10 @@ pub struct IncomingPod<'a> {
     pub metadata: Located<'a, Metadata<'a>>,
     #[serde(borrow, default)]
     pub status: Located<'a, Status<'a>>,
+}
+
+impl IncomingPod<'_> {
+    pub fn sent(&self) -> Sent<'_> {
+        Sent { status: &self.status, metadata: &self.metadata }
+    }
 }
