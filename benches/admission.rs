@@ -23,7 +23,13 @@ fn stages(criterion: &mut Criterion) {
             bencher.iter(|| Review::decode(&without_managed_fields(black_box(body.as_bytes()))).is_ok())
         });
         group.bench_function("rules", |bencher| {
-            bencher.iter(|| rules::judge(black_box(&write.stored), &write.incoming.status, RuleSet::ALL))
+            bencher.iter(|| {
+                rules::judge(
+                    black_box(&write.stored),
+                    write.incoming.sent(),
+                    rules::Settings { enforced: RuleSet::ALL, namespace_opts_in: false },
+                )
+            })
         });
         group.bench_function("rules and patch", |bencher| {
             bencher.iter(|| admission::decide(black_box(&review), &policy, Webhook::Mutate))

@@ -5,7 +5,8 @@ use std::fmt;
 use strum::{Display, IntoStaticStr};
 
 use crate::{
-    pod::{Status, StoredPod},
+    api::FAIL_IF_INTERRUPTED_ANNOTATION,
+    pod::{Sent, StoredPod},
     rules::{self, Class, Finding, Rule, RuleSet},
 };
 
@@ -82,6 +83,8 @@ pub struct Policy {
     /// If not empty, all other namespaces are only audited.
     pub enforced_namespaces: Vec<String>,
     pub exempt_users: Vec<String>,
+    /// Their pods opt in to `interruption-failed`, unless a pod says no.
+    pub fail_if_interrupted_namespaces: Vec<String>,
     pub pods_may_opt_out: bool,
     pub enforced: RuleSet,
     pub reported: RuleSet,
@@ -93,6 +96,7 @@ impl Default for Policy {
             mode: Mode::default(),
             enforced_namespaces: Vec::new(),
             exempt_users: Vec::new(),
+            fail_if_interrupted_namespaces: Vec::new(),
             pods_may_opt_out: true,
             enforced: RuleSet::ALL,
             reported: RuleSet::ALL,
@@ -185,14 +189,12 @@ impl Policy {
     }
 
     /// Applies the rules to a write, and says what this webhook does about each finding.
-    pub fn verdicts<'a>(
-        &self,
-        webhook: Webhook,
-        stored: &'a StoredPod,
-        incoming: &'a Status,
-    ) -> Vec<Verdict<'a>> {
-        let mode = self.mode_in(&stored.metadata.namespace);
-        let judgement = rules::judge(stored, incoming, self.enforced);
+    pub fn verdicts<'a>(&self, webhook: Webhook, stored: &'a StoredPod, sent: Sent<'a>) -> Vec<Verdict<'a>> {
+        let namespace = &*stored.metadata.namespace;
+        let mode = self.mode_in(namespace);
+        let namespace_opts_in = self.fail_if_interrupted_namespaces.iter().any(|name| name == namespace);
+        let judgement =
+            rules::judge(stored, sent, rules::Settings { enforced: self.enforced, namespace_opts_in });
         let is_enforced = |rule| mode != Mode::Audit && self.enforced.contains(rule);
         let deniable = judgement.safe_to_deny
             && (judgement.findings.iter())
@@ -237,10 +239,15 @@ impl fmt::Display for Verdict<'_> {
             Action::Warned => f.write_str("; not repaired"),
             Action::Audited => f.write_str("; audited only"),
             Action::Denied | Action::Deferred => Ok(()),
+            Action::Noted if *rule == Rule::SuccessInterrupted => {
+                write!(
+                    f,
+                    "; {kept} counts it as done. To retry, annotate its pods {FAIL_IF_INTERRUPTED_ANNOTATION}=true"
+                )
+            }
             Action::Noted => f.write_str(match rule {
                 Rule::ExitUnknown => "; the real exit code never reached the API server",
                 Rule::MessageMasked => "; the cause is in the pod's Events",
-                Rule::SuccessInterrupted => "; its Job counts it as done. To retry, annotate its pods pod-status-guard.io/fail-if-interrupted=true",
                 _ => "",
             }),
         }

@@ -97,7 +97,9 @@ impl History {
             return match step.change {
                 Change::Unknown => ToJudge::Unjudged(Gap::NoBody),
                 Change::Patch(_) | Change::Update(_) => ToJudge::Unjudged(Gap::NoEarlierPod),
-                Change::Whole(..) | Change::Deletion | Change::Eviction => ToJudge::Nothing,
+                Change::Whole(..) | Change::Deletion | Change::Eviction | Change::JobFinalizerRemoval => {
+                    ToJudge::Nothing
+                }
             };
         };
         let logged_at = step.times.map(|(ended, _)| ended);

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::{Correction, corrections::Parsed},
-    pod::{ContainerKind, Rank, State, Status, StoredPod},
+    pod::{ContainerKind, Rank, Sent, State, StoredPod},
     policy::{Action, Policy, Webhook},
     rules::Rule,
     text::one_line,
@@ -20,19 +20,13 @@ pub struct Judge {
 }
 
 impl Judge {
-    pub fn write(
-        &mut self,
-        place: &Place,
-        stored: &StoredPod,
-        incoming: &Status,
-        writer: &str,
-    ) -> io::Result<()> {
+    pub fn write(&mut self, place: &Place, stored: &StoredPod, sent: Sent, writer: &str) -> io::Result<()> {
         if self.policy.exempts(stored, writer) {
             self.output.summary.skipped += 1;
             return Ok(());
         }
         self.output.summary.writes += 1;
-        for verdict in self.policy.verdicts(Webhook::Mutate, stored, incoming) {
+        for verdict in self.policy.verdicts(Webhook::Mutate, stored, sent) {
             let finding = &verdict.finding;
             self.output.finding(&Found {
                 container: finding.container,
@@ -64,6 +58,7 @@ impl Judge {
         let (stored, later): (StoredPod, StoredPod) =
             (serde_json::from_str(before)?, serde_json::from_str(after)?);
         self.corrections(place, &later, &carried(&stored))?;
+        let sent = Sent { status: &later.status, metadata: &later.metadata };
         // No status write deletes a pod, so there were two changes, and their order is not known.
         if later.metadata.is_deleting()
             && !stored.metadata.is_deleting()
@@ -75,7 +70,7 @@ impl Judge {
             let deleting: StoredPod = serde_json::from_str(&deleting)?;
             let rules = |pod| {
                 self.policy
-                    .verdicts(Webhook::Mutate, pod, &later.status)
+                    .verdicts(Webhook::Mutate, pod, sent)
                     .iter()
                     .map(|verdict| verdict.finding.rule)
                     // It is no fault of the write, so a doubt about it leaves the write judged.
@@ -83,7 +78,7 @@ impl Judge {
                     .collect::<Vec<_>>()
             };
             if let Some(writer) = writer {
-                return self.write(place, &deleting, &later.status, writer);
+                return self.write(place, &deleting, sent, writer);
             } else if rules(&stored) != rules(&deleting) {
                 self.output.unjudged(place, Gap::DeletionBetween);
                 if rules(&stored).is_empty() {
@@ -91,7 +86,7 @@ impl Judge {
                 }
             }
         }
-        self.write(place, &stored, &later.status, writer.unwrap_or_default())
+        self.write(place, &stored, sent, writer.unwrap_or_default())
     }
 
     /// With no earlier state to compare, all that shows is what a pod lacks and what it carries.

@@ -147,7 +147,7 @@ impl Checker {
         match Review::decode(json.as_bytes()).map_err(|error| within_record(error.to_string()))?.subject {
             Subject::StatusWrite(write) => {
                 self.judge
-                    .write(place, &write.stored, &write.incoming.status, &write.writer)
+                    .write(place, &write.stored, write.incoming.sent(), &write.writer)
                     .map_err(Failure::Output)?;
             }
             Subject::Other => {}

@@ -27,8 +27,13 @@ pub fn replay(pod: &str, change: &Change) -> Option<String> {
             mark_deleting(&mut pod);
             merge_status(&mut pod, json!({"conditions": [{"type": "DisruptionTarget", "status": "True"}]}))?;
         }
+        Change::JobFinalizerRemoval => {
+            json_patch::merge(&mut pod, &json!({"metadata": {"finalizers": null}}))
+        }
         Change::Whole(..) | Change::Unknown => return None,
     }
+    // They would date the new status by an older write.
+    json_patch::merge(&mut pod, &json!({"metadata": {"managedFields": null}}));
     Some(pod.to_string())
 }
 

@@ -4,7 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::output::Place;
-use crate::{pod::StoredPod, saved::AuditEvent};
+use crate::{
+    pod::{JOB_FINALIZER, StoredPod},
+    saved::AuditEvent,
+};
 
 /// Its order is that of a pod's history, as far as [`in_order`] does not correct it.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -30,6 +33,8 @@ pub enum Change {
     Update(String),
     Deletion,
     Eviction,
+    /// The Job controller has counted the pod, and removes its finalizer.
+    JobFinalizerRemoval,
     /// A write whose body is not in the log.
     Unknown,
 }
@@ -65,6 +70,11 @@ impl Step {
             ("patch" | "update", "status", None) => Change::Unknown,
             ("create", "", Some(pod)) if !target.name.is_empty() => Change::Whole(without_bulk(pod)?, false),
             ("create", "eviction", _) => Change::Eviction,
+            ("patch", "", Some(patch))
+                if patch.contains("$deleteFromPrimitiveList/finalizers") && patch.contains(JOB_FINALIZER) =>
+            {
+                Change::JobFinalizerRemoval
+            }
             ("delete", "", _) => Change::Deletion,
             _ => return Ok(None),
         };
@@ -75,7 +85,7 @@ impl Step {
     pub fn size(&self) -> usize {
         let body = match &self.change {
             Change::Whole(json, _) | Change::Patch(json) | Change::Update(json) => json.len(),
-            Change::Deletion | Change::Eviction | Change::Unknown => 0,
+            Change::Deletion | Change::Eviction | Change::JobFinalizerRemoval | Change::Unknown => 0,
         };
         body + self.pod.0.len()
             + self.pod.1.len()
@@ -107,7 +117,14 @@ fn without_bulk(json: &str) -> serde_json::Result<String> {
     }
     let is_own = |key: &str| key.starts_with("pod-status-guard.io/");
     let mut pod: Value = serde_json::from_str(json)?;
-    keep(pod.get_mut("metadata"), |key| key != "managedFields");
+    // Of `managedFields`, the rules read only when the status was written.
+    for manager in
+        pod.pointer_mut("/metadata/managedFields").and_then(Value::as_array_mut).into_iter().flatten()
+    {
+        keep(manager.get_mut("fieldsV1"), |key| key == "f:status");
+        keep(manager.pointer_mut("/fieldsV1/f:status"), |_| false);
+        keep(Some(manager), |key| key == "time" || key == "fieldsV1");
+    }
     keep(pod.pointer_mut("/metadata/labels"), is_own);
     keep(pod.pointer_mut("/metadata/annotations"), |key| is_own(key) || key.ends_with("config.mirror"));
     keep(pod.get_mut("spec"), |key| {

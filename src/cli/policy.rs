@@ -22,6 +22,14 @@ pub struct PolicyArgs {
     /// Leave this user's writes alone; may be repeated
     #[arg(long, env = "POD_STATUS_GUARD_EXEMPT_USER", value_name = "NAME", value_delimiter = ',')]
     exempt_user: Vec<String>,
+    /// Fail this namespace's interrupted pods, as the annotation fail-if-interrupted does; may be repeated
+    #[arg(
+        long,
+        env = "POD_STATUS_GUARD_FAIL_IF_INTERRUPTED_NAMESPACE",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
+    fail_if_interrupted_namespace: Vec<String>,
     /// Do not honour the label pod-status-guard.io/ignore on a pod
     #[arg(long, env = "POD_STATUS_GUARD_NO_POD_OPT_OUT")]
     no_pod_opt_out: bool,
@@ -33,6 +41,7 @@ impl PolicyArgs {
             mode: self.mode,
             enforced_namespaces: super::non_empty(self.enforce_namespace),
             exempt_users: super::non_empty(self.exempt_user),
+            fail_if_interrupted_namespaces: super::non_empty(self.fail_if_interrupted_namespace),
             pods_may_opt_out: !self.no_pod_opt_out,
             ..Policy::default()
         };

@@ -13,7 +13,7 @@ use crate::{
     api::CANARY_LABEL,
     policy::Webhook,
     service::cluster::{self, call},
-    webhook::admission::{CANARY_LIMITS, canary_greeting},
+    webhook::admission::{CANARY_LIMITS, CANARY_OPT_INS, canary_greeting},
 };
 
 pub struct Canary {
@@ -39,6 +39,11 @@ impl Answer {
     /// The rules and namespaces that the guard does not enforce, in its own words.
     pub fn limits(&self) -> Option<&str> {
         self.warning_after(CANARY_LIMITS)
+    }
+
+    /// The namespaces of `--fail-if-interrupted-namespace`.
+    pub fn opted_in_namespaces(&self) -> Option<&str> {
+        self.warning_after(CANARY_OPT_INS)
     }
 
     /// The guard saw a broken rule, and let it pass.

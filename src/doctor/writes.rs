@@ -47,6 +47,9 @@ pub async fn examine(
     if let Some(limits) = answer.limits() {
         report(Check::Unsure(format!("the guard {limits}")));
     }
+    if let Some(namespaces) = answer.opted_in_namespaces() {
+        report(Check::Passed(format!("these namespaces have opted in to fail-if-interrupted: {namespaces}")));
+    }
     let is_audited =
         registrations.iter().any(|registration| answer.mode_of(registration.kind) == Some("audit"));
     report(check_revival(&canary.write_phase("Running", true).await?, is_audited));

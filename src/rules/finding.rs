@@ -18,7 +18,7 @@ pub struct Finding<'a> {
     pub rule: Rule,
     pub container: Option<&'a str>,
     /// The stored value, the value that was sent and the value after the repair, as a person would
-    /// say them. They never quote a termination message, which can hold secrets.
+    /// say them. For `success-interrupted`, `kept` names the Job. They never quote a termination message, which can hold secrets.
     pub stored: String,
     pub sent: String,
     pub kept: String,
@@ -110,6 +110,8 @@ impl<'a> NewExit<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct CauseCondition {
     pub kind: ConditionType,
+    /// Whether its status is True.
+    pub holds: bool,
     pub reason: &'static str,
     pub message: &'static str,
     /// From the pod, so that every call for one write gives the same.

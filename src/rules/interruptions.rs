@@ -1,70 +1,75 @@
-//! The rules that let a controller act on how a pod ended. A pod opts in to each repair.
+//! The rules that let a controller act on how a pod ended. A pod or its namespace opts in to each repair.
 //!
 //! A worker's node is drained. It handles SIGTERM, exits with 0, and the kubelet writes Succeeded. Its
 //! Job is then Complete with the work undone. A Job judges a pod once, at the write that finishes it,
 //! so that write is where the cause is stated and the phase put right. The kubelet goes on sending
 //! Succeeded for as long as the pod stays, and each resend must leave the stored pod as it is.
+//!
+//! The chart's backstop holds the success of a stopped pod that lacks the condition `Interrupted`. So every
+//! write for which [`finishes_stopped_pod`] holds must get that condition, as True or as False.
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::{CauseCondition, Finding, Repair, Rule, Write, pod_status::phase};
 use crate::{
-    api::{CAUSE_CONDITIONS_ANNOTATION, Cause, FAIL_IF_INTERRUPTED_ANNOTATION, Outcome},
-    cause::{self, Snapshot, Timeline, stored_run},
-    pod::{ConditionType, Phase, RestartPolicy, Run, StoredPod, Text},
+    api::{CAUSE_CONDITIONS_ANNOTATION, FAIL_IF_INTERRUPTED_ANNOTATION, Verdict},
+    cause::{RetryFacts, Snapshot, Timeline, stored_run},
+    pod::{ConditionType, Phase, RestartPolicy, Run, Status, StoredPod},
 };
+
+/// Whether a write finishes a pod that is being deleted or disrupted. Only then do the rules need the
+/// times in `managedFields`.
+pub fn finishes_stopped_pod(pod: &StoredPod, incoming: &Status) -> bool {
+    let is_disrupted = |status: &Status| status.holds(ConditionType::DisruptionTarget);
+    finishes_work(pod, incoming)
+        && (pod.metadata.is_deleting() || is_disrupted(&pod.status) || is_disrupted(incoming))
+}
+
+fn finishes_work(pod: &StoredPod, incoming: &Status) -> bool {
+    incoming.is_finished() && !pod.status.is_finished() && pod.spec.restart_policy() != RestartPolicy::Always
+}
 
 /// `others` are the findings of the other rules, whose repairs may add an exit.
 pub fn findings<'a>(pod: &StoredPod, write: &Write<'a>, others: &[Finding]) -> Vec<Finding<'a>> {
     if write.finished {
         return resend(write).into_iter().chain(cause_dropped(write)).collect();
-    } else if !write.finishing || pod.spec.restart_policy() == RestartPolicy::Always {
+    } else if !finishes_work(pod, write.incoming) {
         return Vec::new();
     }
     let annotations = &pod.metadata.annotations;
-    let is_true = |value: &Option<Text>| value.as_deref() == Some("true");
-    let fails_if_interrupted = is_true(&annotations.fail_if_interrupted);
-    let states_cause = fails_if_interrupted || is_true(&annotations.cause_conditions);
+    let choice = annotations.fail_if_interrupted.as_deref().and_then(|value| value.parse::<bool>().ok());
+    let fails_if_interrupted = choice.unwrap_or(write.namespace_opts_in);
+    let states_cause = fails_if_interrupted || annotations.cause_conditions.as_deref() == Some("true");
     let claims_success = write.incoming.phase == Some(Phase::Succeeded);
-    let is_worth_a_note = claims_success
-        && annotations.fail_if_interrupted.as_deref() != Some("false")
-        && shows_a_stop(write)
-        && pod.metadata.owner().is_some_and(|owner| owner.kind == "Job");
+    let is_stopped = finishes_stopped_pod(pod, write.incoming);
+    let may_lose_work = claims_success
+        && choice.is_none()
+        && (is_stopped || !write.stored.reason.is_empty() || !write.incoming.reason.is_empty())
+        && pod.metadata.is_tracked_by_job();
 
     let mut findings = Vec::from_iter(opt_in_invalid(pod));
-    if !states_cause && !is_worth_a_note {
+    if !states_cause && !may_lose_work {
         return findings;
     }
-    let Some(condition) = condition_for(&timeline(pod, write, others)) else { return findings };
-    if states_cause && !ConditionType::CAUSES.iter().any(|&kind| write.incoming.condition(kind).is_some()) {
-        let stated = format_args!("{}: {}", condition.kind.name(), condition.reason);
-        let repairs = vec![Repair::NewCondition(condition)];
-        findings.push(
-            Finding::restoring(Rule::CauseStated, phase(write.stored), phase(write.incoming), repairs)
-                .keeping(stated),
-        );
+    let timeline = timeline(pod, write, others);
+    let times = (timeline.last_exit().or(timeline.created_at), timeline.deletion_requested_at);
+    let facts = RetryFacts::of(timeline);
+    if states_cause {
+        findings.extend(cause_stated(write, conditions(facts, is_stopped, times)));
     }
-    if claims_success && condition.kind == ConditionType::Interrupted {
-        let sent = format!("Succeeded, though interrupted ({})", condition.reason);
+    if let Some(Verdict::Interrupted(cause)) = facts.verdict.filter(|_| claims_success) {
+        let (stored, sent) = (phase(write.stored), format!("Succeeded, though interrupted ({cause})"));
         if fails_if_interrupted {
             let repairs = vec![Repair::FailAsInterrupted];
-            findings.push(
-                Finding::restoring(Rule::InterruptionFailed, phase(write.stored), sent, repairs)
-                    .keeping("Failed"),
-            );
-        } else if is_worth_a_note {
-            findings.push(Finding::note(Rule::SuccessInterrupted, phase(write.stored), sent));
+            findings
+                .push(Finding::restoring(Rule::InterruptionFailed, stored, sent, repairs).keeping("Failed"));
+        } else if may_lose_work {
+            let job = pod.metadata.owner().map_or("its Job".to_owned(), |job| format!("Job {}", job.name));
+            findings.push(Finding::note(Rule::SuccessInterrupted, stored, sent).keeping(job));
         }
     }
     findings
-}
-
-/// Without one of these nothing can have interrupted the pod, which saves most pods the timeline.
-fn shows_a_stop(write: &Write) -> bool {
-    write.deleting
-        || [write.stored, write.incoming]
-            .iter()
-            .any(|status| !status.reason.is_empty() || status.holds(ConditionType::DisruptionTarget))
 }
 
 /// What `why` would know from these two states alone.
@@ -72,8 +77,9 @@ fn timeline(pod: &StoredPod, write: &Write, others: &[Finding]) -> Timeline {
     // The rules have no clock. This one is only ever a limit on times from the pod.
     let now = Timestamp::constant(100_000_000_000, 0);
     let mut timeline = Timeline::default();
-    for status in [write.stored, write.incoming] {
-        timeline.observe(&Snapshot { pod, status, corrections: &[], is_last: false, now }.timeline());
+    for (status, dated_by) in [(write.stored, &pod.metadata), (write.incoming, write.incoming_metadata)] {
+        timeline
+            .observe(&Snapshot { pod, status, dated_by, corrections: &[], is_last: false, now }.timeline());
     }
     for finding in others.iter().filter(|finding| write.enforced.contains(finding.rule)) {
         let exit = finding.entry.as_ref().and_then(|entry| entry.exit.as_ref());
@@ -87,25 +93,71 @@ fn timeline(pod: &StoredPod, write: &Write, others: &[Finding]) -> Timeline {
     timeline
 }
 
-/// A pod's own error or success gets none, and nor does a pod that someone marked as finished.
-fn condition_for(timeline: &Timeline) -> Option<CauseCondition> {
-    let conclusion = cause::conclude(timeline);
-    let (kind, reason, message) = match conclusion.cause {
-        Cause::OutOfMemory => {
-            (ConditionType::OutOfMemory, "OOMKilled", "A container was killed for lack of memory")
-        }
-        Cause::CouldNotStart => (
-            ConditionType::CouldNotStart,
-            conclusion.detail.map_or("StartError", Into::into),
-            "A container could not start",
-        ),
-        cause if cause != Cause::Unknown && conclusion.result() == Outcome::Interrupted => {
-            (ConditionType::Interrupted, cause.into(), "The pod was stopped before its work had ended")
-        }
-        _ => return None,
+/// A pod that ends by its own error or success gets none. `times` are those of its end and its deletion.
+fn conditions(
+    facts: RetryFacts,
+    is_stopped: bool,
+    times: (Option<Timestamp>, Option<Timestamp>),
+) -> Vec<CauseCondition> {
+    let (ended, deleted) = times;
+    let holding = |kind, reason, message| CauseCondition {
+        kind,
+        holds: true,
+        reason,
+        message,
+        time: ended.max(deleted),
     };
-    let time = timeline.last_exit().max(timeline.deletion_requested_at).or(timeline.created_at);
-    Some(CauseCondition { kind, reason, message, time })
+    let not_interrupted = |reason, message| CauseCondition {
+        kind: ConditionType::Interrupted,
+        holds: false,
+        reason,
+        message,
+        time: ended,
+    };
+    let verdict = match facts.verdict {
+        Some(verdict @ Verdict::Interrupted(_)) => Some(holding(
+            ConditionType::Interrupted,
+            verdict.reason(),
+            "The pod was stopped before its work had ended",
+        )),
+        _ if !is_stopped => None,
+        Some(verdict) => {
+            Some(not_interrupted(verdict.reason(), "The pod was stopped after its work had ended"))
+        }
+        None => {
+            Some(not_interrupted("PodFailed", "The pod was stopped, but a retry may fail in the same way"))
+        }
+    };
+    let out_of_memory = (facts.ran_out_of_memory).then(|| {
+        holding(ConditionType::OutOfMemory, "OOMKilled", "A container was killed for lack of memory")
+    });
+    let could_not_start = (facts.lasting_start_error)
+        .map(|reason| holding(ConditionType::CouldNotStart, reason, "A container could not start"));
+    [out_of_memory, could_not_start, verdict].into_iter().flatten().collect()
+}
+
+/// `cause-stated`. A write that has a cause already has been through the guard once, and keeps that cause.
+/// It can still lack the verdict, if the pod was stopped in between.
+fn cause_stated<'a>(write: &Write, mut conditions: Vec<CauseCondition>) -> Option<Finding<'a>> {
+    let is_sent = |kind| write.incoming.condition(kind).is_some();
+    if ConditionType::CAUSES.into_iter().any(is_sent) {
+        conditions
+            .retain(|condition| condition.kind == ConditionType::Interrupted && !is_sent(condition.kind));
+    }
+    let words = |condition: &CauseCondition| {
+        format!(
+            "{}{}: {}",
+            condition.kind.name(),
+            if condition.holds { "" } else { "=False" },
+            condition.reason
+        )
+    };
+    let stated = conditions.iter().map(words).join(", ").replace(", pod-status-guard.io/", ", ");
+    let repairs = Vec::from_iter(conditions.into_iter().map(Repair::NewCondition));
+    (!repairs.is_empty()).then(|| {
+        Finding::restoring(Rule::CauseStated, phase(write.stored), phase(write.incoming), repairs)
+            .keeping(stated)
+    })
 }
 
 /// `interruption-failed` again: the writer still sends its own phase, reason or message.
@@ -118,14 +170,20 @@ fn resend<'a>(write: &Write) -> Option<Finding<'a>> {
     })
 }
 
-/// `cause-stated` again: a writer that replaces the whole status has left the condition out.
+/// `cause-stated` again: a writer that replaces the whole status has left a condition out, or changed it.
 fn cause_dropped<'a>(write: &Write) -> Option<Finding<'a>> {
-    let mut kinds = ConditionType::CAUSES.into_iter();
-    let kind = kinds.find(|&kind| write.stored.holds(kind) && !write.incoming.holds(kind))?;
-    let repairs = vec![Repair::StoredCondition(kind)];
+    let is_dropped = |&kind: &ConditionType| {
+        let stored = write.stored.condition(kind);
+        stored.is_some_and(|stored| {
+            write.incoming.condition(kind).is_none_or(|sent| sent.status != stored.status)
+        })
+    };
+    let dropped = Vec::from_iter(ConditionType::CAUSES.into_iter().filter(is_dropped));
+    let first = dropped.first()?.name();
+    let repairs = dropped.into_iter().map(Repair::StoredCondition).collect();
     Some(Finding {
         is_resend: true,
-        ..Finding::restoring(Rule::CauseStated, kind.name(), "no such condition", repairs)
+        ..Finding::restoring(Rule::CauseStated, first, "no such condition", repairs)
     })
 }
 

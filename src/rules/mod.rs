@@ -16,9 +16,10 @@ mod witnessed;
 mod write;
 
 pub use finding::{CauseCondition, EntryRepair, Finding, NewExit, Repair};
+pub use interruptions::finishes_stopped_pod;
 pub use rule::{Class, Rule, RuleSet};
 
-use crate::pod::{Status, StoredPod};
+use crate::pod::{Sent, StoredPod};
 use containers::ContainerWrite;
 use write::Write;
 
@@ -31,14 +32,22 @@ pub struct Judgement<'a> {
     pub gains_an_exit: bool,
 }
 
-/// Applies every rule. `enforced` names those whose repairs will take effect, since some rules
-/// build on the result of others.
-pub fn judge<'a>(pod: &'a StoredPod, incoming: &'a Status, enforced: RuleSet) -> Judgement<'a> {
+/// What the rules need of the operator's policy.
+#[derive(Clone, Copy)]
+pub struct Settings {
+    /// The rules whose repairs will take effect. Some rules build on the result of others.
+    pub enforced: RuleSet,
+    /// The pod's namespace has opted in to `interruption-failed`.
+    pub namespace_opts_in: bool,
+}
+
+/// Applies every rule.
+pub fn judge<'a>(pod: &'a StoredPod, sent: Sent<'a>, settings: Settings) -> Judgement<'a> {
     // A static pod really does run again under the same UID.
     if pod.metadata.annotations.is_mirror {
         return Judgement::default();
     }
-    let write = Write::new(pod, incoming, enforced);
+    let write = Write::new(pod, sent, settings);
     let mut findings = Vec::new();
     let mut gains_an_exit = false;
 

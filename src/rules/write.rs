@@ -1,13 +1,15 @@
 //! What a write means for the pod as a whole.
 
-use super::{Rule, RuleSet};
-use crate::pod::{Phase, Restarts, Spec, Status, StoredPod};
+use super::{Rule, RuleSet, Settings};
+use crate::pod::{Metadata, Phase, Restarts, Sent, Spec, Status, StoredPod};
 
 pub struct Write<'a> {
     pub spec: &'a Spec<'a>,
     pub stored: &'a Status<'a>,
     pub incoming: &'a Status<'a>,
+    pub incoming_metadata: &'a Metadata<'a>,
     pub enforced: RuleSet,
+    pub namespace_opts_in: bool,
     /// The stored phase is Succeeded or Failed.
     pub finished: bool,
     /// This write first makes it so.
@@ -17,13 +19,16 @@ pub struct Write<'a> {
 }
 
 impl<'a> Write<'a> {
-    pub fn new(pod: &'a StoredPod, incoming: &'a Status, enforced: RuleSet) -> Self {
+    pub fn new(pod: &'a StoredPod, sent: Sent<'a>, settings: Settings) -> Self {
+        let incoming = sent.status;
         let finished = pod.status.is_finished();
         Self {
             spec: &pod.spec,
             stored: &pod.status,
             incoming,
-            enforced,
+            incoming_metadata: sent.metadata,
+            enforced: settings.enforced,
+            namespace_opts_in: settings.namespace_opts_in,
             finished,
             finishing: !finished && incoming.is_finished(),
             deleting: pod.metadata.is_deleting(),

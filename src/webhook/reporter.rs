@@ -141,6 +141,7 @@ fn log(write: &StatusWrite, Verdict { finding, action }: &Verdict) {
         stored = finding.stored,
         sent = finding.sent,
         kept = (*action == Action::Repaired).then_some(&finding.kept),
+        counted_by = (finding.rule == Rule::SuccessInterrupted).then_some(&finding.kept),
         dry_run = write.dry_run.then_some(true),
         "finding",
     );

@@ -1,4 +1,4 @@
-//! Empties `managedFields` before a review is parsed. It is about half of a review, no rule reads
+//! Empties `managedFields` before a review is parsed. It is about half of a review, few writes need
 //! it, and searching for its end is many times faster than parsing up to it.
 
 use std::{borrow::Cow, sync::LazyLock};

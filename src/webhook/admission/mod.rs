@@ -10,10 +10,13 @@ mod verbatim;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use managed_fields::without_managed_fields;
-pub use response::{CANARY_LIMITS, canary_greeting};
+pub use response::{CANARY_LIMITS, CANARY_OPT_INS, canary_greeting};
 pub use review::{NotAReview, Review, StatusWrite, Subject};
 
-use crate::policy::{Action, Mode, Policy, Verdict, Webhook};
+use crate::{
+    policy::{Action, Mode, Policy, Verdict, Webhook},
+    rules::finishes_stopped_pod,
+};
 
 /// What the guard makes of one review.
 #[derive(Debug, Default)]
@@ -38,7 +41,15 @@ pub fn answer(
         observe(&review, &decision);
         response::encode(&review, &decision, policy, webhook)
     };
-    catch_unwind(AssertUnwindSafe(|| Review::decode(&without_managed_fields(body)).map(&respond)))
+    let decode_and_respond = || match Review::decode(&without_managed_fields(body))? {
+        Review { subject: Subject::StatusWrite(write), .. }
+            if finishes_stopped_pod(&write.stored, &write.incoming.status) =>
+        {
+            Review::decode(body).map(&respond)
+        }
+        review => Ok(respond(review)),
+    };
+    catch_unwind(AssertUnwindSafe(decode_and_respond))
         .unwrap_or_else(|_| Review::decode_envelope(body, "the guard panicked").map(&respond))
 }
 
@@ -59,7 +70,7 @@ fn decide_write<'a>(
     policy: &Policy,
     webhook: Webhook,
 ) -> serde_json::Result<Decision<'a>> {
-    let verdicts = policy.verdicts(webhook, &write.stored, &write.incoming.status);
+    let verdicts = policy.verdicts(webhook, &write.stored, write.incoming.sent());
     let stored = &write.stored.metadata;
     let incoming = &write.incoming.metadata;
     let mut patch = None;

@@ -85,16 +85,16 @@ fn restore_conditions(
 ) -> Result<()> {
     let mut restore_erased = false;
     let mut restored = Vec::<ConditionType>::new();
-    let mut new = None;
+    let mut new = Vec::new();
     for repair in repairs {
         match repair {
-            Repair::NewCondition(condition) => new = Some(to_raw_value(&condition_json(condition))?),
+            Repair::NewCondition(condition) => new.push(to_raw_value(&condition_json(condition))?),
             Repair::ErasedConditions => restore_erased = true,
             Repair::StoredCondition(kind) => restored.push(kind),
             _ => {}
         }
     }
-    if !restore_erased && restored.is_empty() && new.is_none() {
+    if !restore_erased && restored.is_empty() && new.is_empty() {
         return Ok(());
     }
     let is_restored = |name: &str| restored.iter().any(|kind| kind.name() == name);
@@ -114,7 +114,7 @@ fn restore_conditions(
             (restore_erased || is_restored(&condition.kind)) && present.insert(&condition.kind)
         })
         .map(|condition| write.reread(condition))
-        .chain(new.as_deref().map(Ok))
+        .chain(new.iter().map(|condition| Ok(&**condition)))
         .collect::<Result<Vec<&RawValue>>>()?;
     if incoming.is_empty() && !erased.is_empty() {
         return patch.add("/status/conditions", erased);
@@ -122,8 +122,9 @@ fn restore_conditions(
     erased.into_iter().try_for_each(|condition| patch.add("/status/conditions/-", condition))
 }
 
-fn condition_json(CauseCondition { kind, reason, message, time }: CauseCondition) -> Value {
-    json!({"type": kind.name(), "status": "True", "reason": reason, "message": message, "lastTransitionTime": time})
+fn condition_json(CauseCondition { kind, holds, reason, message, time }: CauseCondition) -> Value {
+    let status = if holds { "True" } else { "False" };
+    json!({"type": kind.name(), "status": status, "reason": reason, "message": message, "lastTransitionTime": time})
 }
 
 /// Repairs the entry that is at `index` by now.

@@ -78,6 +78,9 @@ pub fn encode(review: &Review, decision: &Decision, policy: &Policy, webhook: We
             warnings.extend(
                 policy.limits().map(|limits| one_line(format_args!("{CANARY_LIMITS}{limits}"), 1024)),
             );
+            if let namespaces @ [_, ..] = &policy.fail_if_interrupted_namespaces[..] {
+                warnings.push(one_line(format_args!("{CANARY_OPT_INS}{}", namespaces.join(", ")), 2048));
+            }
         }
     }
     let response = Response {
@@ -104,6 +107,8 @@ pub fn canary_greeting(webhook: Webhook) -> String {
 
 /// The start of the warning that tells `doctor` which rules and namespaces are not enforced.
 pub const CANARY_LIMITS: &str = "pod-status-guard: the guard ";
+/// The start of the warning that tells `doctor` which namespaces have opted in to retries.
+pub const CANARY_OPT_INS: &str = "pod-status-guard: fail-if-interrupted is on in ";
 
 fn warnings(decision: &Decision) -> Vec<String> {
     let warning =

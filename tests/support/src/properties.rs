@@ -71,6 +71,7 @@ pub fn check(review: &Value, ask: impl Fn(&str, &Value) -> Answer) {
             if is_failed_as_asked { "Failed".into() } else { sent["status"]["phase"].clone() }
         );
         assert!(ask("validate", review).allowed());
+        assert_a_stopped_pod_has_its_verdict(stored, &repaired);
     }
 
     // 5. Only the named fields change, and an entry that comes back is the stored one.
@@ -82,6 +83,24 @@ pub fn check(review: &Value, ask: impl Fn(&str, &Value) -> Answer) {
         );
     }
     assert!(ask("validate", review).rules("denied").iter().all(|rule| !COMPLETIONS.contains(rule)));
+}
+
+/// The backstop holds such a write until it has the verdict, and a success must agree with that.
+fn assert_a_stopped_pod_has_its_verdict(stored: &Value, repaired: &Value) {
+    let condition =
+        |kind: &str| items(&repaired["status"]["conditions"]).iter().find(|each| each["type"] == kind);
+    let metadata = &stored["metadata"];
+    let is_stopped = metadata["deletionTimestamp"].is_string()
+        || condition("DisruptionTarget").is_some_and(|condition| condition["status"] == "True");
+    let has_opted_in = metadata["annotations"][crate::cases::FAIL] == "true"
+        && ["Never", "OnFailure"].iter().any(|policy| stored["spec"]["restartPolicy"] == *policy)
+        && metadata["annotations"]["kubernetes.io/config.mirror"].is_null()
+        && metadata["labels"]["pod-status-guard.io/ignore"] != "true";
+    if is_stopped && has_opted_in && is_finished(repaired) {
+        let verdict =
+            condition("pod-status-guard.io/Interrupted").unwrap_or_else(|| panic!("no verdict: {repaired}"));
+        assert!(verdict["status"] != "True" || repaired["status"]["phase"] == "Failed", "{repaired}");
+    }
 }
 
 fn is_finished(pod: &Value) -> bool {

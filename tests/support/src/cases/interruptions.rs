@@ -29,11 +29,12 @@ fn failed_by_guard(pod: Pod, cause: &str) -> Pod {
         .set("/status/message", MESSAGE)
 }
 
+/// A pod that its Job has yet to count.
 pub fn of_job(pod: Pod) -> Pod {
-    pod.set(
-        "/metadata/ownerReferences",
-        json!([{"apiVersion": "batch/v1", "kind": "Job", "name": "job", "uid": "job", "controller": true}]),
-    )
+    let owner =
+        json!({"apiVersion": "batch/v1", "kind": "Job", "name": "job", "uid": "job", "controller": true});
+    pod.set("/metadata/ownerReferences", json!([owner]))
+        .set("/metadata/finalizers", json!(["batch.kubernetes.io/job-tracking"]))
 }
 
 pub fn interruptions() -> Vec<Case> {
@@ -102,7 +103,32 @@ pub fn interruptions() -> Vec<Case> {
             "work that ended long before its deletion stays done",
             opted(FAIL).deleting().app(exit(0).set("/state/terminated/finishedAt", "2020-01-01T00:00:00Z")),
         )
-        .written(Pod::succeeded),
+        .written(Pod::succeeded)
+        .finds(["cause-stated"])
+        .repaired(|pod| {
+            with_cause(pod, "Interrupted", "WorkSucceeded", "The pod was stopped after its work had ended")
+                .set("/status/conditions/0/status", "False")
+                .set("/status/conditions/0/lastTransitionTime", "2020-01-01T00:00:00Z")
+        }),
+        case(
+            "an OOM kill that left exit 0 does not hide that another worker was stopped",
+            opted(FAIL).deleting().container(
+                "other",
+                exit(0).reason("OOMKilled").set("/state/terminated/finishedAt", "2020-01-01T00:00:00Z"),
+            ),
+        )
+        .written(succeeds)
+        .finds(["cause-stated", "interruption-failed"])
+        .repaired(|pod| {
+            let pod =
+                with_cause(pod, "OutOfMemory", "OOMKilled", "A container was killed for lack of memory");
+            failed_by_guard(pod, "Deleted")
+        }),
+        case(
+            "its Job has already counted the pod as failed",
+            of_job(never().deleting().app(running())).without("/metadata/finalizers"),
+        )
+        .written(succeeds),
         case("a Job's pod has said no", of_job(never().annotate(FAIL, "false").deleting().app(running())))
             .written(succeeds),
         case(
