@@ -34,14 +34,34 @@ spec:
   matchConditions:
     - name: may-be-denied
       expression: |-
-        has(oldObject.status.phase) && oldObject.status.phase in ['Succeeded', 'Failed']
-        && !has(oldObject.metadata.deletionTimestamp)
+        (has(oldObject.status.phase) && oldObject.status.phase in ['Succeeded', 'Failed']
+          ? !has(oldObject.metadata.deletionTimestamp) || has(oldObject.status.message)
+          : has(object.status.phase) && object.status.phase == 'Succeeded')
         && !oldObject.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue()
         && oldObject.metadata.?labels[?'pod-status-guard.io/ignore'].orValue('') != 'true'
   variables:
     - {name: old, expression: dyn(oldObject.status)}
     - {name: new, expression: dyn(object.status)}
     - {name: phase, expression: "variables.new.?phase.orValue('')"}
+    - {name: metadata, expression: dyn(oldObject.metadata)}
+    - {name: isFinished, expression: "variables.old.?phase.orValue('') in ['Succeeded', 'Failed']"}
+    # A denial cannot strand a finished pod that nobody is deleting, so it needs no end.
+    - {name: isDeniable, expression: "variables.isFinished && !has(variables.metadata.deletionTimestamp)"}
+    # CEL has no clock, but the API server dates this write in managedFields before admission.
+    - name: writtenAt
+      expression: |-
+        dyn(object.metadata).?managedFields.orValue([]).filter(m, m.?subresource.orValue('') == 'status' && has(m.time)).map(m, timestamp(m.time))
+    # The end of the deletion's grace period, or else the time of the disruption. It is empty if nothing stops the pod.
+    - name: stoppedAt
+      expression: |-
+        has(variables.metadata.deletionTimestamp) ? [timestamp(variables.metadata.deletionTimestamp)]
+        : variables.new.?conditions.orValue([]).filter(c, c.type == 'DisruptionTarget' && c.status == 'True'
+          && c.?lastTransitionTime.orValue(null) != null).map(c, timestamp(c.lastTransitionTime))
+    # Any other hold ends by itself. It has a start too, so a wrong clock on a node cannot make it last.
+    - name: isWithinHold
+      expression: |-
+        variables.stoppedAt.exists(stop, variables.writtenAt.all(time, time <= stop + duration('5m')) && variables.writtenAt.exists(time,
+          time >= stop - duration(string(variables.metadata.?deletionGracePeriodSeconds.orValue(0)) + 's') - duration('5m')))
     # The first condition of each type, as [was True, is True].
     - name: holds
       expression: |-
@@ -105,71 +125,90 @@ spec:
         pod-status-guard's backstop: this write to a finished pod breaks disruption-dropped. If the guard is down,
         it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
       expression: |-
-        !(variables.holds[0] == [true, false])
+        !(variables.isDeniable
+        && (variables.holds[0] == [true, false]))
     - reason: Forbidden
       message: >-
         pod-status-guard's backstop: this write to a finished pod breaks exit-dropped. If the guard is down,
         it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
       expression: |-
-        !(variables.entries.exists(entries, size(entries) == 1))
+        !(variables.isDeniable
+        && (variables.entries.exists(entries, size(entries) == 1)))
     - reason: Forbidden
       message: >-
         pod-status-guard's backstop: this write to a finished pod breaks exit-overwritten. If the guard is down,
         it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
       expression: |-
-        !(variables.changes.exists(c, c.is.rank == -1 && (!c.is.running || c.was.rank == 2 && c.sameRun)))
+        !(variables.isDeniable
+        && (variables.changes.exists(c, c.is.rank == -1 && (!c.is.running || c.was.rank == 2 && c.sameRun))))
     - reason: Forbidden
       message: >-
         pod-status-guard's backstop: this write to a finished pod breaks exit-replaced. If the guard is down,
         it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
       expression: |-
-        !(variables.changes.exists(c, c.is.rank >= 0 && !(c.was.id.startsWith('aci://') && c.was.exit.exitCode == 0 && c.is.rank == 2)
+        !(variables.isDeniable
+        && (variables.changes.exists(c, c.is.rank >= 0 && !(c.was.id.startsWith('aci://') && c.was.exit.exitCode == 0 && c.is.rank == 2)
           && (c.was.rank == 2 && c.is.rank == 0 || c.sameRun && (c.is.rank < c.was.rank || c.was.rank == 2 && (c.older
             || c.is.exit.exitCode != c.was.exit.exitCode
-            || c.was.exit.?reason.orValue('') == 'OOMKilled' && c.is.exit.?reason.orValue('') != 'OOMKilled')))))
+            || c.was.exit.?reason.orValue('') == 'OOMKilled' && c.is.exit.?reason.orValue('') != 'OOMKilled'))))))
     - reason: Forbidden
       message: >-
         pod-status-guard's backstop: this write to a finished pod breaks interruption-failed. If the guard is down,
         it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
       expression: |-
-        !(variables.old.phase == 'Failed' && variables.phase in ['Succeeded', 'Failed']
+        !(variables.isFinished && (variables.isDeniable || variables.isWithinHold)
+        && (variables.old.phase == 'Failed' && variables.phase in ['Succeeded', 'Failed']
           && variables.old.?message.orValue('').startsWith('pod-status-guard failed this pod because it was interrupted. It exited with 0, but its work may not be done.')
-          && ['phase', 'reason', 'message'].exists(field, variables.new[?field] != variables.old[?field]))
+          && ['phase', 'reason', 'message'].exists(field, variables.new[?field] != variables.old[?field])))
     - reason: Forbidden
       message: >-
         pod-status-guard's backstop: this write to a finished pod breaks message-lost. If the guard is down,
         it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
       expression: |-
-        !(!variables.isWitnessed && variables.changes.exists(c, c.was.rank == 2 && c.is.rank == 2 && c.sameRun && !c.older
+        !(variables.isDeniable
+        && (!variables.isWitnessed && variables.changes.exists(c, c.was.rank == 2 && c.is.rank == 2 && c.sameRun && !c.older
           && c.is.exit.exitCode == c.was.exit.exitCode
           && (c.was.exit.?reason.orValue('') != 'OOMKilled' || c.is.exit.?reason.orValue('') == 'OOMKilled')
           && has(c.was.exit.message) && !c.was.exit.message.contains('Error on reading termination ')
           && (!has(c.is.exit.message) || c.is.exit.message.matches('(^|: )Error on reading termination (message|log)')
-            && !c.is.exit.message.contains(c.was.exit.message))))
+            && !c.is.exit.message.contains(c.was.exit.message)))))
     - reason: Forbidden
       message: >-
         pod-status-guard's backstop: this write to a finished pod breaks phase-flipped. If the guard is down,
         it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
       expression: |-
-        !(variables.phase in ['Succeeded', 'Failed'] && variables.phase != variables.old.phase)
+        !(variables.isDeniable
+        && (variables.phase in ['Succeeded', 'Failed'] && variables.phase != variables.old.phase))
     - reason: Forbidden
       message: >-
         pod-status-guard's backstop: this write to a finished pod breaks phase-reverted. If the guard is down,
         it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
       expression: |-
-        !(!(variables.phase in ['Succeeded', 'Failed']))
+        !(variables.isDeniable
+        && (!(variables.phase in ['Succeeded', 'Failed'])))
     - reason: Forbidden
       message: >-
         pod-status-guard's backstop: this write to a finished pod breaks ready-after-finish. If the guard is down,
         it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
       expression: |-
-        !(variables.holds[1] == [false, true] || variables.holds[2] == [false, true])
+        !(variables.isDeniable
+        && (variables.holds[1] == [false, true] || variables.holds[2] == [false, true]))
     - reason: Forbidden
       message: >-
         pod-status-guard's backstop: this write to a finished pod breaks reason-lost. If the guard is down,
         it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
       expression: |-
-        !(variables.phase == variables.old.phase && has(variables.old.reason) && variables.new.?reason != variables.old.?reason)
+        !(variables.isDeniable
+        && (variables.phase == variables.old.phase && has(variables.old.reason) && variables.new.?reason != variables.old.?reason))
+    - reason: Forbidden
+      message: >-
+        pod-status-guard's backstop: this pod was stopped, and the guard has not said whether its work had ended.
+        Its success is held until the guard answers, or until five minutes after the stop
+      expression: |-
+        !(!variables.isFinished && oldObject.spec.restartPolicy != 'Always'
+        && [variables.metadata.?annotations[?'pod-status-guard.io/fail-if-interrupted'].orValue('')].exists(choice, choice == 'true')
+        && !variables.new.?conditions.orValue([]).exists(c, c.type == 'pod-status-guard.io/Interrupted')
+        && variables.isWithinHold)
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -283,7 +283,7 @@ webhooks:
                   has(s.state.terminated) && !has(s.state.terminated.message) && !(has(s.containerID) && s.containerID.startsWith('aci://')))
                   && !(has(oldObject.metadata.annotations) && ['pod-status-guard.io/cause-conditions', 'pod-status-guard.io/fail-if-interrupted'].exists(key,
                     key in oldObject.metadata.annotations))
-                  && !(object.status.phase == 'Succeeded' && has(oldObject.metadata.ownerReferences) && oldObject.metadata.ownerReferences.exists(o, o.kind == 'Job')
+                  && !(object.status.phase == 'Succeeded' && has(oldObject.metadata.finalizers) && 'batch.kubernetes.io/job-tracking' in oldObject.metadata.finalizers
                     && (has(oldObject.metadata.deletionTimestamp) || has(oldObject.status.reason) || has(object.status.reason)))))
           || has(oldObject.metadata.annotations) && 'pod-status-guard.io/corrections' in oldObject.metadata.annotations
             && !(has(object.metadata.annotations) && 'pod-status-guard.io/corrections' in object.metadata.annotations

@@ -4,6 +4,9 @@ mode: repair
 rules: {}
 # If not empty, all other namespaces are only audited.
 enforceNamespaces: []
+# In these namespaces an interrupted pod is stored as Failed, unless it has the annotation
+# pod-status-guard.io/fail-if-interrupted: "false". Their work must be safe to run twice.
+failIfInterruptedNamespaces: []
 # Users whose writes are left alone.
 exemptUsers: []
 # Whether a pod can opt out with the label pod-status-guard.io/ignore=true. A namespace always can.

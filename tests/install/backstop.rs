@@ -29,7 +29,7 @@ fn install(cluster: &ControlPlane, objects: &[Value], revival: &Pod) {
     });
 }
 
-fn shipped(version: &'static str) -> ControlPlane {
+pub fn shipped(version: &'static str) -> ControlPlane {
     ControlPlane::shared(version, || {
         let cluster = ControlPlane::with(Options { version, ..Options::default() });
         install(&cluster, &manifests::parse(include_str!("../../manifests/backstop.yaml")), &never());
@@ -82,6 +82,14 @@ fn compare(cluster: &ControlPlane, guard: &Guard, writes: &[(String, Pod, Pod)])
             tally.missed.push(format!("{name}: {:?}", verdict.rules("denied")));
         }
     });
+    assert_no_errors(cluster);
+    let tally = tally.into_inner().unwrap();
+    println!("{tally:?}");
+    tally
+}
+
+/// An expression that fails denies nothing, and only this metric shows it.
+pub fn assert_no_errors(cluster: &ControlPlane) {
     let metrics = cluster.admin.get("/metrics").ok();
     let errors = ["invalid_error", "compile_error", "out_of_budget"].map(|kind| {
         sum_of(
@@ -91,9 +99,6 @@ fn compare(cluster: &ControlPlane, guard: &Guard, writes: &[(String, Pod, Pod)])
         )
     });
     assert_eq!(errors, [0.0; 3]);
-    let tally = tally.into_inner().unwrap();
-    println!("{tally:?}");
-    tally
 }
 
 fn of_review(name: String, request: &Value) -> (String, Pod, Pod) {

@@ -14,6 +14,7 @@ mod recorder;
 mod recorder_exits;
 mod recorder_faults;
 mod recorder_limits;
+mod retries;
 mod why;
 mod witness;
 

@@ -239,6 +239,24 @@ fn the_alert_for_oom_kills_fires_once_for_two_replicas_and_sees_a_new_series() {
 }
 
 #[test]
+fn the_alert_for_skipped_work_fires_on_the_note_alone() {
+    let series = |rule: &str, values: &str| json!({"series": format!(r#"pod_status_guard_findings_total{{webhook="mutate",rule="{rule}"}}"#), "values": values});
+    let rules =
+        manifests::parse(include_str!("../../manifests/chart/files/alerts.yaml"))[0]["groups"][0]["rules"]
+            .take();
+    let alert =
+        support::items(&rules).iter().find(|rule| rule["alert"] == "PodStatusGuardWorkSkipped").unwrap();
+    let fires = json!([{"exp_labels": {"severity": "warning"}, "exp_annotations": alert["annotations"]}]);
+    test_alerts(json!({
+        "input_series": [series("success-interrupted", "0+0x20 1+0x20"), series("interruption-failed", "0+1x40")],
+        "alert_rule_test": [
+            {"eval_time": "15m", "alertname": alert["alert"], "exp_alerts": []},
+            {"eval_time": "25m", "alertname": alert["alert"], "exp_alerts": fires},
+        ],
+    }));
+}
+
+#[test]
 fn the_alert_for_gaps_sees_a_rise_and_a_replica_that_starts_with_one() {
     let fires = json!([{"exp_labels": {"severity": "warning"}, "exp_annotations": {
         "summary": "The recorder was not watching for a while, so pods that were deleted then may have no record.",

@@ -82,6 +82,13 @@ groups:
         annotations:
           summary: Reviews are slow, which delays every status on the nodes that send them.
           runbook_url: docs/alerts.md#podstatusguardslow
+      - alert: PodStatusGuardWorkSkipped
+        expr: sum(increase(pod_status_guard_findings_total{webhook="mutate", rule="success-interrupted"}[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A Job counted an interrupted pod as done, so part of its work may never have run.
+          description: Find the namespace and the Job with `kubectl get events -A --field-selector reason=StatusNoted | grep success-interrupted`.
+          runbook_url: docs/alerts.md#podstatusguardworkskipped
   - name: pod-status-guard-recorder
     rules:
       - alert: PodStatusGuardRecorderDown

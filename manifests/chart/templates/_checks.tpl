@@ -14,8 +14,8 @@
 {{- fail "before Kubernetes 1.30 nothing confines the witness, so its token can change any pod's status, labels and finalizers: set witness.acceptUnconfined=true to accept that" }}
 {{- end }}
 {{- range .Values.extraEnv }}
-{{- if regexMatch "^POD_STATUS_GUARD_(MODE|RULE|ENFORCE_NAMESPACE|EXEMPT_USER)$" .name }}
-{{- fail (printf "the backstop cannot follow %s in extraEnv: use the values mode, rules, enforceNamespaces and exemptUsers" .name) }}
+{{- if regexMatch "^POD_STATUS_GUARD_(MODE|RULE|ENFORCE_NAMESPACE|EXEMPT_USER|FAIL_IF_INTERRUPTED_NAMESPACE)$" .name }}
+{{- fail (printf "the backstop cannot follow %s in extraEnv: use the values mode, rules, enforceNamespaces, exemptUsers and failIfInterruptedNamespaces" .name) }}
 {{- end }}
 {{- end }}
 {{- end -}}

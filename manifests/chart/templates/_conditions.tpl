@@ -31,7 +31,7 @@ has({{ . }}.status.phase) && {{ . }}.status.phase in ['Succeeded', 'Failed']
 {{/*
 For a pod that is deleting or finishing. Every rule about it needs a container's entry to change, one
 of these two conditions, or a finish with an exit that is missing, has a message or is made up, of a pod
-that has opted in to a rule, or as a success of a Job's pod that may have been stopped.
+that has opted in to a rule, or as a success that a Job will count although the pod may have been stopped.
 */}}
 {{- define "guard.hasNothingAtStake" -}}
 [oldObject.status, object.status].all(s, !has(s.conditions)
@@ -46,7 +46,10 @@ that has opted in to a rule, or as a success of a Job's pod that may have been s
     has(s.state.terminated) && !has(s.state.terminated.message) && !(has(s.containerID) && s.containerID.startsWith('aci://')))
     && !(has(oldObject.metadata.annotations) && ['pod-status-guard.io/cause-conditions', 'pod-status-guard.io/fail-if-interrupted'].exists(key,
       key in oldObject.metadata.annotations))
-    && !(object.status.phase == 'Succeeded' && has(oldObject.metadata.ownerReferences) && oldObject.metadata.ownerReferences.exists(o, o.kind == 'Job')
+    {{- with (include "guard.policy" . | fromJson).optedIn }}
+    && !(request.namespace in {{ toJson . }})
+    {{- end }}
+    && !(object.status.phase == 'Succeeded' && has(oldObject.metadata.finalizers) && 'batch.kubernetes.io/job-tracking' in oldObject.metadata.finalizers
       && (has(oldObject.metadata.deletionTimestamp) || has(oldObject.status.reason) || has(object.status.reason))))
 {{- end -}}
 

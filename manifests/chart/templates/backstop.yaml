@@ -1,7 +1,8 @@
 {{- include "guard.checkValues" . }}
 {{- /*
-Denies what /validate would, from inside the API server. It runs after /mutate, so in repair mode it
-has nothing to deny while a replica answers. Each expression may deny too little, and never too much.
+Denies what /validate would, from inside the API server, and for a limited time holds the success of a stopped pod
+that opted in to retries. It runs after /mutate, so in repair mode it has nothing to deny while a replica answers.
+Each expression may deny too little, and never too much.
 */}}
 {{- if include "guard.hasBackstop" . }}
 {{- $policy := include "guard.policy" . | fromJson }}
@@ -19,7 +20,9 @@ spec:
   matchConditions:
     - name: may-be-denied
       expression: |-
-        {{- include "guard.mayBeDenied" . | nindent 8 }}
+        ({{ include "guard.finished" "oldObject" }}
+          ? !has(oldObject.metadata.deletionTimestamp) || has(oldObject.status.message)
+          : has(object.status.phase) && object.status.phase == 'Succeeded')
         && !oldObject.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue()
         {{- if .Values.podOptOut }}
         && oldObject.metadata.?labels[?'pod-status-guard.io/ignore'].orValue('') != 'true'
@@ -34,6 +37,25 @@ spec:
     - {name: old, expression: dyn(oldObject.status)}
     - {name: new, expression: dyn(object.status)}
     - {name: phase, expression: "variables.new.?phase.orValue('')"}
+    - {name: metadata, expression: dyn(oldObject.metadata)}
+    - {name: isFinished, expression: "variables.old.?phase.orValue('') in ['Succeeded', 'Failed']"}
+    # A denial cannot strand a finished pod that nobody is deleting, so it needs no end.
+    - {name: isDeniable, expression: "variables.isFinished && !has(variables.metadata.deletionTimestamp)"}
+    # CEL has no clock, but the API server dates this write in managedFields before admission.
+    - name: writtenAt
+      expression: |-
+        dyn(object.metadata).?managedFields.orValue([]).filter(m, m.?subresource.orValue('') == 'status' && has(m.time)).map(m, timestamp(m.time))
+    # The end of the deletion's grace period, or else the time of the disruption. It is empty if nothing stops the pod.
+    - name: stoppedAt
+      expression: |-
+        has(variables.metadata.deletionTimestamp) ? [timestamp(variables.metadata.deletionTimestamp)]
+        : variables.new.?conditions.orValue([]).filter(c, c.type == 'DisruptionTarget' && c.status == 'True'
+          && c.?lastTransitionTime.orValue(null) != null).map(c, timestamp(c.lastTransitionTime))
+    # Any other hold ends by itself. It has a start too, so a wrong clock on a node cannot make it last.
+    - name: isWithinHold
+      expression: |-
+        variables.stoppedAt.exists(stop, variables.writtenAt.all(time, time <= stop + duration('5m')) && variables.writtenAt.exists(time,
+          time >= stop - duration(string(variables.metadata.?deletionGracePeriodSeconds.orValue(0)) + 's') - duration('5m')))
     # The first condition of each type, as [was True, is True].
     - name: holds
       expression: |-
@@ -89,8 +111,22 @@ spec:
         pod-status-guard's backstop: this write to a finished pod breaks {{ $rule }}. If the guard is down,
         it repairs the write once it is back. To opt out, label the namespace pod-status-guard.io/ignore=true
       expression: |-
-        {{- print "!(" $expression ")" | nindent 8 }}
+        {{- $applies := eq $rule "interruption-failed" | ternary "variables.isFinished && (variables.isDeniable || variables.isWithinHold)" "variables.isDeniable" }}
+        {{- print "!(" $applies "\n&& (" $expression "))" | nindent 8 }}
     {{- end }}
+    {{- end }}
+    {{- /* Without cause-stated the guard states no verdict, and this would hold pods while it is up. */}}
+    {{- if and (has "interruption-failed" $policy.enforced) $policy.statesCause }}
+    - reason: Forbidden
+      message: >-
+        pod-status-guard's backstop: this pod was stopped, and the guard has not said whether its work had ended.
+        Its success is held until the guard answers, or until five minutes after the stop
+      expression: |-
+        !(!variables.isFinished && oldObject.spec.restartPolicy != 'Always'
+        && [variables.metadata.?annotations[?'pod-status-guard.io/fail-if-interrupted'].orValue('')].exists(choice, choice == 'true'
+          {{- with $policy.optedIn }} || choice != 'false' && request.namespace in {{ toJson . }}{{ end }})
+        && !variables.new.?conditions.orValue([]).exists(c, c.type == 'pod-status-guard.io/Interrupted')
+        && variables.isWithinHold)
     {{- end }}
     {{- /* Rendered even when it has nothing to do, so that `kubectl apply` replaces one that denies. */}}
     {{- if not $policy.enforced }}

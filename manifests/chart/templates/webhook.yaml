@@ -54,6 +54,9 @@ spec:
             {{- range $rule, $action := .Values.rules }}
             - --rule={{ $rule }}={{ $action | default "off" }}
             {{- end }}
+            {{- range .Values.failIfInterruptedNamespaces }}
+            - {{ print "--fail-if-interrupted-namespace=" . | quote }}
+            {{- end }}
             {{- range .Values.enforceNamespaces }}
             - {{ print "--enforce-namespace=" . | quote }}
             {{- end }}

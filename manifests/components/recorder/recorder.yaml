@@ -104,6 +104,14 @@ spec:
                   description: How a container's latest run ended, with the history
                     of its runs.
                   properties:
+                    clockLagSeconds:
+                      description: How many seconds the node's clock was behind the
+                        API server's at most, when this run ended. Only for a pod
+                        that was stopped.
+                      format: uint32
+                      minimum: 0
+                      nullable: true
+                      type: integer
                     containerID:
                       description: The runtime's ID for this run.
                       nullable: true
@@ -303,6 +311,10 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              deletionMayBeEarlier:
+                description: The pod may have been deleted before deletionRequestedAt,
+                  since a forced deletion moves that time.
+                type: boolean
               deletionRequestedAt:
                 description: When the pod's deletion was first asked for, unless the
                   pod had already finished.
