@@ -10,7 +10,11 @@ use super::{
     sentence,
     table::table,
 };
-use crate::{api::Outcome, text::one_line};
+use crate::{
+    api::{FAIL_IF_INTERRUPTED_ANNOTATION, Outcome},
+    ending::OptIn,
+    text::one_line,
+};
 
 const LINE_LIMIT: usize = 2000;
 /// Enough to find a pod that is stuck, without reading every pod of a large workload twice a second.
@@ -95,7 +99,13 @@ impl<'a> Answer<'a> {
         let may_lack_pods = self.lacks_recorder && (self.has_table || !self.jobs.is_empty());
         let gone = may_lack_pods
             .then(|| "Pods that are gone are not shown, because the recorder is not installed.".to_owned());
-        stopped.into_iter().chain(gone).collect()
+        let misplaced = self.scope.jobs.latest().any(|job| job.opt_in == OptIn::JobOnly).then(|| {
+            format!(
+                "The annotation {FAIL_IF_INTERRUPTED_ANNOTATION} is on the Job, where it does nothing. \
+                 Put it on the pod template, in spec.template.metadata.annotations."
+            )
+        });
+        [stopped, misplaced, gone].into_iter().flatten().collect()
     }
 }
 

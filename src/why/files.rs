@@ -75,11 +75,9 @@ impl Reader<'_> {
             Document::Review(json) => match Review::decode(json.as_bytes())?.subject {
                 Subject::StatusWrite(write) => {
                     self.observations.take_pod(&write.stored, WatchEventType::Modified, now);
-                    self.observations.take_pod(
-                        &StoredPod { status: write.incoming.status.view, ..write.stored },
-                        WatchEventType::Modified,
-                        now,
-                    );
+                    let mut written = StoredPod { status: write.incoming.status.view, ..write.stored };
+                    written.metadata.managed_fields = write.incoming.metadata.managed_fields;
+                    self.observations.take_pod(&written, WatchEventType::Modified, now);
                 }
                 Subject::Unreadable(cause) => return Err(anyhow!(cause)),
                 Subject::Other => {}

@@ -6,7 +6,7 @@ use super::{Attempt, Scope, jobs::KnownJob, live, sentence};
 use crate::{
     api::{FAIL_IF_INTERRUPTED_ANNOTATION, JobState, JobVerdict, Outcome},
     cause::{Detail, JobPod, conclude_job},
-    ending::JobLimits,
+    ending::{Ending, JobLimits, OptIn},
 };
 
 /// A Job retries only when the whole pod has ended. A proxy that was told to quit does so in seconds.
@@ -58,6 +58,9 @@ pub fn job_answer(scope: &Scope, job: &KnownJob, now: Timestamp) -> JobAnswer {
         let verb = if has_failed { "failed" } else { sentence::verb(conclusion.result) };
         let mut sentence =
             format!("{subject} {verb}: {}.", ending(job.verdict.as_ref(), conclusion.result, pod.as_ref()));
+        if job.verdict.as_ref().is_some_and(|verdict| verdict.state == JobState::Complete) {
+            sentence.extend(pod.as_ref().and_then(|pod| advice(job, &pod.ending)));
+        }
         if let Some(message) = forbidden.filter(|_| conclusion.result != Outcome::Succeeded) {
             sentence += &format!(" Its pods could not be created: {message}.");
         }
@@ -110,8 +113,7 @@ fn ending(verdict: Option<&JobVerdict>, result: Outcome, pod: Option<&Attempt>) 
     let reason = verdict.reason.as_ref().map_or(String::new(), |reason| format!(" ({reason})"));
     match (verdict.state, pod) {
         (JobState::Complete, Some(pod)) if result != Outcome::Succeeded => format!(
-            "it is Complete, but only because pod {} exited with 0 when it was stopped, so its work may not be done. \
-             With the annotation {FAIL_IF_INTERRUPTED_ANNOTATION}, the guard would have had it run again",
+            "it is Complete, but only because pod {} exited with 0 when it was stopped, so its work may not be done",
             pod.ending.spec().pod.name
         ),
         (JobState::Complete, _) => format!("it is Complete{reason}"),
@@ -126,6 +128,22 @@ fn ending(verdict: Option<&JobVerdict>, result: Outcome, pod: Option<&Attempt>) 
         }
         (JobState::Deleted, _) => "it was deleted before it had finished".to_owned(),
     }
+}
+
+/// What the annotation would have done for a pod that its Job counted as a success. The guard sees only
+/// a pod's status, so it knows nothing of a probe's kill, or of any other stop that only an Event shows.
+fn advice(job: &KnownJob, pod: &Ending) -> Option<String> {
+    let timeline = pod.timeline();
+    let stop_is_in_pod =
+        timeline.deleted_at().is_some() || timeline.disruption.is_some() || timeline.status_reason.is_some();
+    let would_be_failed =
+        pod.spec().result == Outcome::Interrupted && pod.spec().detail.is_none() && stop_is_in_pod;
+    would_be_failed.then(|| match job.opt_in {
+        OptIn::PodTemplate => " The pod had opted in to a retry, so the guard was not reached, or does not enforce that.".to_owned(),
+        OptIn::Nowhere | OptIn::JobOnly => format!(
+            " With the annotation {FAIL_IF_INTERRUPTED_ANNOTATION} on its pod template, the guard would have had it run again."
+        ),
+    })
 }
 
 impl Pods {

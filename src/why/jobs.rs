@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     api::{JobVerdict, StatedReason},
-    ending::{Ending, Job, JobLimits, Key},
+    ending::{Ending, Job, JobLimits, Key, OptIn},
 };
 
 /// A CronJob that runs every minute has this many in three days. Beyond it, the oldest go.
@@ -25,6 +25,7 @@ pub struct KnownJob {
     pub verdict: Option<JobVerdict>,
     /// `Some` if the Job itself has been seen.
     pub limits: Option<JobLimits>,
+    pub opt_in: OptIn,
     pub exists: bool,
     /// The verdict that the Job gets if it turns out to be gone.
     if_deleted: Option<JobVerdict>,
@@ -58,6 +59,7 @@ impl Jobs {
         known.verdict = job.verdict(is_gone).or(known.verdict.take());
         known.if_deleted = job.verdict(true);
         known.limits = Some(job.limits());
+        known.opt_in = job.opt_in();
         known.exists = !is_gone;
         known.is_in_list = true;
     }

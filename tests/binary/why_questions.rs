@@ -195,6 +195,46 @@ fn a_job_alone_in_a_file_has_its_verdict_and_its_name_is_suggested() {
 }
 
 #[test]
+fn the_annotation_is_advised_only_where_it_would_have_helped() {
+    let answer = |pod: &Pod, annotations_at: Option<&str>| {
+        let mut job =
+            Pod(failed_job()).set("/status/conditions/0", json!({"type": "Complete", "status": "True"}));
+        job = job.set("/spec/template", json!({"metadata": {}}));
+        if let Some(place) = annotations_at {
+            job = job.set(place, json!({support::cases::FAIL: "true"}));
+        }
+        let pod = of("Job", "etl", pod.clone());
+        let mut objects = vec![job.0, pod.0.clone()];
+        if pod.0["metadata"]["deletionTimestamp"].is_null() {
+            let killing = Pod(event(&pod, "kubelet", "Killing", "Container app failed liveness probe"));
+            let killing = killing.set("/involvedObject/fieldPath", "spec.containers{app}");
+            objects.push(
+                killing
+                    .set(
+                        "/lastTimestamp",
+                        pod.0["status"]["containerStatuses"][0]["state"]["terminated"]["finishedAt"].clone(),
+                    )
+                    .0,
+            );
+        }
+        let text = why(&lines(objects), &["job/etl"]).1;
+        assert!(text.contains("its work may not be done"), "{text}");
+        ["would have had it run again", "is on the Job, where it does nothing", "had opted in"]
+            .map(|words| text.contains(words))
+    };
+    let (killed, deleted) = (
+        ended("etl-a", 0, 0),
+        ended("etl-a", 0, 0)
+            .set("/metadata/deletionTimestamp", Timestamp::now().to_string())
+            .set("/metadata/deletionGracePeriodSeconds", 30),
+    );
+    assert_eq!(answer(&killed, None), [false, false, false]);
+    assert_eq!(answer(&deleted, None), [true, false, false]);
+    assert_eq!(answer(&deleted, Some("/metadata/annotations")), [true, true, false]);
+    assert_eq!(answer(&deleted, Some("/spec/template/metadata/annotations")), [false, false, true]);
+}
+
+#[test]
 fn without_the_job_a_failure_that_was_never_retried_is_no_success() {
     let pod = |name, code, created_hours_ago: i64, ended_hours_ago| {
         let created = Timestamp::now() - SignedDuration::from_hours(created_hours_ago);
