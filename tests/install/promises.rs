@@ -10,7 +10,7 @@ use support::{
     process::{isolated, run},
     repository,
     review::review,
-    story::never,
+    story::{Pod, never},
 };
 
 use crate::{
@@ -74,7 +74,7 @@ fn the_json_of_check_keeps_its_keys_and_values() {
 #[test]
 fn the_definition_of_a_record_has_only_gained_optional_fields() {
     let today = manifests::parse(&run(isolated(BINARY).args(["record", "--print-crd"])));
-    for name in ["podexits.yaml", "podexits-with-runs.yaml"] {
+    for name in ["podexits.yaml", "podexits-with-runs.yaml", "podexits-with-verdicts.yaml"] {
         assert_kept(&manifests::parse(&released(name))[0], &today[0], name);
     }
 }
@@ -100,9 +100,23 @@ fn opened(name: &str) -> Value {
 }
 
 #[test]
-fn a_released_record_with_runs_and_marks_opens_whole() {
-    let stored: Value = released("podexit-with-runs.json").parse().unwrap();
-    assert_kept(&stored["spec"], &opened("podexit-with-runs.json"), "spec");
+fn released_records_with_runs_and_a_jobs_verdict_open_whole() {
+    for name in ["podexit-with-runs.json", "podexit-with-a-verdict.json"] {
+        let stored: Value = released(name).parse().unwrap();
+        assert_kept(&stored["spec"], &opened(name), name);
+    }
+}
+
+#[test]
+fn a_pod_that_a_released_guard_failed_stays_failed_and_interrupted() {
+    let name = "pod-failed-by-the-guard.json";
+    assert_kept(&json!({"result": "Interrupted", "cause": "Deleted", "exitCode": 0}), &opened(name), "spec");
+    let stored = Pod(released(name).parse().unwrap());
+    let resent = stored.clone().succeeded().for_no_reason();
+    assert_eq!(
+        Guard::start(BINARY, &[]).ask("mutate", review(&stored, &resent)).apply(&resent.0).0,
+        stored.0
+    );
 }
 
 #[test]
