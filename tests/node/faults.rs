@@ -30,7 +30,7 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct Tally {
     repaired: u32,
-    /// The call to `/mutate` failed open, and the backstop held the write.
+    /// No `/mutate` was reached, and the backstop or `/validate` refused the write.
     denied: u32,
     got_through: u32,
     /// The API server refused the write for another reason, or was not there.
@@ -41,10 +41,14 @@ impl Tally {
     pub fn all_were_repaired(&self) -> bool {
         self.repaired > 0 && self.denied + self.got_through + self.failed == 0
     }
+
+    pub fn all_were_denied(&self) -> bool {
+        self.denied > 0 && self.repaired + self.got_through + self.failed == 0
+    }
 }
 
 /// Writes a Failed pod as Running twenty times a second while `fault` runs. The last write comes
-/// after it, and must be repaired.
+/// after it, and must be repaired if there is a mutating webhook.
 pub fn under_bad_writes(lab: &mut Lab, name: &str, fault: impl FnOnce(&mut Lab)) -> Tally {
     let admin = lab.cluster.admin.clone();
     let pod = lab.run("default", &pod(name, "Never", "").set("/spec/nodeName", "virtual"));
@@ -57,6 +61,7 @@ pub fn under_bad_writes(lab: &mut Lab, name: &str, fault: impl FnOnce(&mut Lab))
         )
     };
     write("Failed").unwrap().ok();
+    let can_repair = lab.has_mutating_webhook();
     let is_over = Arc::new(AtomicBool::new(false));
     let stream = thread::spawn({
         let is_over = is_over.clone();
@@ -67,7 +72,7 @@ pub fn under_bad_writes(lab: &mut Lab, name: &str, fault: impl FnOnce(&mut Lab))
                 match write("Running") {
                     Ok(reply) if is_in("Failed")(&reply.body) => tally.repaired += 1,
                     outcome => {
-                        assert!(!is_last, "the guard did not come back: {outcome:?}");
+                        assert!(!(is_last && can_repair), "the guard did not come back: {outcome:?}");
                         match outcome {
                             Ok(reply) if reply.is_ok() => tally.got_through += 1,
                             Ok(reply) if is_denial(&reply) => tally.denied += 1,
@@ -302,6 +307,6 @@ fn a_frozen_replica_leaves_the_service_and_is_replaced() {
     });
 }
 
-fn scale(lab: &Lab, replicas: &str) {
+pub fn scale(lab: &Lab, replicas: &str) {
     lab.kubectl(&["scale", "--namespace", NAME, "deployment/pod-status-guard", "--replicas", replicas]);
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use support::{
     control_plane::{ControlPlane, Options, feature_gates, minor},
     eventually, items,
-    manifests::NAME,
+    manifests::{MUTATING, NAME},
     pki::write,
     process::{Process, isolated, run, tool},
     repository,
@@ -203,7 +203,11 @@ impl Lab {
             "--timeout=240s",
         ]);
         eventually("both replicas are endpoints", || self.guard_endpoints() == 2);
-        self.cluster.wait_until_calls(true, true);
+        self.cluster.wait_until_calls(self.has_mutating_webhook(), true);
+    }
+
+    pub fn has_mutating_webhook(&self) -> bool {
+        self.cluster.admin.get(MUTATING).is_ok()
     }
 
     pub fn guard_endpoints(&self) -> usize {

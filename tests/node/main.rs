@@ -14,6 +14,8 @@ mod harmless;
 mod interrupted;
 mod lab;
 mod retries;
+mod retries_at_random;
+mod retries_in_outages;
 mod soak;
 mod upgrade;
 mod why;

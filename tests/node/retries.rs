@@ -11,7 +11,6 @@ use support::{
     items,
     manifests::{self, NAME},
     process::run,
-    review::corrected_rules,
     story::Pod,
     within,
 };
@@ -23,15 +22,19 @@ use crate::{
     workload::*,
 };
 
-/// The failure policy of the Job in the docs.
-fn policy() -> Value {
+/// The spec of the Job in the docs.
+pub fn documented_spec() -> Value {
     let yaml =
         include_str!("../../docs/retries.md").split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
-    manifests::parse(yaml)[0]["spec"]["podFailurePolicy"].take()
+    manifests::parse(yaml)[0]["spec"].take()
+}
+
+pub fn policy() -> Value {
+    documented_spec()["podFailurePolicy"].take()
 }
 
 /// Its pod can write in `/work`, which outlasts it.
-fn create_job(lab: &Lab, name: &str, is_opted_in: bool, pod: Pod, mut spec: Value) {
+pub fn create_job(lab: &Lab, name: &str, is_opted_in: bool, pod: Pod, mut spec: Value) {
     let folder = lab.folder.join("work").join(name);
     std::fs::create_dir_all(&folder).unwrap();
     let pod = (pod.set("/spec/volumes/0", json!({"name": "scratch", "hostPath": {"path": folder}})))
@@ -42,39 +45,39 @@ fn create_job(lab: &Lab, name: &str, is_opted_in: bool, pod: Pod, mut spec: Valu
 }
 
 /// The first attempt runs until it is stopped, and then exits with this code. A later one does the work.
-fn worker(code: u8) -> Pod {
+pub fn worker(code: u8) -> Pod {
     let first = format!("trap 'exit {code}' TERM; : >/work/began; sleep 9999 & wait");
     pod("", "Never", &format!("if cat /work/began; then : >/work/done; else {first}; fi"))
 }
 
-fn has(lab: &Lab, job: &str, file: &str) -> bool {
+pub fn has(lab: &Lab, job: &str, file: &str) -> bool {
     lab.folder.join("work").join(job).join(file).exists()
 }
 
-fn pod_of(lab: &Lab, job: &str) -> Option<Value> {
+pub fn pod_of(lab: &Lab, job: &str) -> Option<Value> {
     let pods =
         lab.cluster.admin.list(&format!("/api/v1/namespaces/{GUARDED}/pods?labelSelector=job-name={job}"));
     pods.into_iter().find(|pod| !is_finished(pod) && pod["metadata"]["deletionTimestamp"].is_null())
 }
 
-fn name_of(pod: &Value) -> &str {
+pub fn name_of(pod: &Value) -> &str {
     pod["metadata"]["name"].as_str().unwrap()
 }
 
-fn running_pod(lab: &Lab, job: &str) -> String {
+pub fn running_pod(lab: &Lab, job: &str) -> String {
     eventually("its work has begun", || has(lab, job, "began"));
     let name = name_of(&pod_of(lab, job).unwrap()).to_owned();
     lab.wait_for(GUARDED, &name, is_in("Running"));
     name
 }
 
-fn evict(lab: &Lab, pod: &str) {
+pub fn evict(lab: &Lab, pod: &str) {
     let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
     lab.cluster.admin.send("POST", &format!("{}/eviction", path(GUARDED, pod)), &eviction);
 }
 
 /// The Job's final condition, and how many failures it counted.
-fn end_of(lab: &Lab, job: &str) -> (&'static str, i64) {
+pub fn end_of(lab: &Lab, job: &str) -> (&'static str, i64) {
     let path = format!("/apis/batch/v1/namespaces/{GUARDED}/jobs/{job}");
     let end = || ["Complete", "Failed"].into_iter().find(|kind| lab.has_condition(&path, kind));
     assert!(
@@ -228,50 +231,6 @@ fn a_failed_pod_stays_quietly_on_its_node_in_repair_mode() {
 #[test]
 fn a_failed_pod_stays_quietly_on_its_node_in_reject_mode() {
     stays_failed_quietly("mode=reject");
-}
-
-#[test]
-fn no_job_is_complete_without_its_work_whenever_its_pod_is_stopped() {
-    run_in("1.34.3", &["mode=repair"], |lab| {
-        let script = "trap 'exit 0' TERM; cat /work/began && wait=0 || wait=3; : >/work/began; sleep $wait & wait; echo >>/work/done";
-        let spec = json!({"backoffLimit": 0, "podFailurePolicy": policy()});
-        let jobs: Vec<_> = (0..100).map(|number| format!("job-{number}")).collect();
-        let lab = &*lab;
-        for (round, batch) in jobs.chunks(20).enumerate() {
-            thread::scope(|scope| {
-                for (place, job) in batch.iter().enumerate() {
-                    create_job(lab, job, true, pod("", "Never", script), spec.clone());
-                    scope.spawn(move || {
-                        let mut random = fastrand::Rng::with_seed((round * 20 + place) as u64);
-                        eventually("its work has begun", || has(lab, job, "began"));
-                        // The work takes 3 s, so some are stopped just as it ends.
-                        thread::sleep(Duration::from_millis(random.u64(..4500)));
-                        match pod_of(lab, job) {
-                            Some(pod) if random.bool() => evict(lab, name_of(&pod)),
-                            Some(pod) => drop(lab.cluster.admin.delete(&path(GUARDED, name_of(&pod)))),
-                            None => {}
-                        }
-                    });
-                }
-            });
-        }
-        let mut twice = 0;
-        for job in &jobs {
-            assert_eq!((end_of(lab, job).0, has(lab, job, "done")), ("Complete", true), "{job}");
-            twice +=
-                usize::from(std::fs::read(lab.folder.join("work").join(job).join("done")).unwrap().len() > 1);
-        }
-        let failed = lab
-            .watch
-            .deleted(GUARDED)
-            .iter()
-            .filter(|pod| corrected_rules(pod).contains(&"interruption-failed".to_owned()))
-            .count();
-        assert!(failed >= 30, "only {failed} were interrupted");
-        println!(
-            "result: all 100 Jobs did their work; the guard failed {failed} pods, and {twice} ran again although they had finished"
-        );
-    });
 }
 
 #[test]
