@@ -5,6 +5,7 @@ use std::{
     os::unix::net::UnixStream,
     path::{Path, PathBuf},
     process::Command,
+    sync::RwLock,
 };
 
 use serde_json::{Value, json};
@@ -56,9 +57,23 @@ pub fn run_with_containerd(
     });
 }
 
+/// As [`run_in`], while no other scenario runs. It is for what depends on how promptly the kubelet reports.
+pub fn run_alone(version: &'static str, values: &[&str], scenario: impl FnOnce(&mut Lab)) {
+    if std::env::var_os("LAB").is_some() {
+        return run_in(version, values, scenario);
+    }
+    let _alone = MACHINE.write();
+    run_isolated();
+}
+
+static MACHINE: RwLock<()> = RwLock::new(());
+
 /// Runs the calling test again inside the isolation, and there gives `work` the lab's folder.
 pub fn in_isolation(work: impl FnOnce(PathBuf)) {
-    let Some(folder) = std::env::var_os("LAB") else { return run_isolated() };
+    let Some(folder) = std::env::var_os("LAB") else {
+        let _shared = MACHINE.read();
+        return run_isolated();
+    };
     assert_eq!(fs::read_to_string("/proc/sys/kernel/hostname").unwrap(), "n1\n", "this is not the lab");
     work(folder.into());
     assert_eq!(attempts_to_leave(), 0, "something in the lab looked for a way out");

@@ -12,7 +12,7 @@ use support::{cases::FAIL, eventually, process::signal, within};
 use crate::{
     GUARDED,
     faults::failed_calls,
-    lab::{Lab, run_in},
+    lab::{Lab, run_alone, run_in},
     retries::evict,
     workload::*,
 };
@@ -28,12 +28,12 @@ struct Stopped {
     was_live: bool,
 }
 
-/// The work takes 3 s. Half of the pods have a proxy, which keeps them Running after that.
+/// The work takes 5 s. Half of the pods have a proxy, which keeps them Running after that.
 fn stop_one(lab: &Lab, number: usize) -> Stopped {
     let (name, mut random) = (format!("pod-{number}"), fastrand::Rng::with_seed(number as u64));
     let folder = lab.folder.join("work").join(&name);
     std::fs::create_dir_all(&folder).unwrap();
-    let script = "trap 'exit 0' TERM; : >/scratch/began; sleep 3 & wait; : >/scratch/done";
+    let script = "trap 'exit 0' TERM; : >/scratch/began; sleep 5 & wait; : >/scratch/done";
     let mut containers = vec![container("app", script)];
     containers.extend(number.is_multiple_of(2).then(|| container("istio-proxy", &until_stopped(0))));
     let worker = (pod(&name, "Never", "").set("/spec/containers", containers).annotate(FAIL, "true"))
@@ -42,7 +42,7 @@ fn stop_one(lab: &Lab, number: usize) -> Stopped {
         .set("/metadata/finalizers", json!(["example.com/hold"]));
     lab.run(GUARDED, &worker);
     eventually("its work has begun", || folder.join("began").exists());
-    thread::sleep(Duration::from_millis(random.u64(..11_000)));
+    thread::sleep(Duration::from_millis(random.u64(..15_000)));
     let was_live = !is_finished(&lab.wait_for(GUARDED, &name, |_| true));
     let stopped_at = SystemTime::now();
     if random.bool() {
@@ -88,7 +88,7 @@ fn stop_all(lab: &Lab) -> Vec<Stopped> {
 
 #[test]
 fn no_work_is_skipped_and_finished_work_stays_done() {
-    run_in("1.34.3", &["mode=repair"], |lab| {
+    run_alone("1.34.3", &["mode=repair"], |lab| {
         let early = stop_all(lab);
         assert!(early.iter().filter(|pod| pod.has_succeeded).count() * 100 >= early.len() * 95);
     });
