@@ -256,7 +256,15 @@ impl Snapshot<'_> {
             && let Some(written_at) = self.dated_by.status_written_at()
         {
             let lag = clock::lag_bound(self.status, &timeline.containers, written_at);
-            timeline.containers.iter_mut().for_each(|container| container.clock_lag = lag);
+            // From 1.34, a kubelet acknowledges a deletion with a write that repeats the older exits. Its
+            // date shows only how old they are. The kubelet reports no further exit until the pod's end.
+            let acknowledges_deletion = self.status.observed_generation.is_some()
+                && !self.status.is_finished()
+                && timeline.deletion_requested_at.is_some_and(|requested| requested <= written_at);
+            for container in &mut timeline.containers {
+                container.clock_lag =
+                    lag.filter(|_| !(acknowledges_deletion && container.latest.has_exited()));
+            }
         }
     }
 

@@ -21,6 +21,8 @@ pub struct Status<'a> {
     pub reason: Text<'a>,
     pub message: Text<'a>,
     pub start_time: Text<'a>,
+    /// A kubelet that sets this writes the status again as soon as it sees a deletion.
+    pub observed_generation: Option<serde::de::IgnoredAny>,
     #[serde(borrow)]
     pub conditions: List<Located<'a, Condition<'a>>>,
     #[serde(borrow)]

@@ -63,8 +63,11 @@ impl<'a> Write<'a> {
         }
     }
 
+    /// The phase by which the containers' entries are judged.
     pub fn resulting_phase(&self) -> Option<Phase> {
         match self.phase_violation() {
+            // A second call for one write must judge them as the first did, which then failed the pod.
+            _ if self.finishing && self.incoming.was_failed_by_guard() => Some(Phase::Succeeded),
             _ if self.undoes_failure_by_guard() => self.stored.phase,
             Some(rule) if self.enforced.contains(rule) => self.stored.phase,
             _ => self.incoming.phase,

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use serde_json::json;
+use serde_json::{Value, json};
 use support::{cases::FAIL, eventually, process::signal, within};
 
 use crate::{
@@ -26,6 +26,7 @@ struct Stopped {
     done_before: Option<Duration>,
     /// The pod was still Running at the stop, so the guard had to decide.
     was_live: bool,
+    last: Value,
 }
 
 /// The work takes 5 s. Half of the pods have a proxy, which keeps them Running after that.
@@ -50,11 +51,12 @@ fn stop_one(lab: &Lab, number: usize) -> Stopped {
     } else {
         drop(lab.cluster.admin.delete(&path(GUARDED, &name)))
     }
-    let has_succeeded = is_in("Succeeded")(&lab.wait_for(GUARDED, &name, is_finished));
+    let last = lab.wait_for(GUARDED, &name, is_finished);
+    let has_succeeded = is_in("Succeeded")(&last);
     lab.cluster.admin.send("PATCH", &path(GUARDED, &name), &json!({"metadata": {"finalizers": null}})).ok();
     let done_at = folder.join("done").metadata().and_then(|file| file.modified()).ok();
     let done_before = done_at.map(|done_at| stopped_at.duration_since(done_at).unwrap_or_default());
-    Stopped { has_succeeded, done_before, was_live }
+    Stopped { has_succeeded, done_before, was_live, last }
 }
 
 /// Asserts that no work is skipped. Returns the pods whose work had ended over 4 s before their stop.
@@ -90,7 +92,8 @@ fn stop_all(lab: &Lab) -> Vec<Stopped> {
 fn no_work_is_skipped_and_finished_work_stays_done() {
     run_alone("1.34.3", &["mode=repair"], |lab| {
         let early = stop_all(lab);
-        assert!(early.iter().filter(|pod| pod.has_succeeded).count() * 100 >= early.len() * 95);
+        let repeated: Vec<_> = early.iter().filter(|pod| !pod.has_succeeded).collect();
+        assert!(repeated.len() * 100 <= early.len() * 5, "for example, {}", repeated[0].last);
     });
 }
 

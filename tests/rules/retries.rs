@@ -63,6 +63,7 @@ fn the_measured_clock_decides_whether_the_work_had_ended_and_the_recorder_agrees
     let runs = |on_node, stored| written(deleted().app(running()), on_node, stored);
     let exited = |exit, on_node, stored| written(deleted().app(ended(0, exit)), on_node, stored);
     let undated = |pod: Pod| pod.without("/metadata/managedFields");
+    let acknowledged = |pod: Pod| pod.set("/status/observedGeneration", 2);
     let forced = |pod: Pod| deleted_at(pod, 20, 0);
     for (case, stored, sent, expected) in [
         ("the exit is stored 4 s before", exited(-4, -4, -3), exited(-4, 1, 1), DONE),
@@ -76,6 +77,8 @@ fn the_measured_clock_decides_whether_the_work_had_ended_and_the_recorder_agrees
         ("the clock is stepped after that report", exited(-14, -14, 1), exited(-14, 3, 3), RETRIED),
         ("the clock falls behind while the pod runs", runs(-60, -60), exited(-14, -14, 1), RETRIED),
         ("a write with no new time follows an old exit", exited(-3600, -3600, 0), exited(-3600, 2, 2), DONE),
+        ("the kubelet acknowledges the deletion", acknowledged(exited(-5, -5, 0)), exited(-5, 1, 1), DONE),
+        ("the same, on a node 15 s behind", acknowledged(exited(-15, -15, 0)), exited(-15, -14, 1), RETRIED),
         ("a forced deletion has moved the time", forced(exited(1, 1, 1)), forced(exited(1, 21, 21)), RETRIED),
         (
             "no dates, and within the fixed margin",
@@ -212,4 +215,12 @@ fn a_namespace_opts_its_pods_in_and_a_pod_can_opt_out() {
         assert_eq!(answer.all_rules(), expected, "{namespace} {choice:?}");
         assert!(namespace == "batch" || answer.warnings()[0].contains("Job job counts it as done"));
     }
+}
+
+#[test]
+fn a_second_call_closes_no_exit_in_a_pod_that_the_first_has_failed() {
+    let stored = on_failure().annotate(FAIL, "true").app(running()).deleting();
+    let repaired = repair(&stored, &stored.clone().succeeded().app(waiting("ContainerCreating")));
+    assert_eq!(stated(&repaired), RETRIED);
+    assert_eq!(repair(&stored, &repaired).0, repaired.0);
 }
