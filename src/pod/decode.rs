@@ -101,8 +101,14 @@ impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
 
 /// A list of at most `MAX` items. An item takes far more room decoded than its shortest JSON does,
 /// so the limit on a body's size does not bound memory by itself.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct List<T, const MAX: usize = 5000>(Vec<T>);
+
+impl<T, const MAX: usize> List<T, MAX> {
+    pub(super) fn items_mut(&mut self) -> &mut Vec<T> {
+        &mut self.0
+    }
+}
 
 impl<T, const MAX: usize> Default for List<T, MAX> {
     fn default() -> Self {

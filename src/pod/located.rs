@@ -12,7 +12,7 @@ use serde::{
 
 /// A `T` that came from a JSON object. serde alone also reads a struct from an array, to which a
 /// patch by field name would not apply.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Located<'a, T> {
     pub view: T,
     /// serde tells no positions, but a borrowed key is one.

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::api::{INTERRUPTED_MESSAGE, evidence::WitnessedExit};
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status<'a> {
     pub phase: Option<Phase>,
@@ -51,6 +51,22 @@ impl<'a> Status<'a> {
             ContainerKind::Regular => &self.container_statuses,
             ContainerKind::Ephemeral => &self.ephemeral_container_statuses,
         }
+    }
+
+    pub fn containers_mut(&mut self, kind: ContainerKind) -> &mut Vec<Located<'a, ContainerStatus<'a>>> {
+        match kind {
+            ContainerKind::Init => self.init_container_statuses.items_mut(),
+            ContainerKind::Regular => self.container_statuses.items_mut(),
+            ContainerKind::Ephemeral => self.ephemeral_container_statuses.items_mut(),
+        }
+    }
+
+    /// Makes this condition what it is in the other status, absence included.
+    pub fn take_condition_from(&mut self, other: &Self, kind: ConditionType) {
+        let conditions = self.conditions.items_mut();
+        conditions.retain(|condition| condition.kind != kind.name());
+        conditions.extend(other.conditions.iter().find(|condition| condition.kind == kind.name()).cloned());
+        self.witnessed.take();
     }
 
     pub fn condition(&self, kind: ConditionType) -> Option<&Condition<'a>> {
@@ -94,7 +110,7 @@ impl Phase {
 }
 
 /// Of a pod, or of a Job.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition<'a> {
     #[serde(borrow, rename = "type")]
@@ -132,7 +148,7 @@ impl ConditionType {
 }
 
 /// One container's entry in a status list.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus<'a> {
     #[serde(borrow)]
@@ -159,7 +175,7 @@ impl ContainerStatus<'_> {
 }
 
 /// A container's `state` or `lastState`. It displays as a person would say it.
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "StateFields<'a>", bound(deserialize = "'de: 'a"))]
 pub enum State<'a> {
     #[default]
@@ -225,7 +241,7 @@ impl<'a> From<StateFields<'a>> for State<'a> {
     }
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Waiting<'a> {
     #[serde(borrow)]
@@ -234,7 +250,7 @@ pub struct Waiting<'a> {
     pub message: Text<'a>,
 }
 
-#[derive(Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Running {
     #[serde(default, deserialize_with = "time")]

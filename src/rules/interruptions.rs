@@ -11,11 +11,11 @@
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::{CauseCondition, Finding, Repair, Rule, Write, pod_status::phase};
+use super::{CauseCondition, Finding, Repair, Rule, Write, pod_status::phase, repaired};
 use crate::{
     api::{CAUSE_CONDITIONS_ANNOTATION, FAIL_IF_INTERRUPTED_ANNOTATION, Verdict},
-    cause::{RetryFacts, Snapshot, Timeline, stored_run},
-    pod::{ConditionType, Phase, RestartPolicy, Run, Status, StoredPod},
+    cause::{RetryFacts, Snapshot, Timeline},
+    pod::{ConditionType, Phase, RestartPolicy, Status, StoredPod},
 };
 
 /// Whether a write finishes a pod that is being deleted or disrupted. Only then do the rules need the
@@ -30,8 +30,8 @@ fn finishes_work(pod: &StoredPod, incoming: &Status) -> bool {
     incoming.is_finished() && !pod.status.is_finished() && pod.spec.restart_policy() != RestartPolicy::Always
 }
 
-/// `others` are the findings of the other rules, whose repairs may add an exit.
-pub fn findings<'a>(pod: &StoredPod, write: &Write<'a>, others: &[Finding]) -> Vec<Finding<'a>> {
+/// `others` are the findings of the other rules, whose repairs change what is stored.
+pub fn findings<'a>(pod: &StoredPod, write: &Write<'a>, others: &[Finding<'a>]) -> Vec<Finding<'a>> {
     if write.finished {
         return resend(write).into_iter().chain(cause_dropped(write)).collect();
     } else if !finishes_work(pod, write.incoming) {
@@ -52,7 +52,7 @@ pub fn findings<'a>(pod: &StoredPod, write: &Write<'a>, others: &[Finding]) -> V
     if !states_cause && !may_lose_work {
         return findings;
     }
-    let timeline = timeline(pod, write, others);
+    let timeline = timeline(pod, write, &repaired::status(write, others));
     let times = (timeline.last_exit().or(timeline.created_at), timeline.deletion_requested_at);
     let facts = RetryFacts::of(timeline);
     if states_cause {
@@ -73,22 +73,13 @@ pub fn findings<'a>(pod: &StoredPod, write: &Write<'a>, others: &[Finding]) -> V
 }
 
 /// What `why` would know from these two states alone.
-fn timeline(pod: &StoredPod, write: &Write, others: &[Finding]) -> Timeline {
+fn timeline(pod: &StoredPod, write: &Write, repaired: &Status) -> Timeline {
     // The rules have no clock. This one is only ever a limit on times from the pod.
     let now = Timestamp::constant(100_000_000_000, 0);
     let mut timeline = Timeline::default();
-    for (status, dated_by) in [(write.stored, &pod.metadata), (write.incoming, write.incoming_metadata)] {
+    for (status, dated_by) in [(write.stored, &pod.metadata), (repaired, write.incoming_metadata)] {
         timeline
             .observe(&Snapshot { pod, status, dated_by, corrections: &[], is_last: false, now }.timeline());
-    }
-    for finding in others.iter().filter(|finding| write.enforced.contains(finding.rule)) {
-        let exit = finding.entry.as_ref().and_then(|entry| entry.exit.as_ref());
-        let container =
-            timeline.containers.iter_mut().find(|container| Some(&*container.name) == finding.container);
-        if let Some((exit, container)) = exit.zip(container) {
-            let run = Run { restart_count: container.latest.restart_count, ..Run::of_exit(exit.exit()) };
-            container.latest = stored_run(run);
-        }
     }
     timeline
 }

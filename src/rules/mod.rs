@@ -11,6 +11,7 @@ mod finding;
 mod interruptions;
 mod notes;
 mod pod_status;
+mod repaired;
 mod rule;
 mod witnessed;
 mod write;
