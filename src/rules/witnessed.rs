@@ -40,9 +40,13 @@ fn with_lost_exit<'a>(
             && !could_strand(container, entry, evidence)
     };
     let is_restored = repair.is_some_and(|repair| repair.restored_from.is_some());
-    // An entry that names the witnessed run, and is stored anyway, is better with its true exit.
+    // An entry that names the witnessed run, and is stored anyway, is better with its true exit, unless the
+    // kubelet has already given that run's.
+    let is_exit_stored =
+        container.order() == RunOrder::Same && container.stored_state().exit().is_some_and(Exit::is_real);
     let takes_incoming = |entry: &ContainerStatus| {
-        is_better_than_stored(container, evidence) || (!is_restored && Run::in_state(entry).has_id())
+        is_better_than_stored(container, evidence)
+            || (!is_restored && !is_exit_stored && Run::in_state(entry).has_id())
     };
     let incoming = container.incoming.filter(|entry| fits(entry.status) && takes_incoming(entry.status));
     let restored = container.stored.filter(|entry| is_restored && fits(entry.status));

@@ -78,3 +78,19 @@ fn every_rule_has_a_story_a_row_in_the_docs_and_a_place_in_the_chart() {
         );
     }
 }
+
+#[test]
+fn the_witness_does_not_replace_the_kubelets_own_exit_of_a_run_by_way_of_another_runs() {
+    use serde_json::Value;
+    use support::story::*;
+
+    let mut failed_start = evidence(1, 1);
+    (failed_start["startedAt"], failed_start["finishedAt"]) = (Value::Null, "2030-01-01T00:00:00Z".into());
+    let stored = on_failure().deleting().witnessed(failed_start).app(exit(137));
+    let sent = stored
+        .clone()
+        .app(waiting("ContainerCreating").set("/containerID", "containerd://run1").after(exit(4).run(2)));
+    let repaired = crate::repair(&stored, &sent);
+    assert_eq!(repaired.0["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"], 4);
+    assert_eq!(crate::repair(&stored, &repaired).0, repaired.0);
+}
