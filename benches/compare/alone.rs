@@ -76,7 +76,7 @@ pub fn against_baseline() {
         };
         let shares: Vec<_> = (0..ROUNDS).map(round).collect();
         let [guard, baseline] = servers.each_ref().map(|server| megabytes(server.process.peak_memory()));
-        println!("| {name} | {} | {guard} | {baseline} |", spread(&shares, 2));
+        println!("| {name} | {} | {guard} | {baseline} |", spread(&shares, 3));
     }
 }
 
