@@ -47,6 +47,7 @@ pub fn apply(spec: &PodExitSpec, labels: &mut BTreeMap<String, String>) {
         ("result", Some(spec.result.into())),
         ("cause", Some(spec.cause.into())),
         ("oom-killed", had_oom_kill.then_some("true")),
+        ("job-outcome", spec.job.as_ref().and_then(|job| job.outcome).map(Into::into)),
         ("owner-kind", owner.map(|owner| &*owner.kind)),
         ("owner-name", owner.map(|owner| &*owner.name)),
         ("owner-uid", owner.map(|owner| &*owner.uid)),
@@ -64,7 +65,7 @@ pub fn apply(spec: &PodExitSpec, labels: &mut BTreeMap<String, String>) {
 /// Whether [`apply`] sets this label, so that no pod has it.
 pub fn is_own(key: &str) -> bool {
     key.strip_prefix(PREFIX).is_some_and(|name| {
-        ["result", "cause", "oom-killed"].contains(&name)
+        ["result", "cause", "oom-killed", "job-outcome"].contains(&name)
             || ["pod-", "owner-", "workload-"].iter().any(|start| name.starts_with(start))
     })
 }

@@ -11,11 +11,11 @@ mod verdict;
 mod wording;
 
 pub use corrections::{Corrected, Correction};
-pub use job_verdict::{JobState, JobVerdict};
+pub use job_verdict::{JobOutcome, JobState, JobVerdict};
 pub use pod_exit::*;
 pub use unknown_fields::keep_unknown_fields;
 pub use verdict::Verdict;
-pub use wording::{WITNESSED_SUFFIX, Worded};
+pub use wording::{WITNESSED_SUFFIX, Worded, counted_interruption};
 
 /// The field manager, the source of Events and the default name of the registrations.
 pub const NAME: &str = "pod-status-guard";

@@ -83,7 +83,7 @@ pub struct PodExitSpec {
     /// The pod may have been deleted before deletionRequestedAt, since a forced deletion moves that time.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub deletion_may_be_earlier: bool,
-    /// How the pod's Job ended. It is on the record of the pod that decided that, and may be on others.
+    /// How the pod's Job ended. It is on the record of the pod that explains that, and may be on others.
     pub job: Option<JobVerdict>,
     /// What the webhook repaired in the pod's status.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -1,5 +1,7 @@
 //! Reads back the guard's words for a phase or a container's state, as the annotation and Events hold them.
 
+use super::{Cause, Verdict};
+
 /// Ends the words for an exit that the guard took from the witness.
 pub const WITNESSED_SUFFIX: &str = " (witnessed)";
 const INFERRED_SUFFIX: &str = " (inferred)";
@@ -28,4 +30,14 @@ impl<'a> Worded<'a> {
             is_witnessed: plain != words,
         }
     }
+}
+
+/// The Job and the cause in the guard's Event for the note `success-interrupted`, which says such as
+/// `'Succeeded, though interrupted (Evicted)' sent over 'Running'; Job import counts it as done`.
+pub fn counted_interruption(message: &str) -> Option<(&str, Cause)> {
+    let (_, rest) = message.split_once("success-interrupted: 'Succeeded, though interrupted (")?;
+    let (cause, rest) = rest.split_once(')')?;
+    let (job, _) = rest.split_once("; Job ")?.1.split_once(" counts it as done")?;
+    let Verdict::Interrupted(cause) = Verdict::from_reason(cause)? else { return None };
+    Some((job, cause))
 }

@@ -78,8 +78,11 @@ impl<'a> Metadata<'a> {
 
     /// The object's controller, or else its first owner.
     pub fn owner(&self) -> Option<OwnerReference<'a>> {
-        let owners = decode::<Vec<OwnerReference>>(self.owner_references).into_iter();
-        owners.min_by_key(|owner| owner.controller != Some(true))
+        self.owners().into_iter().min_by_key(|owner| owner.controller != Some(true))
+    }
+
+    pub fn owners(&self) -> Vec<OwnerReference<'a>> {
+        decode(self.owner_references)
     }
 
     /// When the status last changed, by the API server's own clock.

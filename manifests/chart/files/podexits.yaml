@@ -349,10 +349,16 @@ spec:
                 type: integer
               job:
                 description: >-
-                  How the pod's Job ended. It is on the record of the pod that decided that, and
+                  How the pod's Job ended. It is on the record of the pod that explains that, and
                   may be on others.
                 nullable: true
                 properties:
+                  attempts:
+                    description: How many of the Job's pods the outcome rests on.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   completions:
                     description: How many of its pods had to succeed.
                     format: int32
@@ -363,6 +369,21 @@ spec:
                     type: string
                   message:
                     description: The message that came with that reason.
+                    nullable: true
+                    type: string
+                  outcome:
+                    description: >-
+                      What became of the Job's work. Absent if that is not known, and in records of
+                      earlier releases.
+                    enum:
+                    - Succeeded
+                    - Recovered
+                    - WorkLost
+                    - Failed
+                    - Interrupted
+                    type: string
+                  pod:
+                    description: The name of the pod that explains the outcome, unless that pod is not known.
                     nullable: true
                     type: string
                   reason:
