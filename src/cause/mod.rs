@@ -11,7 +11,6 @@ mod clock;
 mod entry;
 mod facts;
 mod history;
-mod job;
 mod merge;
 mod order;
 mod probe;
@@ -24,7 +23,6 @@ mod work;
 
 pub use blocked::start_of as blocked_start;
 pub use history::{ContainerRuns, is_same_run};
-pub use job::{JobPod, conclude_job};
 pub use reasons::{Detail, Effect, KnownReason, REASON_LIMIT, add_reason, stated_reason};
 pub use retry::RetryFacts;
 pub use snapshot::{MESSAGE_LIMIT, NAME_LIMIT, Snapshot, stored_run};

@@ -1,0 +1,61 @@
+//! Whether a Complete Job's work was done.
+//!
+//! A drain stops the pod of index 0, which exits with 0. If the Job controller sees the deletion first,
+//! it counts a failure and runs the index again. If it sees the phase Succeeded first, it counts a success,
+//! and the work is lost. The pod looks the same either way, so what the Job did next tells them apart.
+
+use super::{Conclusion, JobEnd, JobPod, pod::not_retried};
+use crate::{api::JobOutcome, pod::Phase};
+
+/// `pods` are in the order in which they stopped.
+pub fn conclude<'a>(end: &JobEnd, pods: &[&'a JobPod]) -> Conclusion<'a> {
+    let unseen_successes = missing_successes(end.verdict.succeeded, pods);
+    if unseen_successes == 0 {
+        success(Some(end), pods)
+    } else if let Some(pod) = counted_without_its_work(end, pods) {
+        Conclusion::new(JobOutcome::WorkLost, Some(pod))
+    } else if may_have_counted_an_unseen_end(end, pods) {
+        Conclusion { unseen_successes, ..Conclusion::default() }
+    } else {
+        Conclusion { unseen_successes, ..success(Some(end), pods) }
+    }
+}
+
+/// The work was done. The last attempt that did not succeed explains a recovery.
+pub fn success<'a>(end: Option<&JobEnd>, pods: &[&'a JobPod]) -> Conclusion<'a> {
+    let last_success = pods.iter().copied().rfind(|pod| pod.has_succeeded());
+    let setback = pods.iter().copied().rfind(|pod| pod.left_work_undone() || pod.has_restarted);
+    // A success policy stops the other pods, and the Job may count those as failed.
+    let counted_a_failure = end
+        .filter(|end| end.verdict.reason.as_deref() != Some("SuccessPolicy"))
+        .and_then(|end| end.failures)
+        .is_some_and(|failures| failures.counted > 0);
+    let has_recovered = setback.is_some() || counted_a_failure;
+    let outcome = if has_recovered { JobOutcome::Recovered } else { JobOutcome::Succeeded };
+    Conclusion { last_pod: last_success, ..Conclusion::new(outcome, setback.or(last_success)) }
+}
+
+/// How many more pods than the known ones must have succeeded, for there to be `wanted`.
+pub fn missing_successes(wanted: i32, pods: &[&JobPod]) -> usize {
+    let known = pods.iter().filter(|pod| pod.has_succeeded()).count();
+    usize::try_from(wanted).unwrap_or(0).max(1).saturating_sub(known)
+}
+
+/// A pod that the Job took for a success, because it answered SIGTERM with exit code 0.
+fn counted_without_its_work<'a>(end: &JobEnd, pods: &[&'a JobPod]) -> Option<&'a JobPod> {
+    let undone: Vec<_> =
+        pods.iter().copied().filter(|pod| pod.phase == Phase::Succeeded && pod.left_work_undone()).collect();
+    // With no index, a later pod may be for other work. It is a retry only if the Job counted a failure too.
+    let failed = pods.iter().filter(|pod| pod.phase == Phase::Failed).count();
+    let were_counted_as_failed = end.failures.is_some_and(|count| count.counted >= failed + undone.len());
+    let unproven = undone.iter().copied().rfind(|pod| pod.index.is_none() && !were_counted_as_failed);
+    unproven.or(not_retried(&undone, pods).pop())
+}
+
+/// A pod was last seen before it had a finished phase, and the Job's count of failures does not cover it.
+fn may_have_counted_an_unseen_end(end: &JobEnd, pods: &[&JobPod]) -> bool {
+    let undone: Vec<_> = pods.iter().copied().filter(|pod| pod.left_work_undone()).collect();
+    let is_covered = end.failures.is_some_and(|count| count.counted >= undone.len());
+    let is_open = |pod: &JobPod| !pod.phase.is_finished() && !pod.was_stopped_by_job;
+    !is_covered && undone.into_iter().any(is_open)
+}

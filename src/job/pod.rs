@@ -1,0 +1,100 @@
+//! The few facts of a pod that bear on its Job, or on any other group of pods.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+
+use crate::{
+    api::{Cause, Outcome},
+    cause::Detail,
+    pod::Phase,
+};
+
+/// One attempt at a group's work.
+#[derive(Clone, Debug, Default)]
+pub struct JobPod {
+    pub name: String,
+    /// Its completion index, in an Indexed Job.
+    pub index: Option<u32>,
+    pub result: Outcome,
+    pub cause: Cause,
+    pub detail: Option<Detail>,
+    pub exit_code: Option<i32>,
+    /// The Job controller counts a pod by its phase, whatever its result.
+    pub phase: Phase,
+    /// The Job's controller deleted the pod, which says nothing of the pod's work.
+    pub was_stopped_by_job: bool,
+    /// A container of its work ran more than once, as under `restartPolicy: OnFailure`.
+    pub has_restarted: bool,
+    /// The kind of container that keeps the pod Running, although its work has ended.
+    pub helper: Option<Helper>,
+    pub created_at: Option<Timestamp>,
+    /// When its work first ran. `None` if it never did.
+    pub started_at: Option<Timestamp>,
+    /// When its work failed or ended, or its interruption began if that was earlier. A retry can follow either.
+    pub stopped_at: Option<Timestamp>,
+    /// When its last container exited. A grace period can put that long after `stopped_at`.
+    pub ended_at: Option<Timestamp>,
+}
+
+/// A container that runs on beside work that has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Helper {
+    /// A known proxy, which never stops by itself.
+    Proxy,
+    Other,
+}
+
+impl JobPod {
+    pub fn has_succeeded(&self) -> bool {
+        self.result == Outcome::Succeeded
+    }
+
+    /// It did not succeed, and the Job still needed its work.
+    pub fn left_work_undone(&self) -> bool {
+        !self.has_succeeded() && self.detail != Some(Detail::JobSucceeded)
+    }
+
+    /// It failed or was interrupted, and not by its own Job.
+    pub fn is_failure(&self) -> bool {
+        !self.has_succeeded() && !self.was_stopped_by_job
+    }
+
+    /// It was deleted while nothing was watching, so it may have had any result.
+    pub fn end_was_not_seen(&self) -> bool {
+        self.detail == Some(Detail::EndNotSeen)
+    }
+
+    /// Someone deleted it, and nothing says who or why.
+    pub fn was_plainly_deleted(&self) -> bool {
+        self.cause == Cause::Deleted && self.detail.is_none()
+    }
+
+    /// Sorts pods by when they stopped. Creation and name break ties alike for every observer.
+    pub fn order(&self) -> impl Ord + use<'_> {
+        (self.stopped_at, self.created_at, &self.name)
+    }
+}
+
+/// The pods of `failed` after whose end no pod was created for the same index.
+pub(super) fn not_retried<'a>(failed: &[&'a JobPod], all: &[&JobPod]) -> Vec<&'a JobPod> {
+    let mut newest = HashMap::<_, &JobPod>::new();
+    for &pod in all {
+        let known = newest.entry(pod.index).or_insert(pod);
+        if pod.created_at >= known.created_at {
+            *known = pod;
+        }
+    }
+    let is_retried = |pod: &JobPod| {
+        // An index has one pod at a time, so there the clocks need not agree.
+        newest.get(&pod.index).is_some_and(|newest| {
+            newest.name != pod.name && (pod.index.is_some() || newest.created_at >= pod.stopped_at)
+        })
+    };
+    failed.iter().copied().filter(|pod| !is_retried(pod)).collect()
+}
+
+/// Negative if `to` is the earlier, and `None` if either is not known.
+pub(super) fn seconds_between(from: Option<Timestamp>, to: Option<Timestamp>) -> Option<i64> {
+    Some(to?.as_second() - from?.as_second())
+}
