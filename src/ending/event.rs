@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{Key, audited, job};
+use super::{Key, audited, shared};
 use crate::{
     api::{
         ReasonOrigin, StatedReason,
@@ -116,13 +116,13 @@ impl Event<'_> {
             ("Pod", true) => {
                 let reason = self.dated(self.stated(ReasonOrigin::Event, &self.message));
                 KnownReason::with_effect(&reason, Effect::AnnouncesDeletion)?;
-                Some(Subject::Shared(job::key_of_pod_name(namespace, object.name), reason))
+                Some(Subject::Shared(shared::key_of_pod_name(namespace, object.name), reason))
             }
             ("Job", false) => {
                 let mut reason = self.dated(self.stated(ReasonOrigin::Job, &self.message));
                 reason.source.get_or_insert_with(|| "job-controller".to_owned());
                 KnownReason::of(&reason)?;
-                Some(Subject::Shared(job::key_of_job(namespace, object.uid), reason))
+                Some(Subject::Shared(shared::key_of_job(namespace, object.uid), reason))
             }
             _ => None,
         }
@@ -219,6 +219,6 @@ impl PodEvents {
     pub fn size(&self) -> usize {
         let of_exit =
             |exit: &WitnessedExit| size_of_val(exit) + 512 + exit.container.len() + exit.message.len();
-        self.reasons.iter().map(job::size_of_reason).chain(self.witnessed.iter().map(of_exit)).sum()
+        self.reasons.iter().map(shared::size_of_reason).chain(self.witnessed.iter().map(of_exit)).sum()
     }
 }

@@ -107,9 +107,13 @@ impl<V> FairMap<V> {
         Some(value)
     }
 
+    pub fn has_surplus(&self) -> bool {
+        self.size > self.capacity
+    }
+
     /// While the map is over its capacity, takes an entry from the namespace that holds the most.
     pub fn pop_surplus(&mut self) -> Option<(Key, V)> {
-        let (_, largest) = self.by_size.last().filter(|_| self.size > self.capacity)?;
+        let (_, largest) = self.by_size.last().filter(|_| self.has_surplus())?;
         let (_, key) = self.namespaces.get(largest)?.by_priority.first()?.clone();
         self.remove(&key).map(|value| (key, value))
     }

@@ -55,7 +55,9 @@ pub fn merge(record: &mut PodExit, other: &PodExit) {
     }
     let spec = &mut record.spec;
     spec.owner = spec.owner.take().or_else(|| other.spec.owner.clone());
-    spec.job = spec.job.take().or_else(|| other.spec.job.clone());
+    if let Some(verdict) = &other.spec.job {
+        spec.job.get_or_insert_with(|| verdict.clone()).add_conclusion_of(verdict);
+    }
     spec.node = spec.node.take().or_else(|| other.spec.node.clone());
     for correction in &other.spec.corrections {
         if !spec.corrections.contains(correction) && spec.corrections.len() < CORRECTION_LIMIT {

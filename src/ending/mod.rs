@@ -10,8 +10,9 @@ mod event;
 mod fair_map;
 mod healthy;
 mod identity;
-mod job;
+mod job_pod;
 mod record;
+mod shared;
 mod store;
 mod terminations;
 mod tracker;
@@ -23,9 +24,9 @@ pub use event::{Event, InvolvedObject, PodEvent, Subject};
 pub use fair_map::{FairMap, Key};
 use healthy::HealthyStart;
 use jiff::Timestamp;
-pub use job::{Job, JobLimits, OptIn};
+pub use job_pod::index_in_name;
 pub use terminations::Termination;
-pub use tracker::{Tracker, TrackerOptions, Update, WatchEventType};
+pub use tracker::{AttachedVerdict, Tracker, TrackerOptions, Update, WatchEventType};
 
 use crate::{
     api::{Cause, PodExit, PodExitSpec, Role, Workload, labels},
@@ -168,7 +169,7 @@ impl Ending {
     }
 
     /// Folds in what is known of the pod's Job, or of all pods with its name.
-    fn observe_shared(&mut self, facts: &job::SharedFacts) {
+    fn observe_shared(&mut self, facts: &shared::SharedFacts) {
         if facts.workload.is_some() && facts.workload != self.record.spec.workload {
             self.record.spec.workload.clone_from(&facts.workload);
             labels::apply(&self.record.spec, self.record.metadata.labels.get_or_insert_default());

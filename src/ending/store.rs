@@ -1,12 +1,12 @@
 //! The endings that a tracker keeps, as JSON and within a bound.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     hash::{BuildHasher, RandomState},
     sync::Arc,
 };
 
-use super::{Ending, FairMap, Key, job};
+use super::{Ending, FairMap, Key, shared};
 use crate::api::PodExit;
 
 /// The bytes that the maps need for an entry, beside its value.
@@ -55,6 +55,8 @@ struct Kept {
     observed: Option<Arc<[u8]>>,
     recorded: Option<Arc<[u8]>>,
     state: PodState,
+    /// Its place in `routine`, if it has one.
+    sequence: i64,
     /// The pod's entries in `by_shared_key`.
     shared_keys: [Option<u64>; 2],
 }
@@ -63,10 +65,10 @@ pub struct Store {
     endings: FairMap<Kept>,
     /// The pods of each Job, and the deleted pods of each name, by the hash of that key.
     by_shared_key: BTreeSet<(u64, Key)>,
+    /// The endings that are forgotten before all others, in whatever namespace, oldest first.
+    routine: BTreeMap<i64, Key>,
     hasher: RandomState,
     sequence: i64,
-    /// An ending has been forgotten for lack of room.
-    pub has_overflowed: bool,
 }
 
 impl Store {
@@ -75,9 +77,9 @@ impl Store {
         Self {
             endings: FairMap::new(capacity),
             by_shared_key: BTreeSet::new(),
+            routine: BTreeMap::new(),
             hasher: RandomState::new(),
             sequence: 0,
-            has_overflowed: false,
         }
     }
 
@@ -106,24 +108,37 @@ impl Store {
     }
 
     /// Stores a pod's accounts. `json` is that of `combined`, and is reused where there is only one account.
-    pub fn keep(&mut self, accounts: &Accounts, combined: &Ending, json: &Arc<[u8]>, state: PodState) {
+    pub fn keep(
+        &mut self,
+        accounts: &Accounts,
+        combined: &Ending,
+        json: &Arc<[u8]>,
+        state: PodState,
+        is_routine: bool,
+    ) {
         let key = combined.key();
         self.remove(&key);
+        self.sequence += 1;
         let has_both = accounts.observed.is_some() && accounts.recorded.is_some();
         let write = |ending: &Ending| if has_both { ending.json() } else { json.clone() };
         let kept = Kept {
             observed: accounts.observed.as_ref().map(write),
             recorded: accounts.recorded.as_ref().map(write),
             shared_keys: shared_keys(combined).map(|key| key.map(|key| self.hasher.hash_one(key))),
+            sequence: self.sequence,
             state,
         };
         self.by_shared_key.extend(kept.shared_keys.iter().flatten().map(|&hash| (hash, key.clone())));
         let size =
             ENTRY_OVERHEAD + kept.observed.iter().chain(&kept.recorded).map(|json| json.len()).sum::<usize>();
-        self.sequence += 1;
+        self.routine.extend(is_routine.then(|| (self.sequence, key.clone())));
         self.endings.insert(key, kept, (state as i64, self.sequence), size);
+        while self.endings.has_surplus()
+            && let Some((_, oldest)) = self.routine.pop_first()
+        {
+            self.remove(&oldest);
+        }
         while let Some((key, kept)) = self.endings.pop_surplus() {
-            self.has_overflowed = true;
             self.unlist(&key, &kept);
         }
     }
@@ -135,6 +150,7 @@ impl Store {
     }
 
     fn unlist(&mut self, key: &Key, kept: &Kept) {
+        self.routine.remove(&kept.sequence);
         for &hash in kept.shared_keys.iter().flatten() {
             self.by_shared_key.remove(&(hash, key.clone()));
         }
@@ -147,7 +163,7 @@ pub fn shared_keys(ending: &Ending) -> [Option<Key>; 2] {
     let namespace = ending.record().metadata.namespace.as_deref().unwrap_or_default();
     let job = spec.owner.as_ref().filter(|owner| owner.kind == "Job");
     [
-        job.map(|job| job::key_of_job(namespace, &job.uid)),
-        ending.timeline().deleted_at().map(|_| job::key_of_pod_name(namespace, &spec.pod.name)),
+        job.map(|job| shared::key_of_job(namespace, &job.uid)),
+        ending.timeline().deleted_at().map(|_| shared::key_of_pod_name(namespace, &spec.pod.name)),
     ]
 }

@@ -4,30 +4,31 @@
 //! other it keeps the [`Ending`]. Events and Jobs wait in tables of their own, and are applied
 //! whenever their pod changes, so it does not matter which is seen first.
 
+mod verdicts;
+
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, VecDeque},
     hash::{BuildHasher, RandomState},
     sync::Arc,
 };
 
 use jiff::Timestamp;
+pub use verdicts::AttachedVerdict;
 
 use super::{
-    Ending, Event, FairMap, Job, Key, Subject, Termination,
+    Ending, Event, FairMap, Key, Subject, Termination,
     event::PodEvents,
     healthy::HealthyStart,
-    job::{self, SharedFacts},
+    shared::{SharedFacts, key_of_job},
     store::{Accounts, ENTRY_OVERHEAD, PodState, Store, shared_keys},
     terminations,
 };
 use crate::{
-    api::{Cause, Outcome, Role},
-    cause::{ContainerRuns, Timeline, conclude_job},
+    api::{Cause, Role},
+    cause::{ContainerRuns, Timeline},
+    job::Job,
     pod::StoredPod,
 };
-
-/// Bytes of what is known of Jobs, and of Events that give only a pod's name.
-const SHARED_CAPACITY: usize = 8 << 20;
 
 /// How many pods that succeeded are kept under `forget_successes`.
 const SUCCESSES_KEPT: usize = 1000;
@@ -38,7 +39,10 @@ pub struct TrackerOptions {
     pub capacity: usize,
     /// Bytes of Events that wait for their pod.
     pub event_capacity: usize,
-    /// Keep the endings of healthy live pods too, to show them.
+    /// Bytes of what is known of Jobs, and of Events that give only a pod's name.
+    pub shared_capacity: usize,
+    /// Keep the endings of healthy live pods too, to show them. Those and the successes are then
+    /// forgotten before any other.
     pub keep_all: bool,
     /// Nobody wants the pods that succeeded, so only the latest are kept, for an Event that comes late.
     pub forget_successes: bool,
@@ -63,6 +67,9 @@ pub struct Update {
     pub ending: Ending,
     /// The record, as it is printed and stored.
     pub json: Arc<[u8]>,
+    /// The tracker had no ending of this pod, or had forgotten it.
+    pub is_first: bool,
+    pub has_changed: bool,
     /// The pod has ended, and this is the first account of that, or a better one.
     pub is_news: bool,
     /// The cause in the account before, if there was one.
@@ -87,8 +94,8 @@ pub struct Tracker {
     store: Store,
     events: FairMap<PodEvents>,
     shared: FairMap<SharedFacts>,
-    /// Jobs with a verdict that may not yet be on the pod that decided it.
-    jobs_to_attach: BTreeSet<Key>,
+    /// Jobs whose pods' records may lack their verdict, each with the time at which that is due.
+    jobs_to_attach: BTreeMap<Key, Option<Timestamp>>,
     dropped_events: u64,
     /// Under `forget_successes`, the pods that succeeded and are still kept, oldest first.
     successes: VecDeque<Key>,
@@ -103,8 +110,8 @@ impl Tracker {
         Self {
             store: Store::new(options.capacity),
             events: FairMap::new(options.event_capacity),
-            shared: FairMap::new(SHARED_CAPACITY),
-            jobs_to_attach: BTreeSet::new(),
+            shared: FairMap::new(options.shared_capacity),
+            jobs_to_attach: BTreeMap::new(),
             dropped_events: 0,
             successes: VecDeque::new(),
             existing: HashMap::new(),
@@ -210,6 +217,8 @@ impl Tracker {
                 if update.as_ref().is_none_or(|update| !update.is_gone) {
                     let mut waiting = self.events.remove(&key).unwrap_or_default();
                     said.into_iter().for_each(|event| waiting.add(event));
+                    let was_forgotten = self.options.keep_all && update.is_none() && self.exists(&key);
+                    self.dropped_events += u64::from(was_forgotten && !waiting.are_routine());
                     let priority = self.next_priority(i64::from(!waiting.are_routine()));
                     let size = ENTRY_OVERHEAD + key.name().len() + waiting.size();
                     self.events.insert(key, waiting, priority, size);
@@ -226,43 +235,7 @@ impl Tracker {
 
     /// Takes a Job. What it says is kept after it is gone, since its pods are deleted after it.
     pub fn observe_job(&mut self, job: &Job, is_gone: bool) -> Vec<Update> {
-        self.share(job.key(), job.facts(is_gone))
-    }
-
-    /// Puts each new verdict of a Job on the pod that decided it. That reads all of the Job's pods,
-    /// so it is done now and then, and not whenever one of them changes.
-    pub fn attach_job_verdicts(&mut self) -> Vec<Update> {
-        let mut updates = Vec::new();
-        for job in std::mem::take(&mut self.jobs_to_attach) {
-            let Some(verdict) = self.shared.get(&job).and_then(|facts| facts.verdict.clone()) else {
-                continue;
-            };
-            let ended = self
-                .store
-                .sharing(&job)
-                .into_iter()
-                .filter_map(|key| self.ending(&key))
-                .filter(Ending::is_over);
-            let (keys, pods): (Vec<_>, Vec<_>) =
-                ended.map(|ending| (ending.key(), ending.as_job_pod())).unzip();
-            let deciding = conclude_job(Some(&verdict), &pods).deciding;
-            // Under `--failures-only` the deciding success has no record, so the last failure carries the verdict.
-            let last_failure =
-                pods.iter().filter(|pod| pod.result != Outcome::Succeeded).max_by_key(|pod| pod.order());
-            let needs_another = deciding.is_none_or(|pod| pod.result == Outcome::Succeeded);
-            let last = pods
-                .iter()
-                .max_by_key(|pod| pod.order())
-                .filter(|_| deciding.is_none() && last_failure.is_none());
-            for holder in [deciding, last_failure.filter(|_| needs_another), last].into_iter().flatten() {
-                let key = pods.iter().zip(&keys).find(|(pod, _)| pod.name == holder.name).map(|(_, key)| key);
-                let attach = |ending: &mut Ending| {
-                    ending.record.spec.job.get_or_insert_with(|| (*verdict).clone());
-                };
-                updates.extend(key.and_then(|key| self.refold(key, attach)).filter(|update| update.is_news));
-            }
-        }
-        updates
+        self.share(key_of_job(&job.metadata.namespace, &job.metadata.uid), SharedFacts::of_job(job, is_gone))
     }
 
     /// A list of all pods begins.
@@ -306,14 +279,9 @@ impl Tracker {
         self.store.keys().filter_map(|(key, _)| Some((self.ending(key)?, self.exists(key))))
     }
 
-    /// The keys of a Job's pods, and perhaps of a few others.
-    pub fn pods_of_job(&self, namespace: &str, uid: &str) -> Vec<Key> {
-        self.store.sharing(&job::key_of_job(namespace, uid))
-    }
-
-    /// Whether endings have been forgotten for lack of room.
-    pub fn has_forgotten_pods(&self) -> bool {
-        self.store.has_overflowed
+    /// Whether the pod's ending is kept, and has not been forgotten for lack of room.
+    pub fn has_ending(&self, key: &Key) -> bool {
+        self.store.state(key).is_some()
     }
 
     /// For how many pods, since the last call, Events that could have explained an end were dropped.
@@ -341,13 +309,14 @@ impl Tracker {
             return Vec::new();
         }
         let mut facts = self.shared.remove(&key).unwrap_or_default();
-        let pods = if facts.add(new) { self.store.sharing(&key) } else { Vec::new() };
-        if facts.verdict.is_some() && !pods.is_empty() {
-            self.jobs_to_attach.insert(key.clone());
+        let has_changed = facts.add(new);
+        if has_changed && facts.end.is_some() {
+            self.jobs_to_attach.entry(key.clone()).or_default();
         }
+        let pods = if has_changed { self.store.sharing(&key) } else { Vec::new() };
         // Only the pods that the facts change are held at once.
         let updates = pods.iter().filter_map(|pod| self.refold(pod, |ending| ending.observe_shared(&facts)));
-        let updates = updates.filter(|update| update.is_news).collect();
+        let updates = updates.filter(|update| update.has_changed).collect();
         let priority = self.next_priority(0);
         let size = ENTRY_OVERHEAD + key.name().len() + facts.size();
         self.shared.put(key, facts, priority, size);
@@ -373,28 +342,33 @@ impl Tracker {
         let ending = accounts.combined()?;
         let key = ending.key();
         let json = ending.json();
+        let state = state.map(|state| match state {
+            PodState::Gone => PodState::Gone,
+            _ if ending.is_over() && self.exists(&key) => PodState::Finished,
+            _ => PodState::Live,
+        });
+        let is_routine =
+            self.options.keep_all && (is_plain_success(&ending) || !has_a_past(ending.timeline()));
         match state {
             Some(PodState::Gone) if !ending.is_over() => self.store.remove(&key),
-            Some(PodState::Gone) => self.store.keep(accounts, &ending, &json, PodState::Gone),
-            Some(_) if ending.is_over() && self.exists(&key) => {
-                self.store.keep(accounts, &ending, &json, PodState::Finished)
-            }
-            Some(_) => self.store.keep(accounts, &ending, &json, PodState::Live),
+            Some(state) => self.store.keep(accounts, &ending, &json, state, is_routine),
             None => {}
         }
-        let is_news = ending.is_over() && before != Some(&ending);
+        let has_changed = before != Some(&ending);
+        let is_news = ending.is_over() && has_changed;
         if self.options.forget_successes && is_news && is_plain_success(&ending) {
             self.forget_in_time(key.clone());
         }
         if let [Some(job), _] = shared_keys(&ending)
             && is_news
-            && ending.spec().job.is_none()
-            && self.shared.get(&job).is_some_and(|facts| facts.verdict.is_some())
+            && self.shared.get(&job).is_some_and(|facts| facts.end.is_some())
         {
-            self.jobs_to_attach.insert(job);
+            self.jobs_to_attach.entry(job).or_default();
         }
         let reported = before.filter(|before| before.is_over() || before.timeline().false_endings > 0);
         Some(Update {
+            is_first: before.is_none(),
+            has_changed,
             is_news,
             previous_cause: reported.map(|before| before.spec().cause),
             is_gone: state == Some(PodState::Gone),

@@ -1,0 +1,80 @@
+//! An ending, reduced to what bears on the pod's Job or group.
+
+use jiff::Timestamp;
+
+use super::Ending;
+use crate::{
+    api::{Cause, JobVerdict, Outcome, labels},
+    cause::Detail,
+    job::{Helper, JobPod},
+};
+
+const INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
+
+impl Ending {
+    pub fn as_job_pod(&self) -> JobPod {
+        let (spec, timeline) = (self.spec(), self.timeline());
+        let detail = spec.detail.as_ref().and_then(|detail| detail.parse().ok());
+        // The kubelet gives a reason when it enforces the pod's own deadline.
+        let met_jobs_deadline = spec.cause == Cause::Deadline && spec.reason.is_none();
+        // The Job replaces a pod that is being deleted, so no helper holds that one up.
+        let is_held_up = self.lingers() && spec.deletion_requested_at.is_none();
+        let helper = if timeline.has_running_proxy() { Helper::Proxy } else { Helper::Other };
+        let label = self.record().metadata.labels.as_ref().and_then(|labels| labels.get(INDEX_LABEL));
+        let in_name = || index_in_name(&spec.pod.name, &spec.owner.as_ref()?.name);
+        JobPod {
+            name: spec.pod.name.clone(),
+            index: label.and_then(|index| index.parse().ok()).or_else(in_name),
+            result: spec.result,
+            cause: spec.cause,
+            detail,
+            exit_code: spec.exit_code,
+            phase: timeline.phase,
+            was_stopped_by_job: met_jobs_deadline
+                || matches!(detail, Some(Detail::JobFailed | Detail::JobSucceeded | Detail::JobSuspended)),
+            has_restarted: timeline.work().any(|container| container.latest.restart_count > Some(0)),
+            helper: is_held_up.then_some(helper),
+            created_at: spec.created_at,
+            started_at: self.work_started_at(),
+            stopped_at: self.stopped_at(),
+            ended_at: self.work_ended_at(),
+        }
+    }
+
+    /// Notes on the record how the pod's Job ended, unless the record already says more.
+    pub fn add_job_verdict(&mut self, verdict: &JobVerdict) {
+        let spec = &mut self.record.spec;
+        spec.job.get_or_insert_with(|| verdict.clone()).add_conclusion_of(verdict);
+        labels::apply(spec, self.record.metadata.labels.get_or_insert_default());
+    }
+
+    fn work_started_at(&self) -> Option<Timestamp> {
+        let first_starts =
+            self.timeline.work().filter(|container| container.has_run()).filter_map(|container| {
+                let runs = container.exits.iter().chain([&container.latest]);
+                runs.filter_map(|run| run.started_at).min().or(self.timeline.started_at)
+            });
+        first_starts.min()
+    }
+
+    fn stopped_at(&self) -> Option<Timestamp> {
+        let (spec, timeline) = (self.spec(), self.timeline());
+        let before_the_end = match spec.result {
+            Outcome::Interrupted => {
+                [timeline.deleted_at(), timeline.disruption.as_ref().and_then(|stated| stated.time)]
+            }
+            Outcome::Failed => {
+                let deciding =
+                    timeline.containers.iter().find(|each| Some(&each.name) == spec.container.as_ref());
+                [spec.deletion_requested_at, deciding.and_then(|container| container.latest.finished_at)]
+            }
+            Outcome::Succeeded | Outcome::Unknown => [spec.deletion_requested_at, None],
+        };
+        before_the_end.into_iter().flatten().chain(self.work_ended_at()).min()
+    }
+}
+
+/// The pod of an Indexed Job is named `JOB-INDEX-SUFFIX`. Before Kubernetes 1.28, no label has the index.
+pub fn index_in_name(pod: &str, job: &str) -> Option<u32> {
+    pod.strip_prefix(job)?.strip_prefix('-')?.split_once('-')?.0.parse().ok()
+}
