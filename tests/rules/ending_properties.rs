@@ -78,6 +78,7 @@ fn endings() -> impl Strategy<Value = Vec<Ending>> {
         let options = TrackerOptions {
             capacity: 1 << 20,
             event_capacity: 0,
+            shared_capacity: 8 << 20,
             keep_all: true,
             forget_successes: false,
             selector: String::new(),

@@ -17,6 +17,7 @@ pub fn tracker(capacity: usize) -> Tracker {
     Tracker::new(TrackerOptions {
         capacity,
         event_capacity: 4 << 20,
+        shared_capacity: 8 << 20,
         keep_all: false,
         forget_successes: false,
         selector: String::new(),
@@ -200,6 +201,7 @@ fn a_tracker_that_is_only_for_failures_forgets_successes() {
     let options = TrackerOptions {
         capacity: 32 << 20,
         event_capacity: 1 << 20,
+        shared_capacity: 8 << 20,
         keep_all: false,
         forget_successes: true,
         selector: String::new(),
@@ -216,4 +218,30 @@ fn a_tracker_that_is_only_for_failures_forgets_successes() {
     }
     let codes: Vec<_> = tracker.endings().filter_map(|(ending, _)| ending.spec().exit_code).collect();
     assert!(codes.len() == 1001 && codes.contains(&3), "{}", codes.len());
+}
+
+#[test]
+fn a_full_tracker_that_keeps_all_forgets_successes_and_healthy_pods_before_any_failure() {
+    let options = TrackerOptions {
+        capacity: 200_000,
+        event_capacity: 1 << 20,
+        shared_capacity: 1 << 20,
+        keep_all: true,
+        forget_successes: false,
+        selector: String::new(),
+    };
+    let mut tracker = Tracker::new(options);
+    // The failures come first, and are all in the namespace that has most.
+    for number in 0..1000 {
+        let pod = match number {
+            ..100 => never().failed().app(exit(3)),
+            _ if number % 2 == 0 => never().succeeded().app(exit(0)),
+            _ => never().app(running()),
+        };
+        let namespace = format!("team-{}", if number < 100 { 0 } else { number });
+        let pod = pod.set("/metadata/name", format!("pod-{number}")).set("/metadata/namespace", namespace);
+        feed(&mut tracker, &(Timestamp::MAX, json!({"type": "LISTED", "object": pod.0})));
+    }
+    let codes: Vec<_> = tracker.endings().map(|(ending, _)| ending.spec().exit_code).collect();
+    assert!(codes.len() < 200 && codes.iter().filter(|code| **code == Some(3)).count() == 100, "{codes:?}");
 }

@@ -1,125 +1,419 @@
-//! How a Job's work ended, given its own verdict and its pods.
+//! What became of a Job, and which pod explains it, given its own verdict and its pods.
 
 use jiff::Timestamp;
 use pod_status_guard::{
-    api::{Cause, JobState, JobVerdict, Outcome},
-    cause::{Detail, JobPod, conclude_job},
+    api::{Cause, JobOutcome, JobState, JobVerdict, Outcome},
+    cause::Detail,
+    job::{self, FailureCount, Group, JobEnd, JobPod, Order},
+    pod::Phase,
 };
 
 fn at(second: i64) -> Option<Timestamp> {
     Timestamp::from_second(second).ok()
 }
 
-/// A pod that ran from one second to another.
-fn pod(name: &str, result: Outcome, created: i64, stopped: i64) -> JobPod {
-    let cause = match result {
-        Outcome::Succeeded => Cause::Completed,
-        Outcome::Interrupted => Cause::Deleted,
-        Outcome::Failed | Outcome::Unknown => Cause::Error,
+/// A pod that ran from one second to another, and exited with this code.
+fn ran(name: &str, code: i32, started: i64, stopped: i64) -> JobPod {
+    let (result, cause, phase) = match code {
+        0 => (Outcome::Succeeded, Cause::Completed, Phase::Succeeded),
+        _ => (Outcome::Failed, Cause::Error, Phase::Failed),
     };
     JobPod {
         name: name.to_owned(),
-        index: None,
         result,
         cause,
-        detail: None,
-        is_in_phase_succeeded: result == Outcome::Succeeded,
-        created_at: at(created),
+        phase,
+        exit_code: Some(code),
+        created_at: at(started),
+        started_at: at(started),
         stopped_at: at(stopped),
+        ended_at: at(stopped),
+        ..JobPod::default()
     }
 }
 
-fn verdict(state: JobState, reason: &str) -> JobVerdict {
-    let succeeded = (state == JobState::Complete).into();
-    let reason = Some(reason.to_owned());
-    JobVerdict {
+fn interrupted(cause: Cause, pod: JobPod) -> JobPod {
+    JobPod { result: Outcome::Interrupted, cause, ..pod }
+}
+
+fn out_of_memory(name: &str, stopped: i64) -> JobPod {
+    JobPod { cause: Cause::OutOfMemory, ..ran(name, 137, 0, stopped) }
+}
+
+fn stopped_by_job(detail: Detail, stopped: i64) -> JobPod {
+    JobPod {
+        detail: Some(detail),
+        was_stopped_by_job: true,
+        ..interrupted(Cause::Deleted, ran("stopped", 143, 0, stopped))
+    }
+}
+
+fn indexed(index: u32, pod: JobPod) -> JobPod {
+    JobPod { index: Some(index), ..pod }
+}
+
+/// A Job of one completion that ended in second 100, as a record of 80e4cac has it.
+fn ended(state: JobState, reason: &str) -> JobEnd {
+    let verdict = JobVerdict {
         state,
-        reason,
+        reason: Some(reason.to_owned()),
         message: None,
         time: at(100),
         failed_indexes: None,
         completions: 1,
-        succeeded,
+        succeeded: (state == JobState::Complete).into(),
+        outcome: None,
+        pod: None,
+        attempts: None,
+    };
+    JobEnd { verdict, failures: None }
+}
+
+fn changed(mut end: JobEnd, change: impl FnOnce(&mut JobVerdict)) -> JobEnd {
+    change(&mut end.verdict);
+    end
+}
+
+fn counting(counted: usize, backoff_limit: usize, end: JobEnd) -> JobEnd {
+    JobEnd {
+        failures: Some(FailureCount { counted, backoff_limit: Some(backoff_limit), has_policy: false }),
+        ..end
     }
 }
 
-#[test]
-fn a_job_is_decided_by_its_verdict_and_one_pod() {
-    use Outcome::*;
-    let complete = || Some(verdict(JobState::Complete, "CompletionsReached"));
-    let failed = |reason| verdict(JobState::Failed, reason);
-    let out_of_retries = || Some(failed("BackoffLimitExceeded"));
-    let deleted = || Some(verdict(JobState::Deleted, ""));
-    let stopped_by_job = |detail| JobPod { detail: Some(detail), ..pod("stopped", Interrupted, 0, 101) };
-    let drained_with_0 = JobPod { is_in_phase_succeeded: true, ..pod("drained", Interrupted, 0, 9) };
-    let indexed = |index, pod| JobPod { index: Some(index), ..pod };
-    let message = Some("Container app for pod default/a failed with exit code 42".to_owned());
-    let by_policy = || Some(JobVerdict { message: message.clone(), ..failed("PodFailurePolicy") });
-    let (a, b) = (|result| pod("a", result, 0, 10), |result| pod("b", result, 20, 30));
+/// Each case's outcome and pod, with `-` for none.
+#[track_caller]
+fn assert_concluded<const COUNT: usize>(cases: [(&str, Option<JobEnd>, Vec<JobPod>, &str); COUNT]) {
+    for (case, end, pods, expected) in cases {
+        for pods in [Vec::from_iter(&pods), pods.iter().rev().collect()] {
+            let conclusion = job::conclude(end.as_ref(), &pods);
+            let outcome = conclusion.outcome.map_or("-", Into::into);
+            assert_eq!(
+                format!("{outcome} {}", conclusion.pod.map_or("-", |pod| &pod.name)),
+                expected,
+                "{case}"
+            );
+        }
+    }
+}
 
-    for (case, verdict, pods, expected) in [
-        ("a retry succeeds", complete(), vec![a(Failed), b(Succeeded)], (Succeeded, Some("b"))),
-        ("its pods are gone", complete(), vec![], (Succeeded, None)),
-        ("it counted a drained pod", complete(), vec![drained_with_0], (Interrupted, Some("drained"))),
+fn a(code: i32) -> JobPod {
+    ran("a", code, 0, 10)
+}
+
+fn b(code: i32) -> JobPod {
+    ran("b", code, 20, 30)
+}
+
+#[test]
+fn a_complete_job_succeeded_recovered_or_lost_work() {
+    let complete = || ended(JobState::Complete, "CompletionsReached");
+    let of_two = || changed(complete(), |verdict| (verdict.completions, verdict.succeeded) = (2, 2));
+    let drained = |pod| interrupted(Cause::Evicted, pod);
+    let vanished =
+        JobPod { result: Outcome::Unknown, detail: Some(Detail::EndNotSeen), phase: Phase::Running, ..a(1) };
+    let by_policy = counting(2, 6, ended(JobState::Complete, "SuccessPolicy"));
+    assert_concluded([
+        ("at the first attempt", Some(complete()), vec![a(0)], "Succeeded a"),
+        ("its pods are gone", Some(complete()), vec![], "Succeeded -"),
+        ("a retry succeeds", Some(complete()), vec![a(3), b(0)], "Recovered a"),
+        ("the failed attempt is gone", Some(counting(1, 6, complete())), vec![b(0)], "Recovered b"),
+        (
+            "its container restarted",
+            Some(complete()),
+            vec![JobPod { has_restarted: true, ..a(0) }],
+            "Recovered a",
+        ),
         (
             "a success policy",
-            complete(),
-            vec![a(Succeeded), stopped_by_job(Detail::JobSucceeded)],
-            (Succeeded, Some("a")),
+            Some(by_policy),
+            vec![a(0), stopped_by_job(Detail::JobSucceeded, 101)],
+            "Succeeded a",
         ),
-        ("the last retry fails", out_of_retries(), vec![a(Interrupted), b(Failed)], (Failed, Some("b"))),
+        ("it counted a drained pod", Some(complete()), vec![drained(a(0))], "WorkLost a"),
         (
-            "the last retry is drained",
-            out_of_retries(),
-            vec![a(Failed), b(Interrupted)],
-            (Interrupted, Some("b")),
+            "it counted the second of two",
+            Some(counting(1, 6, complete())),
+            vec![drained(a(0)), drained(b(0))],
+            "WorkLost b",
+        ),
+        ("a drained pod ran again", Some(complete()), vec![drained(a(0)), b(0)], "Recovered a"),
+        (
+            "a drained index ran again",
+            Some(of_two()),
+            vec![indexed(0, drained(a(0))), indexed(0, b(0))],
+            "Recovered a",
+        ),
+        (
+            "another index ran later",
+            Some(of_two()),
+            vec![indexed(0, drained(a(0))), indexed(1, b(0))],
+            "WorkLost a",
+        ),
+        (
+            "a later pod, and no failure",
+            Some(counting(0, 6, of_two())),
+            vec![drained(a(0)), b(0)],
+            "WorkLost a",
+        ),
+        (
+            "a later pod, and a failure",
+            Some(counting(1, 6, of_two())),
+            vec![drained(a(0)), b(0)],
+            "Recovered a",
+        ),
+        ("a pod vanished", Some(counting(0, 6, complete())), vec![vanished.clone()], "- -"),
+        ("and was counted as failed", Some(counting(1, 6, complete())), vec![vanished], "Recovered a"),
+    ]);
+}
+
+#[test]
+fn a_failed_job_is_explained_by_the_pod_that_it_failed_for_and_by_no_earlier_attempt() {
+    let failed = |reason| ended(JobState::Failed, reason);
+    let no_retry_left = || failed("BackoffLimitExceeded");
+    let message = "Container app for pod default/a failed with exit code 42";
+    let by_policy = || changed(failed("PodFailurePolicy"), |verdict| verdict.message = Some(message.into()));
+    let of_indexes =
+        || changed(failed("FailedIndexes"), |verdict| verdict.failed_indexes = Some("0,3-5".into()));
+    let with_policy = JobEnd {
+        failures: Some(FailureCount { counted: 1, backoff_limit: Some(0), has_policy: true }),
+        ..no_retry_left()
+    };
+    let preempted = |pod| interrupted(Cause::Preempted, pod);
+    let past_deadline =
+        JobPod { cause: Cause::Deadline, was_stopped_by_job: true, ..ran("slow", 143, 0, 100) };
+    assert_concluded([
+        ("the last retry fails", Some(no_retry_left()), vec![preempted(a(143)), b(1)], "Failed b"),
+        (
+            "the last retry is preempted",
+            Some(no_retry_left()),
+            vec![a(1), preempted(b(143))],
+            "Interrupted b",
         ),
         (
             "it stops the others",
-            out_of_retries(),
-            vec![a(Failed), stopped_by_job(Detail::JobFailed)],
-            (Failed, Some("a")),
+            Some(no_retry_left()),
+            vec![a(1), stopped_by_job(Detail::JobFailed, 101)],
+            "Failed a",
         ),
+        ("a pod fails too late", Some(no_retry_left()), vec![a(1), ran("late", 1, 0, 105)], "Failed a"),
+        ("it had no pod", Some(no_retry_left()), vec![], "Failed -"),
+        ("the last attempt is gone", Some(counting(2, 1, no_retry_left())), vec![a(7)], "Failed -"),
         (
-            "a pod fails too late",
-            out_of_retries(),
-            vec![a(Failed), pod("late", Failed, 0, 105)],
-            (Failed, Some("a")),
+            "the first attempt is gone",
+            Some(counting(2, 1, no_retry_left())),
+            vec![ran("last", 7, 90, 98)],
+            "Failed last",
         ),
-        ("it failed with no pod", out_of_retries(), vec![], (Failed, None)),
-        ("a policy names the pod", by_policy(), vec![a(Failed), b(Failed)], (Failed, Some("a"))),
-        ("that pod is gone", by_policy(), vec![b(Failed)], (Failed, None)),
+        ("the pods that it stopped are gone", Some(counting(3, 0, no_retry_left())), vec![a(7)], "Failed a"),
+        ("only an ignored preemption is left", Some(with_policy), vec![preempted(a(143))], "Failed -"),
+        ("a policy names the pod", Some(by_policy()), vec![a(42), b(1)], "Failed a"),
+        ("that pod is gone", Some(by_policy()), vec![b(1)], "Failed -"),
+        ("an index fails for good", Some(of_indexes()), vec![indexed(1, a(1)), indexed(4, b(1))], "Failed b"),
+        ("its last attempt is gone", Some(counting(2, 1, of_indexes())), vec![indexed(4, a(1))], "Failed -"),
         (
-            "its deadline passes",
+            "its deadline follows a preemption",
             Some(failed("DeadlineExceeded")),
-            vec![JobPod { cause: Cause::Deadline, ..a(Failed) }, b(Failed)],
-            (Failed, Some("a")),
+            vec![past_deadline, preempted(ran("p", 143, 0, 90))],
+            "Failed slow",
         ),
         (
-            "an index fails for good",
-            Some(JobVerdict { failed_indexes: Some("0,3-5".to_owned()), ..failed("FailedIndexes") }),
-            vec![indexed(1, a(Failed)), indexed(4, b(Failed))],
-            (Failed, Some("b")),
+            "the pod at its deadline is gone",
+            Some(counting(2, 6, failed("DeadlineExceeded"))),
+            vec![ran("a", 7, 0, 95)],
+            "Failed -",
         ),
-        ("deleted after its work", deleted(), vec![a(Succeeded)], (Succeeded, Some("a"))),
-        ("deleted before any pod", deleted(), vec![], (Interrupted, None)),
+    ]);
+}
+
+#[test]
+fn a_job_that_was_deleted_or_left_no_verdict_goes_by_its_pods() {
+    let deleted = || Some(ended(JobState::Deleted, ""));
+    let at_work = || interrupted(Cause::Deleted, ran("old", 143, 0, 40));
+    assert_concluded([
+        ("deleted after its work", deleted(), vec![a(0)], "Succeeded a"),
+        ("deleted before any pod", deleted(), vec![], "Interrupted -"),
+        ("deleted with a pod at work", deleted(), vec![at_work(), b(0)], "Interrupted old"),
+        ("deleted after a retry", deleted(), vec![at_work(), a(3), b(0)], "Interrupted old"),
+        ("deleted before a retry", deleted(), vec![a(3)], "Interrupted a"),
+        ("gone, after a retry", None, vec![a(3), b(0)], "Recovered a"),
+        ("gone, with an index undone", None, vec![indexed(0, a(3)), indexed(1, b(0))], "Failed a"),
+    ]);
+    assert_eq!(job::conclude(deleted().as_ref(), &[&a(3)]).result(), Outcome::Failed);
+}
+
+#[test]
+fn a_recorded_outcome_stands_where_the_recorder_knew_more() {
+    let recorded = |state, outcome, pod: Option<&str>, attempts| {
+        Some(changed(ended(state, ""), |verdict| {
+            (verdict.outcome, verdict.pod, verdict.attempts) =
+                (Some(outcome), pod.map(Into::into), Some(attempts));
+        }))
+    };
+    let drained = || interrupted(Cause::Evicted, a(0));
+    use {JobOutcome::*, JobState::Complete};
+    assert_concluded([
         (
-            "deleted with a pod at work",
-            deleted(),
-            vec![pod("old", Interrupted, 0, 99), b(Succeeded)],
-            (Interrupted, Some("old")),
+            "the retry has no record",
+            recorded(Complete, Recovered, Some("a"), 2),
+            vec![drained()],
+            "Recovered a",
         ),
-        ("gone, after a retry", None, vec![a(Failed), b(Succeeded)], (Succeeded, Some("b"))),
         (
-            "gone, with an index undone",
-            None,
-            vec![indexed(0, a(Failed)), indexed(1, b(Succeeded))],
-            (Failed, Some("a")),
+            "the lost pod's record has gone",
+            recorded(Complete, WorkLost, Some("a"), 2),
+            vec![b(0)],
+            "WorkLost -",
+        ),
+        (
+            "it saw that an attempt was missing",
+            recorded(JobState::Failed, Failed, None, 1),
+            vec![a(7)],
+            "Failed -",
+        ),
+        (
+            "an Event has come since",
+            recorded(Complete, Succeeded, Some("a"), 1),
+            vec![drained()],
+            "WorkLost a",
+        ),
+        (
+            "it knew fewer pods",
+            recorded(Complete, WorkLost, Some("a"), 1),
+            vec![drained(), b(0)],
+            "Recovered a",
+        ),
+    ]);
+}
+
+#[test]
+fn the_first_failure_is_found_by_time_and_then_by_the_kind_of_end() {
+    use Order::*;
+    let rank = |name, code, stopped| ran(name, code, 0, stopped);
+    let drained = |name, stopped| interrupted(Cause::Evicted, rank(name, 143, stopped));
+    let deleted = |name, stopped| interrupted(Cause::Deleted, rank(name, 143, stopped));
+    let slow_to_stop = JobPod { ended_at: at(198), ..drained("x", 80) };
+    let never_ran = JobPod { started_at: None, ..rank("last", 128, 200) };
+    // The search starts from the first pod of each case. What it finds has followers, a time and an earlier failure.
+    for (case, group, pods, expected) in [
+        (
+            "an OOM kill",
+            Group::Job,
+            vec![rank("last", 1, 200), rank("c", 1, 199), out_of_memory("x", 195)],
+            ("x", ByTime, 2, 5, None),
+        ),
+        (
+            "a chain",
+            Group::Job,
+            vec![rank("last", 1, 200), rank("c", 1, 150), rank("x", 1, 100)],
+            ("x", ByTime, 2, 100, None),
+        ),
+        (
+            "over a minute",
+            Group::Job,
+            vec![rank("last", 1, 200), rank("x", 2, 139)],
+            ("last", ByTime, 0, 0, Some("x")),
+        ),
+        (
+            "a long grace period",
+            Group::Job,
+            vec![rank("last", 1, 200), slow_to_stop],
+            ("x", ByTime, 1, 120, None),
+        ),
+        (
+            "it started later",
+            Group::Job,
+            vec![ran("last", 1, 191, 200), rank("x", 2, 190)],
+            ("last", ByTime, 0, 0, None),
+        ),
+        ("it never ran", Group::Job, vec![never_ran, rank("x", 2, 190)], ("last", ByTime, 0, 0, None)),
+        (
+            "a success",
+            Group::Job,
+            vec![rank("last", 1, 200), rank("x", 0, 195)],
+            ("last", ByTime, 0, 0, None),
+        ),
+        (
+            "the Job stopped it",
+            Group::Job,
+            vec![rank("last", 1, 200), stopped_by_job(Detail::JobFailed, 199)],
+            ("last", ByTime, 0, 0, None),
+        ),
+        (
+            "a drain, by a later clock",
+            Group::Job,
+            vec![out_of_memory("last", 200), drained("x", 202)],
+            ("x", ByKindOfEnd, 1, 2, None),
+        ),
+        (
+            "a drain that is too late",
+            Group::Job,
+            vec![rank("last", 1, 200), drained("x", 203)],
+            ("last", ByTime, 1, 3, None),
+        ),
+        (
+            "memory before a signal",
+            Group::Job,
+            vec![rank("last", 139, 200), out_of_memory("x", 200)],
+            ("x", ByKindOfEnd, 1, 0, None),
+        ),
+        (
+            "a signal before an exit",
+            Group::Job,
+            vec![rank("last", 1, 200), rank("x", 139, 201)],
+            ("x", ByKindOfEnd, 1, 1, None),
+        ),
+        (
+            "the odd code",
+            Group::Job,
+            vec![rank("last", 1, 200), rank("c", 1, 200), rank("x", 7, 201)],
+            ("x", ByKindOfEnd, 2, 1, None),
+        ),
+        (
+            "the odd signal",
+            Group::Job,
+            vec![rank("last", 134, 200), rank("c", 134, 200), rank("x", 139, 200)],
+            ("x", ByKindOfEnd, 2, 0, None),
+        ),
+        (
+            "two codes",
+            Group::Job,
+            vec![rank("last", 1, 200), rank("x", 7, 199)],
+            ("last", Together, 1, 1, None),
+        ),
+        (
+            "one code",
+            Group::Job,
+            vec![rank("last", 1, 200), rank("x", 1, 198)],
+            ("last", Together, 1, 2, None),
+        ),
+        (
+            "someone deletes a Job's pod",
+            Group::Job,
+            vec![rank("last", 1, 200), deleted("x", 201)],
+            ("x", ByKindOfEnd, 1, 1, None),
+        ),
+        (
+            "an operator cleans up",
+            Group::Other,
+            vec![deleted("last", 201), rank("x", 1, 200)],
+            ("x", ByKindOfEnd, 1, 1, None),
+        ),
+        (
+            "someone deletes its pod",
+            Group::Other,
+            vec![rank("last", 1, 200), deleted("x", 200)],
+            ("x", ByKindOfEnd, 1, 0, None),
         ),
     ] {
-        for pods in [pods.clone(), pods.into_iter().rev().collect()] {
-            let conclusion = conclude_job(verdict.as_ref(), &pods);
-            assert_eq!((conclusion.result, conclusion.deciding.map(|pod| &*pod.name)), expected, "{case}");
-        }
+        let first = job::first_failure(&pods[0], &Vec::from_iter(&pods), group);
+        let found = (
+            &*first.pod.name,
+            first.order,
+            first.followers,
+            first.within,
+            first.earlier.map(|pod| &*pod.name),
+        );
+        assert_eq!(found, expected, "{case}");
     }
 }

@@ -14,6 +14,7 @@ const LAYERS: &[&[&str]] = &[
     &["api"],
     &["pod"],
     &["cause"],
+    &["job"],
     &["rules", "ending"],
     &["policy"],
     &["service", "saved"],
@@ -22,7 +23,7 @@ const LAYERS: &[&[&str]] = &[
     &["cli"],
 ];
 /// These rows and the ones before them do no I/O, read no clock and await nothing.
-const LAST_PURE_ROW: usize = 5;
+const LAST_PURE_ROW: usize = 6;
 const IMPURE: [&str; 8] = ["async", "tokio", "tracing", "Client", "fs", "io", "Instant", "SystemTime"];
 
 fn row(part: &str) -> usize {
