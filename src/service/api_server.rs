@@ -18,17 +18,23 @@ use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
 use kube::{Client, client::Body, core::Status};
 use serde_json::json;
 
-use super::cluster::{Error, TIMEOUT, call, call_within};
+use super::{
+    cluster::{Error, TIMEOUT, call, call_within},
+    connection::{Connection, Renew},
+};
 use crate::text::one_line;
 
 /// The kinds of object that say how pods end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Resource {
     Pods,
     Events,
     Jobs,
     PodExits,
+    CronJobs,
+    Deployments,
+    ReplicaSets,
 }
 
 impl Resource {
@@ -36,7 +42,8 @@ impl Resource {
     pub fn path(self, namespace: Option<&str>) -> String {
         let group = match self {
             Self::Pods | Self::Events => "api/v1",
-            Self::Jobs => "apis/batch/v1",
+            Self::Jobs | Self::CronJobs => "apis/batch/v1",
+            Self::Deployments | Self::ReplicaSets => "apis/apps/v1",
             Self::PodExits => "apis/pod-status-guard.io/v1alpha1",
         };
         match namespace {
@@ -49,14 +56,19 @@ impl Resource {
 /// A client that also tells the API server's time.
 #[derive(Clone)]
 pub struct ApiServer {
-    client: Client,
+    connection: Arc<Connection>,
     /// By how many seconds the API server's clock is ahead of this machine's.
     clock_offset: Arc<AtomicI64>,
 }
 
 impl ApiServer {
     pub fn new(client: Client) -> Self {
-        Self { client, clock_offset: Arc::default() }
+        Self { connection: Connection::new(client, None).into(), clock_offset: Arc::default() }
+    }
+
+    /// When the API server no longer accepts the credentials, `renew` makes a client with fresh ones.
+    pub fn renewing(client: Client, renew: Renew) -> Self {
+        Self { connection: Connection::new(client, Some(renew)).into(), clock_offset: Arc::default() }
     }
 
     /// The time by the API server's clock, as of its latest answer.
@@ -94,7 +106,7 @@ impl ApiServer {
 
     /// Returns the body of an answer that is a success, as soon as it begins.
     pub(super) async fn send(&self, request: Request<Vec<u8>>, limit: Duration) -> Result<Body, Error> {
-        let (head, body) = call_within(limit, self.client.send(request.map(Body::from))).await?.into_parts();
+        let (head, body) = call_within(limit, self.connection.send(request)).await?.into_parts();
         self.read_clock(&head.headers);
         if head.status.is_success() {
             return Ok(body);

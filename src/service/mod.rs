@@ -6,6 +6,7 @@ mod api_server;
 mod backoff;
 pub mod budget;
 pub mod cluster;
+mod connection;
 mod list;
 mod listener;
 mod logging;

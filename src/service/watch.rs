@@ -58,11 +58,19 @@ pub struct Query {
     pub namespace: Option<String>,
     pub labels: Option<String>,
     pub fields: Option<String>,
+    /// Where the watch is forbidden, list this often. With `None`, lists stand in for it only after a backoff.
+    pub poll_interval: Option<Duration>,
 }
 
 impl Query {
     pub fn new(resource: Resource, namespace: Option<&str>) -> Self {
-        Self { resource, namespace: namespace.map(str::to_owned), labels: None, fields: None }
+        Self {
+            resource,
+            namespace: namespace.map(str::to_owned),
+            labels: None,
+            fields: None,
+            poll_interval: None,
+        }
     }
 
     /// The Events of one pod, or of everything.
@@ -96,6 +104,8 @@ pub enum Seen {
     Failed(Error),
     /// A watch is working, so any failure before it is over.
     Watching,
+    /// The watch is forbidden, so another list follows after this long.
+    Polling(Duration),
 }
 
 /// Several queries at work. Each gets its turn, so a flood in one does not hold up another.
@@ -179,6 +189,12 @@ impl Watch {
                 Ok(()) => self.fail(Error::Broken("its watch ended at once".to_owned()), backoff).await,
                 // A version expires on a quiet watch and in a restart, but not straight after its list.
                 Err(_) if is_expired && (has_worked || !follows_list) => {}
+                Err(error)
+                    if let (Some(403 | 405), Some(pause)) = (error.code(), self.query.poll_interval) =>
+                {
+                    self.send(Seen::Polling(pause)).await;
+                    return sleep(pause).await;
+                }
                 Err(error) => self.fail(error, backoff).await,
             }
             if is_expired || backoff.needs_list() {
