@@ -51,7 +51,7 @@ impl Feed {
             Seen::ListEnded => true,
             // Without its records, a recorder would print and count every finished pod again.
             Seen::Failed(error) => query.resource != Resource::PodExits || !error.is_outage(),
-            Seen::ListBegan | Seen::Object(..) | Seen::Watching => false,
+            Seen::ListBegan | Seen::Object(..) | Seen::Watching | Seen::Polling(_) => false,
         };
         self.awaited.retain(|&resource| resource != query.resource || !ends_the_wait);
         (query, seen)

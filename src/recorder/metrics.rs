@@ -8,7 +8,7 @@ use strum::{Display, IntoStaticStr, VariantNames};
 
 use super::{Settings, exit_counter::ExitCounter};
 use crate::{
-    api::{Cause, Outcome},
+    api::{Cause, JobOutcome, Outcome},
     service::{
         Resource,
         metrics::{Labels, counters, register},
@@ -42,6 +42,7 @@ pub enum Loss {
 
 pub struct Metrics {
     pub pod_exits: Family<Labels<1>, Counter>,
+    pub job_outcomes: Family<Labels<1>, Counter>,
     pub container_exits: ExitCounter,
     pub errors: Family<Labels<1>, Counter>,
     pub failing: Family<Labels<1>, Gauge>,
@@ -65,6 +66,12 @@ impl Metrics {
                 "cause",
                 Cause::VARIANTS,
             ),
+            job_outcomes: counters(
+                "job_outcomes",
+                "Jobs that have ended, by what became of their work",
+                "outcome",
+                JobOutcome::VARIANTS,
+            ),
             errors: counters("recorder_errors", "Failed calls", "operation", Operation::VARIANTS),
             dropped: counters(
                 "recorder_dropped",
@@ -82,7 +89,7 @@ impl Metrics {
                 "recorder_unreadable",
                 "Objects that were skipped",
                 "resource",
-                Resource::VARIANTS,
+                &[Resource::Pods, Resource::Events, Resource::Jobs, Resource::PodExits].map(Into::into),
             ),
             container_exits: ExitCounter::new(
                 registry,

@@ -32,8 +32,9 @@ use records::Records;
 pub use settings::Settings;
 
 use crate::{
-    api::{Cause, PodExit},
-    ending::{Ending, Event, Job, Tracker, TrackerOptions, Update, WatchEventType},
+    api::{Cause, JobOutcome, PodExit},
+    ending::{Ending, Event, Tracker, TrackerOptions, Update, WatchEventType},
+    job::Job,
     pod::{Metadata, Object, StoredPod},
     service::{
         ApiServer, Resource,
@@ -46,6 +47,8 @@ use crate::{
 const TRACKER_CAPACITY: usize = 32 << 20;
 /// Bytes of Events that wait for their pod.
 const EVENT_CAPACITY: usize = 4 << 20;
+/// Bytes of what is known of Jobs.
+const SHARED_CAPACITY: usize = 8 << 20;
 /// How long the sinks get when the recorder stops. A pod's default grace period is 30 s.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -72,6 +75,7 @@ impl Recorder {
             tracker: Tracker::new(TrackerOptions {
                 capacity: TRACKER_CAPACITY,
                 event_capacity: EVENT_CAPACITY,
+                shared_capacity: SHARED_CAPACITY,
                 keep_all: false,
                 forget_successes: settings.failures_only,
                 selector,
@@ -103,7 +107,7 @@ impl Recorder {
                 (query, seen) = feed.next() => self.take(&query, seen),
                 () = self.records.finish_call(&mut self.health) => {}
                 _ = tick.tick() => {
-                    self.attach_job_verdicts();
+                    self.attach_job_verdicts(Some(self.api.now()));
                     self.records.expire();
                     self.health.dropped_events(self.tracker.take_dropped_events());
                     self.health.review(self.has_caught_up);
@@ -114,7 +118,7 @@ impl Recorder {
             self.metrics.backlog.set(self.records.backlog() as i64);
         }
         drop(feed);
-        self.attach_job_verdicts();
+        self.attach_job_verdicts(None);
         // A replica that has just taken over learns from this that there was no gap.
         let was_watching = !matches!(*self.readiness().lock(), Readiness::Unready(_));
         let lease = self.settings.lease.as_ref().filter(|_| was_watching);
@@ -148,7 +152,7 @@ impl Recorder {
             (Resource::PodExits, Seen::ListEnded) => self.records.end_list(),
             (_, Seen::Failed(error)) => self.health.watch_failed(query, &error),
             (_, Seen::Watching) => self.health.succeeded(Operation::Watch, query.resource.into()),
-            (_, Seen::ListBegan | Seen::ListEnded) => {}
+            (_, Seen::ListBegan | Seen::ListEnded | Seen::Polling(_)) => {}
         }
     }
 
@@ -172,6 +176,7 @@ impl Recorder {
                 self.covers(&job.metadata)
                     .then(|| self.tracker.observe_job(&job, event_type == WatchEventType::Deleted))
             }
+            Resource::CronJobs | Resource::Deployments | Resource::ReplicaSets => None,
         };
         updates.into_iter().flatten().for_each(|update| self.publish(update));
         Ok(())
@@ -231,7 +236,8 @@ impl Recorder {
 
     fn end_list_of_pods(&mut self) {
         let (vanished, keys) = self.tracker.end_list();
-        if std::mem::replace(&mut self.has_caught_up, true) {
+        let is_first_list = !std::mem::replace(&mut self.has_caught_up, true);
+        if !is_first_list {
             self.metrics.gaps.inc();
             tracing::warn!(
                 vanished,
@@ -245,18 +251,47 @@ impl Recorder {
                 self.publish(update);
             }
         }
+        if is_first_list {
+            self.attach_verdicts_from_before_the_start();
+        }
         self.health.review(true);
     }
 
-    fn attach_job_verdicts(&mut self) {
+    /// Attaches those that are due by this time, or all if there is none.
+    fn attach_job_verdicts(&mut self, now: Option<Timestamp>) {
         if !self.has_caught_up {
             return;
         }
-        for update in self.tracker.attach_job_verdicts() {
-            // A Job can outlast its pods' records, which must not come back for its sake.
-            if !self.records.has_had(&update, update.ending.spec().ended_at, true) {
-                self.publish(update);
+        for job in self.tracker.take_ended_jobs(now) {
+            let attached = self.tracker.attach_outcome(&job, self.api.now());
+            self.count_job(attached.to_count);
+            self.publish_verdicts(attached.updates, false);
+        }
+    }
+
+    /// A Job that had ended when the recorder started is counted only if its records lacked its outcome.
+    fn attach_verdicts_from_before_the_start(&mut self) {
+        for job in self.tracker.take_ended_jobs(None) {
+            let attached = self.tracker.attach_outcome(&job, self.api.now());
+            if self.publish_verdicts(attached.updates, true) {
+                self.count_job(attached.to_count);
             }
+        }
+    }
+
+    /// Returns whether any was news. Once it has started, each replica prints a verdict, also if
+    /// another has already stored it.
+    fn publish_verdicts(&mut self, mut updates: Vec<Update>, is_starting: bool) -> bool {
+        // A Job can outlast its pods' records, which must not come back for its sake.
+        updates.retain(|update| !self.records.has_had(update, update.ending.spec().ended_at, is_starting));
+        let has_news = !updates.is_empty();
+        updates.into_iter().for_each(|update| self.publish(update));
+        has_news
+    }
+
+    fn count_job(&self, outcome: Option<JobOutcome>) {
+        if let Some(outcome) = outcome {
+            self.metrics.job_outcomes.get_or_create(&[("outcome", outcome.into())]).inc();
         }
     }
 

@@ -272,6 +272,24 @@ fn the_alert_for_gaps_sees_a_rise_and_a_replica_that_starts_with_one() {
 }
 
 #[test]
+fn the_alert_for_lost_work_fires_for_that_outcome_alone() {
+    let series = |outcome: &str, values: &str| json!({"series": format!(r#"pod_status_guard_job_outcomes_total{{outcome="{outcome}"}}"#), "values": values});
+    let rules =
+        manifests::parse(include_str!("../../manifests/chart/files/alerts.yaml"))[0]["groups"][1]["rules"]
+            .take();
+    let alert =
+        support::items(&rules).iter().find(|rule| rule["alert"] == "PodStatusGuardJobLostWork").unwrap();
+    let fires = json!([{"exp_labels": {"severity": "warning"}, "exp_annotations": alert["annotations"]}]);
+    let check = |minute: &str, alerts: &serde_json::Value| json!({"eval_time": minute, "alertname": alert["alert"], "exp_alerts": alerts});
+    for values in ["0+0x39 1+0x50", "_x40 1+0x50"] {
+        test_alerts(json!({
+            "input_series": [series("WorkLost", values), series("Failed", "0+1x90")],
+            "alert_rule_test": [check("35m", &json!([])), check("45m", &fires), check("80m", &json!([]))],
+        }));
+    }
+}
+
+#[test]
 fn the_alert_for_failing_open_fires_on_what_an_api_server_before_1_24_has() {
     let (cluster, mut guard) =
         (ControlPlane::with(Options { version: "1.22.4", ..Options::default() }), Guard::start(BINARY, &[]));

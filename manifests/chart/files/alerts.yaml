@@ -146,6 +146,16 @@ groups:
         annotations:
           summary: The recorder was not watching for a while, so pods that were deleted then may have no record.
           runbook_url: docs/alerts.md#podstatusguardrecordergap
+      # A replica counts the Jobs that ended just before it started ahead of its first scrape, too.
+      - alert: PodStatusGuardJobLostWork
+        expr: >-
+          max(increase(pod_status_guard_job_outcomes_total{outcome="WorkLost"}[30m]) > 0
+            or (pod_status_guard_job_outcomes_total{outcome="WorkLost"} > 0 unless pod_status_guard_job_outcomes_total offset 30m))
+        labels: {severity: warning}
+        annotations:
+          summary: A Job is Complete, but only because it counted a pod whose work was not done.
+          description: Find it with `kubectl get podexits -A -l pod-status-guard.io/job-outcome=WorkLost`.
+          runbook_url: docs/alerts.md#podstatusguardjoblostwork
   - name: pod-status-guard-witness
     rules:
       - alert: PodStatusGuardWitnessFailing
