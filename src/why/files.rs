@@ -1,4 +1,4 @@
-//! Reads saved pods, Events, Jobs and records, in the forms that `check` reads.
+//! Reads saved pods, Events, records and the owners of pods, in the forms that `check` reads.
 
 use std::{
     collections::BTreeMap,
@@ -43,9 +43,10 @@ pub fn read_files(
                 let taken = saved::open(record, |document| reader.take(document));
                 let taken = taken.unwrap_or_else(|cause| Err(anyhow!(cause)));
                 if let Err(error) = taken {
-                    reader.observations.sources.has_damaged_input = true;
+                    reader.observations.scope.sources.has_damaged_input = true;
                     reader
                         .observations
+                        .scope
                         .sources
                         .warn(&format!("{name}: skipped the record at line {line}: {error}"));
                 }
@@ -68,7 +69,7 @@ impl Reader<'_> {
                 None if event.writes_status() => {
                     let warning =
                         "the audit log has status writes without their response, which are left out";
-                    self.observations.sources.warn(warning);
+                    self.observations.scope.sources.warn(warning);
                 }
                 None => {}
             },
@@ -84,15 +85,17 @@ impl Reader<'_> {
             },
             Document::Other { kind, json } => {
                 self.note_namesake(&kind, json);
-                match &*kind {
-                    "Event" => self.observations.take(Resource::Events, WatchEventType::Listed, json, now)?,
-                    "Job" => self.observations.take(Resource::Jobs, WatchEventType::Listed, json, now)?,
-                    "PodExit" => {
-                        self.observations.take(Resource::PodExits, WatchEventType::Listed, json, now)?
-                    }
+                let resource = match &*kind {
+                    "Event" => Resource::Events,
+                    "Job" => Resource::Jobs,
+                    "PodExit" => Resource::PodExits,
+                    "CronJob" => Resource::CronJobs,
+                    "Deployment" => Resource::Deployments,
+                    "ReplicaSet" => Resource::ReplicaSets,
                     // `kubectl get all` lists much else.
-                    _ => {}
-                }
+                    _ => return Ok(()),
+                };
+                self.observations.take(resource, WatchEventType::Listed, json, now)?;
             }
             Document::OtherAudit | Document::Irrelevant => {}
         }
@@ -105,7 +108,7 @@ impl Reader<'_> {
             && let Some((.., names)) = WORKLOADS.iter().find(|(workload, ..)| *workload == kind)
             && serde_json::from_str::<Object>(json).is_ok_and(|object| object.metadata.name == &**name)
         {
-            self.observations.sources.namesakes.insert(names[0]);
+            self.observations.scope.sources.namesakes.insert(names[0]);
         }
     }
 
@@ -123,7 +126,7 @@ impl Reader<'_> {
             (metadata.resource_version.parse().unwrap_or(0), self.count),
             (json.to_owned(), event_type),
         );
-        self.release(if self.observations.is_announcing() { 0 } else { HELD_CAPACITY })
+        self.release(if self.observations.scope.question.is_watch { 0 } else { HELD_CAPACITY })
     }
 
     /// Folds the oldest pods, until no more than this many bytes are held.

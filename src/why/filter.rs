@@ -1,13 +1,11 @@
-//! `--since`, `--failed` and `--cause`, and the part of a selector that only a record can match.
-
-use std::{collections::BTreeMap, str::FromStr};
+//! `--since`, `--failed` and `--cause`.
 
 use jiff::{SignedDuration, Timestamp};
 use strum::{VariantArray, VariantNames};
 
 use super::live;
 use crate::{
-    api::{Cause, Outcome, labels},
+    api::{Cause, Outcome},
     cause::Detail,
     ending::Ending,
 };
@@ -75,71 +73,4 @@ pub fn parse_cause(text: &str) -> Result<&'static str, String> {
     names.find(|name| name.eq_ignore_ascii_case(text)).ok_or_else(|| {
         format!("it is one of {}, or a detail such as ImagePullFailed", Cause::VARIANTS.join(", "))
     })
-}
-
-/// A label selector. Its terms about a record's own labels, such as `pod-status-guard.io/oom-killed`,
-/// match no pod on the server, so they are matched here.
-#[derive(Clone, Debug, Default)]
-pub struct Selector {
-    pub whole: String,
-    pub of_pods: String,
-    own_terms: Vec<Term>,
-}
-
-#[derive(Clone, Debug)]
-struct Term {
-    key: String,
-    /// `None` for any value.
-    values: Option<Vec<String>>,
-    is_negated: bool,
-}
-
-impl FromStr for Selector {
-    type Err = std::convert::Infallible;
-
-    /// What is malformed goes to the API server, which says what is wrong with it.
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let mut is_in_list = false;
-        let terms = text.split(|character| {
-            is_in_list = character == '(' || (is_in_list && character != ')');
-            character == ',' && !is_in_list
-        });
-        let mut of_pods = Vec::new();
-        let mut own_terms = Vec::new();
-        for term in terms {
-            match Term::parse(term.trim()).filter(|term| labels::is_own(&term.key)) {
-                Some(term) => own_terms.push(term),
-                None => of_pods.push(term),
-            }
-        }
-        Ok(Self { whole: text.to_owned(), of_pods: of_pods.join(","), own_terms })
-    }
-}
-
-impl Selector {
-    pub fn matches_own_labels(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.own_terms.iter().all(|Term { key, values, is_negated }| {
-            let has = labels
-                .get(key)
-                .is_some_and(|value| values.as_ref().is_none_or(|values| values.contains(value)));
-            has != *is_negated
-        })
-    }
-}
-
-impl Term {
-    fn parse(text: &str) -> Option<Self> {
-        if let Some(key) = text.strip_prefix('!') {
-            return Some(Self { key: key.trim().to_owned(), values: None, is_negated: true });
-        }
-        let (key, rest) = text.split_at(text.find([' ', '=', '!']).unwrap_or(text.len()));
-        if rest.is_empty() {
-            return Some(Self { key: key.to_owned(), values: None, is_negated: false });
-        }
-        let operators = [("!=", true), ("==", false), ("=", false), ("notin", true), ("in", false)];
-        let (values, is_negated) = (operators.into_iter())
-            .find_map(|(operator, is_negated)| Some((rest.trim().strip_prefix(operator)?, is_negated)))?;
-        let values = values.trim_matches([' ', '(', ')']).split(',').map(|value| value.trim().to_owned());
-        Some(Self { key: key.to_owned(), values: Some(values.collect()), is_negated })
-    }
 }

@@ -1,26 +1,38 @@
 //! Which sources of an answer could be read, and the warnings about those that could not.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     io::{Write, stderr},
 };
 
-use crate::text::one_line;
+use crate::{service::Resource, text::one_line};
 
 const WARNING_LIMIT: usize = 20;
+
+/// Why a resource's objects are not known, or not up to date.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unread {
+    Forbidden,
+    Failing,
+}
 
 #[derive(Default)]
 pub struct Sources {
     /// A file had an object that could not be read.
     pub has_damaged_input: bool,
-    /// Something that could have changed the exit code was not read.
-    pub is_incomplete: bool,
-    /// The list of Jobs has failed.
-    pub(super) lacks_jobs: bool,
     /// Whether the cluster has a recorder's records. `None` for files.
     pub has_records: Option<bool>,
     /// The kinds of workload that a file has under the name of the pod that was asked about.
     pub namesakes: BTreeSet<&'static str>,
+    /// A pod, a Job or a record was skipped.
+    pub(super) is_incomplete: bool,
+    pub(super) unread: BTreeMap<Resource, Unread>,
+    /// Events that could have explained an end were left out.
+    pub(super) has_dropped_events: bool,
+    /// A pod has succeeded that the kubelet could have stopped with nothing but an Event to show for it.
+    pub(super) has_success_that_needs_events: bool,
+    /// The pods had to be listed again, so some may have come and gone unseen.
+    pub(super) has_gap: bool,
     warnings: Vec<String>,
 }
 
@@ -28,8 +40,16 @@ impl Sources {
     /// Prints a warning at once, since a watch has no end, and prints each only once.
     pub fn warn(&mut self, warning: &str) {
         if self.warnings.len() < WARNING_LIMIT && !self.warnings.iter().any(|known| known == warning) {
-            let _ = writeln!(stderr(), "warning: {}", one_line(warning, 1024));
+            print_warning(warning);
             self.warnings.push(warning.to_owned());
         }
     }
+
+    pub(super) fn lacks(&self, resource: Resource) -> bool {
+        self.unread.contains_key(&resource)
+    }
+}
+
+pub fn print_warning(warning: &str) {
+    let _ = writeln!(stderr(), "warning: {}", one_line(warning, 1024));
 }
