@@ -1,80 +1,106 @@
-//! Chooses what an answer shows: a Job's verdict, a table, one pod in full, or several of those.
+//! Chooses what an answer shows: opening sentences, a table of Jobs or of pods, and one pod in full.
 
-use std::io::{self, Write};
+use std::{
+    collections::HashMap,
+    io::{self, Write},
+};
 
 use jiff::Timestamp;
 
 use super::{
-    Attempt, JobAnswer, Log, Observations, Scope, Target, job_answer, live,
+    Attempt, JobAnswer, Log, Scope, Target,
+    first_lines::{FirstLine, first_lines},
+    group::{self, GroupFailure},
+    job_table,
+    pods::PodSummary,
     report::{colour, report},
-    sentence,
+    sources::print_warning,
+    summary,
     table::table,
 };
-use crate::{
-    api::{FAIL_IF_INTERRUPTED_ANNOTATION, Outcome},
-    ending::OptIn,
-    text::one_line,
-};
+use crate::{api::FAIL_IF_INTERRUPTED_ANNOTATION, cause::Detail, job::OptIn, text::one_line};
 
-const LINE_LIMIT: usize = 2000;
-/// Enough to find a pod that is stuck, without reading every pod of a large workload twice a second.
-const PODS_SEARCHED: usize = 200;
+pub(super) const LINE_LIMIT: usize = 2000;
 
 pub struct Answer<'a> {
     scope: &'a Scope,
-    lacks_recorder: bool,
-    jobs: Vec<JobAnswer>,
+    now: Timestamp,
+    first_lines: Vec<FirstLine>,
+    jobs: Vec<JobAnswer<'a>>,
+    failure: Option<GroupFailure<'a>>,
+    /// Oldest first.
+    pods: Vec<&'a PodSummary>,
     /// The pod that is explained in full.
     pub explained: Option<Attempt>,
-    has_table: bool,
 }
 
 impl<'a> Answer<'a> {
     /// `None` if the question covers no pod and no Job.
-    pub fn new(observations: &'a Observations, is_from_files: bool, now: Timestamp) -> Option<Self> {
-        let scope = &observations.scope;
-        let jobs: Vec<_> = scope.jobs().map(|job| job_answer(scope, job, now)).collect();
-        let mut latest_first = scope.attempts().rev();
-        let latest = latest_first.next();
-        let has_others = latest_first.next().is_some();
-        if latest.is_none() && jobs.is_empty() && scope.forbidden_pods().is_none() {
-            return None;
-        }
-        let (explained, has_table) = match &scope.question.target {
-            Target::Pod(_) => (latest, has_others),
-            Target::All if is_from_files && !has_others && latest.is_some() => (latest, false),
-            _ => (jobs.iter().find_map(|job| job.pod.clone()), latest.is_some()),
+    pub fn new(scope: &'a Scope, now: Timestamp) -> Option<Self> {
+        let jobs = JobAnswer::all(scope, now);
+        let pods = scope.shown_pods();
+        let is_one_pod = is_about_one_pod(scope, &pods);
+        let failure = group::first_failure(scope, &jobs)
+            .filter(|failure| !is_one_pod && is_worth_opening_with(scope, failure));
+        let explained = match (&scope.question.target, &failure) {
+            _ if is_one_pod => pods.last().and_then(|pod| scope.pods.attempt(&pod.key)),
+            (_, Some(failure)) => scope.pods.attempt(&failure.summary.key),
+            (Target::Job(_), _) => jobs.iter().find_map(JobAnswer::attempt),
+            (Target::CronJob(_), _) => jobs.last().and_then(JobAnswer::attempt),
+            _ => None,
         };
-        let lacks_recorder = observations.sources.has_records == Some(false);
-        Some(Self { scope, lacks_recorder, jobs, explained, has_table })
+        let first_lines = first_lines(scope, &jobs, failure.as_ref());
+        let answer = Self { scope, now, first_lines, jobs, failure, pods, explained };
+        let is_empty = match scope.question.target {
+            Target::Jobs => answer.shown_jobs().is_empty(),
+            _ => {
+                answer.pods.is_empty()
+                    && answer.jobs.is_empty()
+                    && (answer.first_lines.is_empty() || answer.failure.is_some())
+            }
+        };
+        (!is_empty).then_some(answer)
     }
 
     pub fn write(&self, out: &mut impl Write, log: Option<&Log>) -> io::Result<()> {
         let scope = self.scope;
         let with_namespace = scope.question.namespace.is_none();
-        if let (Target::Pod(_), Some(latest)) = (&scope.question.target, &self.explained) {
+        if let (true, Some(latest), Some((_, others))) =
+            (is_about_one_pod(scope, &self.pods), &self.explained, self.pods.split_last())
+        {
             report(out, latest, log)?;
-            if self.has_table {
+            if !others.is_empty() {
                 write!(out, "\nOthers have had this name. ")?;
-                table(out, scope.attempts().rev().skip(1), with_namespace)?;
+                table(out, scope, others, with_namespace)?;
             }
             return Ok(());
         }
         let mut is_first = true;
         let mut begin_part =
             |out: &mut dyn Write| if std::mem::take(&mut is_first) { Ok(()) } else { writeln!(out) };
-        for (result, sentence) in self.first_lines() {
+        for (result, sentence) in &self.first_lines {
             begin_part(out)?;
-            let style = colour(result).bold();
+            let style = colour(*result).bold();
             writeln!(out, "{style}{}{style:#}", one_line(sentence, LINE_LIMIT))?;
         }
-        if self.has_table {
+        let (job_noun, lists_pods) = match scope.question.target {
+            Target::Jobs => (Some("Job"), false),
+            Target::CronJob(_) => (Some("run"), false),
+            Target::Owner { .. } => (Some("Job"), true),
+            _ => (None, true),
+        };
+        let jobs = self.shown_jobs();
+        if let Some(noun) = job_noun.filter(|_| !jobs.is_empty()) {
             begin_part(out)?;
-            table(out, scope.attempts(), with_namespace)?;
+            job_table::table(out, &jobs, noun, with_namespace, self.now)?;
         }
-        for note in self.notes() {
+        if lists_pods && !self.pods.is_empty() {
             begin_part(out)?;
-            writeln!(out, "{note}")?;
+            table(out, scope, &self.pods, with_namespace)?;
+        }
+        for note in self.notes().into_iter().chain(self.left_out().filter(|_| lists_pods)) {
+            begin_part(out)?;
+            writeln!(out, "{}", one_line(note, LINE_LIMIT))?;
         }
         if let Some(explained) = &self.explained {
             begin_part(out)?;
@@ -83,48 +109,108 @@ impl<'a> Answer<'a> {
         Ok(())
     }
 
-    fn first_lines(&self) -> Vec<(Outcome, String)> {
-        if self.jobs.is_empty() && matches!(self.scope.question.target, Target::Workload { .. }) {
-            return obstacle(self.scope).map(|sentence| (Outcome::Failed, sentence)).into_iter().collect();
+    /// One `PodExit` a line, or for `why jobs` one Job a line.
+    pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
+        if matches!(self.scope.question.target, Target::Jobs) {
+            return job_table::as_json(out, &self.shown_jobs(), self.now);
         }
-        self.jobs.iter().map(|job| (job.result.unwrap_or(Outcome::Unknown), job.sentence.clone())).collect()
+        self.left_out().iter().for_each(|note| print_warning(note));
+        let by_uid: HashMap<_, _> = self.jobs.iter().map(|answer| (&answer.job.uid, answer)).collect();
+        for Attempt { mut ending, .. } in self.scope.attempts() {
+            let answer = ending.spec().owner.as_ref().and_then(|owner| by_uid.get(&owner.uid));
+            if let Some(answer) = answer.filter(|_| ending.spec().job.is_some())
+                && let Some((conclusion, end)) = answer.conclusion().zip(answer.end.as_ref())
+            {
+                ending.add_job_verdict(&conclusion.added_to(&end.verdict, answer.ended.len()));
+            }
+            out.write_all(&[&ending.json(), &b"\n"[..]].concat())?;
+        }
+        Ok(())
+    }
+
+    pub fn write_summary(&self, out: &mut impl Write, as_json: bool) -> io::Result<()> {
+        let groups = summary::groups(self.scope, &self.pods);
+        if as_json {
+            summary::as_json(out, groups)
+        } else {
+            summary::table(out, groups, self.scope.question.namespace.is_none())
+        }
+    }
+
+    fn shown_jobs(&self) -> Vec<&JobAnswer<'a>> {
+        self.jobs.iter().filter(|job| job_table::is_shown(job, &self.scope.question.filter)).collect()
     }
 
     fn notes(&self) -> Vec<String> {
-        let stopped = match self.jobs.iter().map(|job| job.stopped_pods).sum() {
+        let scope = self.scope;
+        let explained_jobs = match scope.question.target {
+            Target::Job(_) => &self.jobs[..],
+            Target::CronJob(_) => &self.jobs[self.jobs.len().saturating_sub(1)..],
+            _ => &[],
+        };
+        let first_failures = explained_jobs.iter().filter_map(|job| job.conclusion()?.first_failure);
+        let earlier = first_failures
+            .chain(self.failure.as_ref().map(|failure| failure.first))
+            .find_map(|first| group::earlier_failure(&first));
+        let pods = explained_jobs.iter().flat_map(|job| &job.ended);
+        let stopped = match pods.filter(|pod| pod.detail == Some(Detail::JobFailed)).count() {
             0 => None,
             1 => Some("1 pod was stopped because the Job failed.".to_owned()),
             count => Some(format!("{count} pods were stopped because the Job failed.")),
         };
-        let may_lack_pods = self.lacks_recorder && (self.has_table || !self.jobs.is_empty());
-        let gone = may_lack_pods
-            .then(|| "Pods that are gone are not shown, because the recorder is not installed.".to_owned());
-        let misplaced = self.scope.jobs.latest().any(|job| job.opt_in == OptIn::JobOnly).then(|| {
+        let misplaced = explained_jobs.iter().any(|answer| answer.job.opt_in == OptIn::JobOnly).then(|| {
             format!(
                 "The annotation {FAIL_IF_INTERRUPTED_ANNOTATION} is on the Job, where it does nothing. \
                  Put it on the pod template, in spec.template.metadata.annotations."
             )
         });
-        [stopped, misplaced, gone].into_iter().flatten().collect()
+        let may_lack_pods =
+            scope.sources.has_records == Some(false) && !(self.pods.is_empty() && self.jobs.is_empty());
+        let gone = may_lack_pods
+            .then(|| "Pods that are gone are not shown, because the recorder is not installed.".to_owned());
+        [earlier, stopped, self.last_deletion(), misplaced, gone].into_iter().flatten().collect()
+    }
+
+    /// Why a Deployment deleted the last pod that it did.
+    fn last_deletion(&self) -> Option<String> {
+        let is_deployment = matches!(self.scope.question.target, Target::Workload { kind: "Deployment", .. });
+        let deleted = self.pods.iter().filter(|summary| is_deployment && summary.pod.was_plainly_deleted());
+        let last = deleted.max_by_key(|summary| summary.pod.order())?;
+        let deleted_by = self.scope.pods.attempt(&last.key)?.live.deleted_by?;
+        Some(format!("Pod {} was the last to be deleted. {deleted_by}", last.pod.name))
+    }
+
+    /// A sentence that counts the pods whose endings there was no room for.
+    fn left_out(&self) -> Option<String> {
+        let forgotten = self.pods.iter().filter(|pod| !self.scope.pods.tracker.has_ending(&pod.key));
+        let (failures, routine): (Vec<&&PodSummary>, Vec<_>) =
+            forgotten.partition(|each| each.work_has_ended && !each.pod.has_succeeded());
+        let failures = match failures.len() {
+            0 if routine.is_empty() => return None,
+            0 => String::new(),
+            count => format!(", and {count} that did not succeed"),
+        };
+        Some(format!(
+            "There are too many pods to list them all. Counted, but not listed: {} that succeeded or have not ended{failures}.",
+            routine.len()
+        ))
     }
 }
 
-/// What holds up a workload that is not a Job.
-fn obstacle(scope: &Scope) -> Option<String> {
-    let is_stuck = |attempt: &Attempt| live::standing(attempt.ending.timeline(), &attempt.live).is_stuck;
-    scope.forbidden_pods().or_else(|| {
-        let stuck = scope.working_pods().take(PODS_SEARCHED).find(is_stuck)?;
-        Some(sentence::answer(&stuck.ending, &stuck.live))
-    })
+/// A file with one pod needs no name to be given.
+fn is_about_one_pod(scope: &Scope, pods: &[&PodSummary]) -> bool {
+    match scope.question.target {
+        Target::Pod(_) => true,
+        Target::All => scope.question.is_about_files && pods.len() == 1,
+        _ => false,
+    }
 }
 
-/// What `--wait` is waiting for.
-pub fn waiting_for(scope: &Scope, now: Timestamp) -> String {
-    let mut jobs = scope.jobs().map(|job| job_answer(scope, job, now));
-    let of_first_pod = || scope.working_pods().next().map(|pod| sentence::answer(&pod.ending, &pod.live));
-    let sentence = (jobs.find(|job| !job.is_settled).map(|job| job.sentence))
-        .or_else(|| obstacle(scope))
-        .or_else(of_first_pod)
-        .unwrap_or_else(|| format!("There is no {} yet.", scope.question));
-    one_line(sentence, LINE_LIMIT)
+/// A whole namespace is no group, and a Deployment deletes pods in every rollout.
+fn is_worth_opening_with(scope: &Scope, GroupFailure { first, .. }: &GroupFailure) -> bool {
+    match scope.question.target {
+        Target::All => !scope.question.selector.whole.is_empty(),
+        Target::Workload { .. } => first.followers > 0 && !first.pod.was_plainly_deleted(),
+        _ => true,
+    }
 }

@@ -1,219 +1,166 @@
-//! The answer about one Job: its verdict in words, and the pod that decided it.
+//! Where one Job stands, going by all that has been read of it and of its pods.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use super::{Attempt, Scope, jobs::KnownJob, live, sentence};
+use super::{Attempt, Scope, jobs::KnownJob, pods::PodSummary};
 use crate::{
-    api::{FAIL_IF_INTERRUPTED_ANNOTATION, JobState, JobVerdict, Outcome},
-    cause::{Detail, JobPod, conclude_job},
-    ending::{Ending, JobLimits, OptIn},
+    api::{JobOutcome, JobState, Outcome},
+    job::{self, Conclusion, HeldUp, JobEnd, JobPod},
+    service::Resource,
 };
 
-/// A Job retries only when the whole pod has ended. A proxy that was told to quit does so in seconds.
-const PROXY_GRACE: SignedDuration = SignedDuration::from_secs(20);
-/// Any other container may have work of its own to finish, such as an upload.
-const HELPER_GRACE: SignedDuration = SignedDuration::from_mins(5);
+/// The guard's Event is sent when a pod finishes, which is before its Job does. Their clocks can differ.
+const NOTE_MARGIN_SECONDS: i64 = 10;
 
-pub struct JobAnswer {
-    /// `None` while the work goes on.
-    pub result: Option<Outcome>,
+pub enum Stage<'a> {
+    Ended(Conclusion<'a>),
     /// Nothing more will happen unless someone steps in.
-    pub is_settled: bool,
-    /// The pod that decided, or that the Job is waiting for.
-    pub pod: Option<Attempt>,
-    /// The sentence holds text from the cluster, which the caller makes safe to show.
-    pub sentence: String,
-    /// How many of its pods were deleted because it had failed.
-    pub stopped_pods: usize,
+    HeldUp(HeldUp<'a>),
+    NotEnded,
 }
 
-/// A Job's pods, by how far they are.
-#[derive(Default)]
-struct Pods {
-    ended: Vec<JobPod>,
-    /// One pod whose work goes on, a stuck one if there is any, and how many there are.
-    working: Option<Attempt>,
-    working_count: usize,
-    /// Pods whose work has ended while another container keeps them Running. They are in `ended` too.
-    lingering: Vec<Attempt>,
-    newest: Option<Timestamp>,
+pub struct JobAnswer<'a> {
+    pub job: &'a KnownJob,
+    pub end: Option<JobEnd>,
+    pub stage: Stage<'a>,
+    /// The pods whose work has ended.
+    pub ended: Vec<&'a JobPod>,
+    /// The pods whose work goes on.
+    pub working: Vec<&'a PodSummary>,
+    scope: &'a Scope,
 }
 
-pub fn job_answer(scope: &Scope, job: &KnownJob, now: Timestamp) -> JobAnswer {
-    let pods = Pods::of(scope, job);
-    let subject = format!("Job {}/{}", job.namespace, job.name);
-    let events = scope.events_about(job);
-    // A pod that was created since shows that the obstacle is gone.
-    let forbidden = (events.failed_create.iter())
-        .filter(|event| event.latest_time() >= pods.newest)
-        .find_map(|event| event.message.as_deref())
-        .map(|message| message.trim_start_matches("Error creating: ").trim_end_matches('.'));
-    let stopped_pods = pods.ended.iter().filter(|pod| pod.detail == Some(Detail::JobFailed)).count();
-
-    let has_failed = job.verdict.as_ref().is_some_and(|verdict| verdict.state == JobState::Failed);
-    let is_over = job.verdict.is_some() || !job.exists;
-    if is_over && (pods.working.is_none() || has_failed) {
-        let conclusion = conclude_job(job.verdict.as_ref(), &pods.ended);
-        let pod = conclusion.deciding.and_then(|deciding| scope.pod_of(job, &deciding.name));
-        let verb = if has_failed { "failed" } else { sentence::verb(conclusion.result) };
-        let mut sentence =
-            format!("{subject} {verb}: {}.", ending(job.verdict.as_ref(), conclusion.result, pod.as_ref()));
-        if job.verdict.as_ref().is_some_and(|verdict| verdict.state == JobState::Complete) {
-            sentence.extend(pod.as_ref().and_then(|pod| advice(job, &pod.ending)));
-        }
-        if let Some(message) = forbidden.filter(|_| conclusion.result != Outcome::Succeeded) {
-            sentence += &format!(" Its pods could not be created: {message}.");
-        }
-        if !job.exists && job.verdict.is_some() {
-            sentence += &job.ended_at().map_or(" The Job is gone.".to_owned(), |time| {
-                format!(" The Job is gone, and ended at {time}.")
-            });
-        } else if let Some(time) = job.ended_at().filter(|_| !job.exists) {
-            sentence += &format!(" Its last pod ended at {time}.");
-        }
-        let is_settled = pods.working.is_none();
-        // The pod that decided may be one that is still being stopped.
-        let result = Some(conclusion.result).filter(|_| is_settled || pod.is_some());
-        return JobAnswer { result, is_settled, pod, sentence, stopped_pods };
-    }
-
-    let limits = job.limits.unwrap_or_default();
-    if let Some((result, pod)) = pods.held_by_helper(limits, now) {
-        let verb = result.map_or("has not ended", sentence::verb);
-        let name = &pod.ending.spec().pod.name;
-        let sentence = format!(
-            "{subject} {verb}: the work of pod {name} has ended, and another container keeps the pod and the Job from ending."
-        );
-        return JobAnswer { result, is_settled: true, pod: Some(pod.clone()), sentence, stopped_pods };
-    }
-    let standing = if job.verdict.is_some() {
-        "it is waiting for its last pods to stop".to_owned()
-    } else if limits.is_suspended {
-        let by = events
-            .suspension()
-            .into_iter()
-            .filter_map(|event| event.source.as_ref().zip(event.message.as_ref()));
-        format!(
-            "it is suspended{}",
-            by.map(|(source, message)| format!(" by {source}: {message}")).collect::<String>()
-        )
-    } else if let Some(message) = forbidden {
-        format!("its pods cannot be created: {message}")
-    } else {
-        pods.in_words()
-    };
-    let sentence = format!("{subject} has not ended: {standing}.");
-    JobAnswer { result: None, is_settled: false, pod: pods.working, sentence, stopped_pods }
-}
-
-fn ending(verdict: Option<&JobVerdict>, result: Outcome, pod: Option<&Attempt>) -> String {
-    let Some(verdict) = verdict else {
-        return "the Job itself is gone or was not read, so this goes by its pods alone".to_owned();
-    };
-    let reason = verdict.reason.as_ref().map_or(String::new(), |reason| format!(" ({reason})"));
-    match (verdict.state, pod) {
-        (JobState::Complete, Some(pod)) if result != Outcome::Succeeded => format!(
-            "it is Complete, but only because pod {} exited with 0 when it was stopped, so its work may not be done",
-            pod.ending.spec().pod.name
-        ),
-        (JobState::Complete, _) => format!("it is Complete{reason}"),
-        (JobState::Failed, _) => {
-            let message = verdict.message.as_deref().unwrap_or("it is Failed").trim_end_matches('.');
-            let indexes =
-                verdict.failed_indexes.as_ref().map(|indexes| format!(". Failed indexes: {indexes}"));
-            format!("{message}{reason}{}", indexes.unwrap_or_default())
-        }
-        (JobState::Deleted, _) if result == Outcome::Succeeded => {
-            "its pods had done their work when it was deleted".to_owned()
-        }
-        (JobState::Deleted, _) => "it was deleted before it had finished".to_owned(),
-    }
-}
-
-/// What the annotation would have done for a pod that its Job counted as a success. The guard sees only
-/// a pod's status, so it knows nothing of a probe's kill, or of any other stop that only an Event shows.
-fn advice(job: &KnownJob, pod: &Ending) -> Option<String> {
-    let timeline = pod.timeline();
-    let stop_is_in_pod =
-        timeline.deleted_at().is_some() || timeline.disruption.is_some() || timeline.status_reason.is_some();
-    let would_be_failed =
-        pod.spec().result == Outcome::Interrupted && pod.spec().detail.is_none() && stop_is_in_pod;
-    would_be_failed.then(|| match job.opt_in {
-        OptIn::PodTemplate => " The pod had opted in to a retry, so the guard was not reached, or does not enforce that.".to_owned(),
-        OptIn::Nowhere | OptIn::JobOnly => format!(
-            " With the annotation {FAIL_IF_INTERRUPTED_ANNOTATION} on its pod template, the guard would have had it run again."
-        ),
-    })
-}
-
-impl Pods {
-    fn of(scope: &Scope, job: &KnownJob) -> Self {
-        let mut pods = Self::default();
-        let is_stuck = |attempt: &Attempt| live::standing(attempt.ending.timeline(), &attempt.live).is_stuck;
-        for attempt in scope.pods_of(job) {
-            let ending = &attempt.ending;
-            pods.newest = pods.newest.max(ending.spec().created_at);
-            if ending.work_has_ended() {
-                pods.ended.push(ending.as_job_pod());
-                if ending.lingers() {
-                    pods.lingering.push(attempt);
-                }
+impl<'a> JobAnswer<'a> {
+    pub fn new(scope: &'a Scope, job: &'a KnownJob, now: Timestamp) -> Self {
+        let end = job.end();
+        let ended = ended_pods(scope, job);
+        let working: Vec<_> = scope.pods_of(job).filter(|pod| !pod.work_has_ended).collect();
+        let has_failed = end.as_ref().is_some_and(|end| end.verdict.state == JobState::Failed);
+        let stage = if job.is_over() && (working.is_empty() || has_failed) {
+            let conclusion = job::conclude(end.as_ref(), &ended);
+            let is_doubtful = conclusion.result() == Outcome::Succeeded
+                && may_hide_lost_work(scope, job, &end, &conclusion);
+            Stage::Ended(if is_doubtful {
+                Conclusion { outcome: None, pod: None, ..conclusion }
             } else {
-                pods.working_count += 1;
-                pods.working = pods
-                    .working
-                    .take()
-                    .filter(|known| is_stuck(known) || !is_stuck(&attempt))
-                    .or(Some(attempt));
-            }
-        }
-        pods
-    }
-
-    /// The result, if there is one, of a Job that helper containers keep from going on.
-    fn held_by_helper(&self, limits: JobLimits, now: Timestamp) -> Option<(Option<Outcome>, &Attempt)> {
-        let result = |attempt: &Attempt| attempt.ending.spec().result;
-        // The Job replaces a pod that is being deleted.
-        let held =
-            self.lingering.iter().filter(|attempt| attempt.ending.spec().deletion_requested_at.is_none());
-        let (succeeded, failed): (Vec<_>, Vec<_>) =
-            held.partition(|attempt| result(attempt) == Outcome::Succeeded);
-        let pod = *failed.first().or(succeeded.first()).filter(|_| self.working.is_none())?;
-        if succeeded.len() >= limits.completions_left {
-            return Some((Some(Outcome::Succeeded), succeeded.first()?));
-        }
-        let has_lasted = |attempt: &&Attempt| {
-            let timeline = attempt.ending.timeline();
-            let grace = if timeline.has_running_proxy() { PROXY_GRACE } else { HELPER_GRACE };
-            timeline.last_exit().is_none_or(|exit| now.duration_since(exit) >= grace)
-        };
-        let blocked = succeeded.iter().chain(&failed).copied().filter(has_lasted).count();
-        let has_no_retry = limits.retries_left.is_some_and(|retries| failed.len() > retries);
-        let is_blocked = blocked >= limits.parallelism.min(limits.completions_left);
-        (has_no_retry || is_blocked).then(|| (failed.first().map(|attempt| result(attempt)), pod))
-    }
-
-    fn in_words(&self) -> String {
-        if let Some(Attempt { ending, live, .. }) = &self.working {
-            let others = if self.working_count > 1 {
-                format!(", one of {} at work,", self.working_count)
-            } else {
-                String::new()
-            };
-            format!(
-                "pod {}{others} has not ended: {}",
-                ending.spec().pod.name,
-                live::in_words(ending.timeline(), live)
-            )
-        } else if let Some(attempt) = self.lingering.first() {
-            format!(
-                "it can go on when the other containers of pod {} have stopped",
-                attempt.ending.spec().pod.name
-            )
-        } else if self.ended.is_empty() {
-            "it has no pod yet".to_owned()
+                conclusion
+            })
         } else {
-            "it has no pod at work, and has yet to retry or finish".to_owned()
+            let progress = job.progress.as_ref().filter(|_| working.is_empty());
+            let held_up = progress.and_then(|progress| job::held_up_by_helper(progress, &ended, now));
+            held_up.map_or(Stage::NotEnded, Stage::HeldUp)
+        };
+        Self { job, end, stage, ended, working, scope }
+    }
+
+    /// One for each Job that is asked about, oldest first.
+    pub fn all(scope: &'a Scope, now: Timestamp) -> Vec<Self> {
+        scope.jobs().into_iter().map(|job| Self::new(scope, job, now)).collect()
+    }
+
+    pub fn conclusion(&self) -> Option<&Conclusion<'a>> {
+        if let Stage::Ended(conclusion) = &self.stage { Some(conclusion) } else { None }
+    }
+
+    pub fn outcome(&self) -> Option<JobOutcome> {
+        self.conclusion()?.outcome
+    }
+
+    /// `None` while the work goes on.
+    pub fn result(&self) -> Option<Outcome> {
+        match &self.stage {
+            // The pod that explains the end may be one that is still being stopped.
+            Stage::Ended(conclusion) if conclusion.pod.is_none() && !self.working.is_empty() => None,
+            Stage::Ended(conclusion) => Some(conclusion.result()),
+            Stage::HeldUp(held_up) => held_up.result,
+            Stage::NotEnded => None,
         }
     }
+
+    /// Whether there is nothing left to wait for.
+    pub fn is_settled(&self) -> bool {
+        !matches!(self.stage, Stage::NotEnded) && self.working.is_empty()
+    }
+
+    /// The Job has ended, and counted pods that have not been seen to end.
+    pub fn lacks_pods(&self) -> bool {
+        let has_failed_pods = self.job.progress.as_ref().is_some_and(|progress| progress.failed > 0);
+        self.conclusion().is_some_and(|conclusion| match conclusion.outcome {
+            Some(JobOutcome::Failed) => {
+                conclusion.pod.is_none() && has_failed_pods && !runs_elsewhere(self.job)
+            }
+            outcome => outcome.is_none(),
+        })
+    }
+
+    /// The pod that explains how the Job ended, or that holds it up.
+    pub fn pod(&self) -> Option<&'a JobPod> {
+        match &self.stage {
+            Stage::Ended(conclusion) => conclusion.pod,
+            Stage::HeldUp(held_up) => Some(held_up.pod),
+            Stage::NotEnded => None,
+        }
+    }
+
+    /// The whole of that pod, or of one that the Job is waiting for.
+    pub fn attempt(&self) -> Option<Attempt> {
+        match self.stage {
+            Stage::NotEnded => self.scope.working_pod(self.working.iter().copied()),
+            _ => self.scope.attempt_of(self.pod()?, self.scope.pods_of(self.job)),
+        }
+    }
+
+    /// How many pods the Job has had, also of those that are gone.
+    pub fn attempts(&self) -> usize {
+        let counted = self.job.progress.as_ref().map(|job| job.active + job.succeeded + job.failed);
+        let recorded = self.end.as_ref().and_then(|end| usize::try_from(end.verdict.attempts?).ok());
+        (self.ended.len() + self.working.len()).max(counted.max(recorded).unwrap_or(0))
+    }
+
+    /// Why the Job cannot create its pods, if an Event says so.
+    pub fn refusal(&self) -> Option<&'a str> {
+        let newest_pod = self.scope.pods_of(self.job).filter_map(|each| each.pod.created_at).max();
+        self.scope.owner_events.about(&self.job.key())?.refusal(newest_pod)
+    }
+
+    /// Its CronJob deleted it before it had finished, which only `concurrencyPolicy: Replace` does.
+    pub fn was_replaced(&self) -> bool {
+        let was_deleted = self.end.as_ref().is_none_or(|end| end.verdict.state == JobState::Deleted);
+        was_deleted
+            && self.outcome() == Some(JobOutcome::Interrupted)
+            && self.scope.pods.deleters.deletion_of_job(&self.job.namespace, &self.job.name).is_some()
+    }
+}
+
+/// The guard's note stands in for a pod that is gone, or whose end was not seen.
+fn ended_pods<'a>(scope: &'a Scope, job: &'a KnownJob) -> Vec<&'a JobPod> {
+    let is_of_this_job = |noted: &JobPod| {
+        let is_late = |(ended, time): (Timestamp, Timestamp)| {
+            time.as_second() - ended.as_second() > NOTE_MARGIN_SECONDS
+        };
+        noted.stopped_at >= job.created_at && !job.ended_at().zip(noted.stopped_at).is_some_and(is_late)
+    };
+    let noted = scope.owner_events.noted_pods(&job.namespace, &job.name).iter().filter(|(key, noted)| {
+        match scope.pods.summary(key) {
+            Some(known) => known.work_has_ended && !known.pod.phase.is_finished() && job.pods.contains(key),
+            None => is_of_this_job(noted),
+        }
+    });
+    let noted: Vec<_> = noted.collect();
+    let own =
+        scope.pods_of(job).filter(|pod| pod.work_has_ended && noted.iter().all(|(key, _)| *key != pod.key));
+    own.map(|summary| &summary.pod).chain(noted.iter().map(|(_, pod)| pod)).collect()
+}
+
+/// Whether a success that the Job counted was not seen, although it should have been, or although a source
+/// that could not be read may know of it. A pod that was simply gone beforehand is taken on the Job's word.
+fn may_hide_lost_work(scope: &Scope, job: &KnownJob, end: &Option<JobEnd>, conclusion: &Conclusion) -> bool {
+    let is_recorded = end.as_ref().is_some_and(|end| end.verdict.outcome.is_some());
+    let lacks_a_source = scope.sources.lacks(Resource::PodExits) || scope.sources.lacks(Resource::Events);
+    let excused = if lacks_a_source { 0 } else { job.successes_gone_before };
+    conclusion.unseen_successes > excused && !is_recorded && !runs_elsewhere(job)
+}
+
+fn runs_elsewhere(job: &KnownJob) -> bool {
+    job.progress.as_ref().is_some_and(|progress| progress.managed_by.is_some())
 }

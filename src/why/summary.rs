@@ -10,7 +10,8 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{
-    Attempt, live,
+    Attempt, Scope, live,
+    pods::PodSummary,
     table::{self, Row},
 };
 use crate::api::{Cause, Outcome};
@@ -18,7 +19,7 @@ use crate::api::{Cause, Outcome};
 const HEADINGS: [&str; 6] = ["NAMESPACE", "WORKLOAD", "RESULT", "CAUSE", "PODS", "LATEST"];
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Group {
+pub struct Group {
     /// The rows are sorted by this field first.
     standing: Standing,
     namespace: String,
@@ -41,10 +42,12 @@ enum Standing {
 }
 
 /// Each group with its count of pods and its latest time.
-fn groups(attempts: impl Iterator<Item = Attempt>) -> Vec<(Group, (usize, Option<Timestamp>))> {
+pub type Groups = Vec<(Group, (usize, Option<Timestamp>))>;
+
+pub fn groups(scope: &Scope, pods: &[&PodSummary]) -> Groups {
     let mut groups = BTreeMap::<Group, (usize, Option<Timestamp>)>::new();
-    for attempt in attempts {
-        let (group, time) = group_of(&attempt);
+    for summary in pods {
+        let (group, time) = group_of(scope, summary);
         let (count, latest) = groups.entry(group).or_default();
         *count += 1;
         *latest = time.max(*latest);
@@ -54,8 +57,8 @@ fn groups(attempts: impl Iterator<Item = Attempt>) -> Vec<(Group, (usize, Option
     groups
 }
 
-pub fn summary_as_json(out: &mut impl Write, attempts: impl Iterator<Item = Attempt>) -> io::Result<()> {
-    groups(attempts).into_iter().try_for_each(|(group, (pods, latest))| {
+pub fn as_json(out: &mut impl Write, groups: Groups) -> io::Result<()> {
+    groups.into_iter().try_for_each(|(group, (pods, latest))| {
             let Group { standing, namespace, workload, cause, detail } = group;
             let result = standing.to_string();
             let line = json!({"namespace": namespace, "workload": workload, "result": result, "cause": cause, "detail": detail, "pods": pods, "latest": latest});
@@ -63,12 +66,7 @@ pub fn summary_as_json(out: &mut impl Write, attempts: impl Iterator<Item = Atte
         })
 }
 
-pub fn summary(
-    out: &mut impl Write,
-    attempts: impl Iterator<Item = Attempt>,
-    with_namespace: bool,
-) -> io::Result<()> {
-    let groups = groups(attempts);
+pub fn table(out: &mut impl Write, groups: Groups, with_namespace: bool) -> io::Result<()> {
     let pods: usize = groups.iter().map(|(_, (count, _))| count).sum();
     writeln!(out, "{pods} pod{}, the worst first.", if pods == 1 { "" } else { "s" })?;
     let rows = groups.into_iter().map(|(group, (count, latest))| {
@@ -97,27 +95,29 @@ pub fn summary(
 }
 
 /// A pod's group, and the time of its end or of its last failure.
-fn group_of(Attempt { ending, live, .. }: &Attempt) -> (Group, Option<Timestamp>) {
-    let spec = ending.spec();
-    let workload = ending
-        .workload()
-        .map_or(format!("Pod/{}", spec.pod.name), |workload| format!("{}/{}", workload.kind, workload.name));
+fn group_of(scope: &Scope, summary: &PodSummary) -> (Group, Option<Timestamp>) {
+    let PodSummary { key, pod, .. } = summary;
+    let workload = summary.workload.as_deref().map_or_else(|| format!("Pod/{}", pod.name), str::to_owned);
     let group = |standing, cause, detail| Group {
         standing,
-        namespace: ending.key().namespace().to_owned(),
+        namespace: key.namespace().to_owned(),
         workload,
         cause,
         detail,
     };
-    if ending.work_has_ended() {
-        let standing = match spec.result {
+    if summary.work_has_ended {
+        let standing = match pod.result {
             Outcome::Failed => Standing::Failed,
             Outcome::Unknown => Standing::Unknown,
             Outcome::Interrupted => Standing::Interrupted,
             Outcome::Succeeded => Standing::Succeeded,
         };
-        return (group(standing, Some(spec.cause), spec.detail.clone()), ending.work_ended_at());
+        return (group(standing, Some(pod.cause), pod.detail.map(|detail| detail.to_string())), pod.ended_at);
     }
+    // The live pods that are forgotten are the healthy ones.
+    let Some(Attempt { ending, live, .. }) = &scope.pods.attempt(key) else {
+        return (group(Standing::Live, None, None), None);
+    };
     if let Some(failure) = live::last_failure(ending.timeline()) {
         let detail = failure.detail.map(|detail| detail.to_string());
         return (group(Standing::Failing, Some(failure.cause), detail), failure.time);

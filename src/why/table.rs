@@ -8,7 +8,7 @@ use std::{
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::{Attempt, exit, live, report::colour, sentence};
+use super::{Attempt, Scope, exit, live, pods::PodSummary, report::colour, sentence};
 use crate::{
     api::{Cause, Certainty, Outcome},
     ending::Ending,
@@ -28,23 +28,24 @@ pub struct Row {
 /// A sentence of totals by cause, the pods that have ended in that order, and then the live ones.
 pub fn table(
     out: &mut impl Write,
-    attempts: impl Iterator<Item = Attempt>,
+    scope: &Scope,
+    pods: &[&PodSummary],
     with_namespace: bool,
 ) -> io::Result<()> {
     let mut totals = BTreeMap::<Cause, usize>::new();
     let mut ended = Vec::new();
     let mut live = Vec::new();
-    for attempt in attempts {
-        let ending = &attempt.ending;
-        if ending.work_has_ended() {
-            *totals.entry(ending.spec().cause).or_default() += 1;
-            ended.push((ending.work_ended_at(), ended_row(&attempt)));
+    for summary in pods {
+        let attempt = scope.pods.attempt(&summary.key);
+        if summary.work_has_ended {
+            *totals.entry(summary.pod.cause).or_default() += 1;
+            ended.extend(attempt.map(|attempt| (summary.pod.ended_at, ended_row(&attempt))));
         } else {
-            live.push(live_row(&attempt));
+            live.extend(attempt.as_ref().map(live_row));
         }
     }
-    let count = ended.len() + live.len();
-    let not_ended = (!live.is_empty()).then(|| format!("{} not ended", live.len()));
+    let (count, live_count) = (pods.len(), pods.len() - totals.values().sum::<usize>());
+    let not_ended = (live_count > 0).then(|| format!("{live_count} not ended"));
     let totals = totals.iter().map(|(cause, count)| format!("{count} {cause}")).chain(not_ended).join(", ");
     writeln!(out, "{count} pod{}: {totals}.", if count == 1 { "" } else { "s" })?;
     ended.sort_by_key(|(time, _)| *time);
@@ -142,7 +143,7 @@ fn restarts(ending: &Ending) -> String {
     counts.sum::<i64>().to_string()
 }
 
-fn or_dash(text: Option<String>) -> String {
+pub fn or_dash(text: Option<String>) -> String {
     text.unwrap_or_else(|| "-".to_owned())
 }
 
