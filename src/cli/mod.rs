@@ -45,7 +45,7 @@ enum Command {
     Doctor(doctor::Args),
     /// Keep a PodExit, and print a JSON line, for every pod that ends
     Record(record::Args),
-    /// Say how a pod, or each pod of a workload, ended
+    /// Say how a pod, a Job or the pods of a workload ended
     Why(why::Args),
     /// Read exits at this node's container runtime, and state those that the kubelet may lose
     #[cfg(unix)]
@@ -79,7 +79,9 @@ pub fn main() -> ExitCode {
         Err(error)
             if error.use_stderr() && error.kind() != ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
         {
-            return fail(&usage_line(&error), 2);
+            let is_why =
+                plugin_name().is_some() || std::env::args_os().skip(1).any(|argument| argument == "why");
+            return fail(&usage_line(&error), if is_why { why::usage_status() } else { 2 });
         }
         Err(help) => help.exit(),
     };
@@ -104,15 +106,18 @@ pub fn main() -> ExitCode {
 }
 
 /// Under a name that begins with `kubectl-`, the binary is kubectl's plugin, and nothing else.
+fn plugin_name() -> Option<String> {
+    let program = PathBuf::from(std::env::args_os().next()?);
+    program.file_stem()?.to_str()?.strip_prefix("kubectl-").map(str::to_owned)
+}
+
 fn parse() -> Result<Command, clap::Error> {
-    let program = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
-    let Some(name) = program.file_stem().and_then(|name| name.to_str()?.strip_prefix("kubectl-")) else {
-        return Command::try_parse();
-    };
+    let Some(name) = plugin_name() else { return Command::try_parse() };
     // kubectl runs `kubectl-why_ended` for `why-ended`, and `kubectl-why-ended` for `why ended`.
     let typed = format!("kubectl {}", name.replace('-', " ").replace('_', "-"));
     let plugin = clap::Command::new(NAME).bin_name(typed).version(env!("CARGO_PKG_VERSION"));
-    let plugin = why::Args::augment_args(plugin).about("Say how a pod, or each pod of a workload, ended");
+    let plugin =
+        why::Args::augment_args(plugin).about("Say how a pod, a Job or the pods of a workload ended");
     why::Args::from_arg_matches(&plugin.try_get_matches()?).map(Command::Why)
 }
 

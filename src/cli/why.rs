@@ -1,13 +1,14 @@
 //! `why`: how did this pod end?
 
 use std::{
+    ffi::OsString,
     io::{self, BufWriter, ErrorKind, IsTerminal, Write},
     path::PathBuf,
     process::ExitCode,
     time::Duration,
 };
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use humantime::format_duration;
 use jiff::Timestamp;
 
@@ -18,8 +19,10 @@ use super::{
 use crate::{
     check::Format,
     ending::Ending,
-    service::{ApiServer, cluster},
-    why::{self, Announce, Answer, Asked, Filter, Follow, Log, Observations, Question, Selector, Target},
+    service::ApiServer,
+    why::{
+        self, Announce, Answer, Filter, Follow, Log, Observations, Question, Scope, Selector, Target, Waited,
+    },
 };
 
 /// Lines of log that a person at a terminal gets without asking.
@@ -32,8 +35,8 @@ const TERMINAL_TAIL: u16 = 10;
     is no answer. 124 if --wait times out, and 121 if --start-timeout does."
 )]
 pub struct Args {
-    /// A pod, or a workload such as job/NAME, cronjob/NAME, deployment/NAME or statefulset/NAME [default: every pod]
-    #[arg(value_name = "NAME | TYPE/NAME")]
+    /// A pod; any owner of pods or Jobs, such as job/NAME, cronjob/NAME or jobset/NAME; or jobs, for a row for each Job [default: every pod]
+    #[arg(value_name = "NAME | TYPE/NAME | jobs")]
     target: Option<Target>,
     /// The namespace [default: the context's]
     #[arg(long, short, env = "POD_STATUS_GUARD_WHY_NAMESPACE", value_name = "NAME", value_parser = namespace)]
@@ -41,19 +44,13 @@ pub struct Args {
     /// Look in every namespace
     #[arg(long, short = 'A', env = "POD_STATUS_GUARD_ALL_NAMESPACES")]
     all_namespaces: bool,
-    /// Only pods that match this label selector
-    #[arg(
-        long,
-        short = 'l',
-        env = "POD_STATUS_GUARD_WHY_SELECTOR",
-        value_name = "SELECTOR",
-        conflicts_with = "filename"
-    )]
+    /// Only pods, or with jobs only Jobs, that match this label selector
+    #[arg(long, short = 'l', env = "POD_STATUS_GUARD_WHY_SELECTOR", value_name = "SELECTOR")]
     selector: Option<Selector>,
     /// Leave out what ended before this duration ago, or before this time
     #[arg(long, env = "POD_STATUS_GUARD_SINCE", value_name = "DURATION | TIME", value_parser = why::parse_since)]
     since: Option<Timestamp>,
-    /// Only pods that did not succeed, and live pods that have failed
+    /// Only pods or Jobs that did not succeed, and live ones that have had a failure
     #[arg(long, env = "POD_STATUS_GUARD_FAILED")]
     failed: bool,
     /// Only pods with this cause or detail, such as OutOfMemory; may be repeated
@@ -77,13 +74,13 @@ pub struct Args {
     /// Stop waiting or watching after this long [default: never]
     #[arg(long, env = "POD_STATUS_GUARD_TIMEOUT", value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
-    /// Stop waiting, and exit with 121, if the work has not started after this long
+    /// Stop waiting, and exit with 121, if the work has not started after this long; a Job gets as long to appear
     #[arg(long, env = "POD_STATUS_GUARD_START_TIMEOUT", value_name = "DURATION", value_parser = humantime::parse_duration, requires = "wait")]
     start_timeout: Option<Duration>,
     /// Exit with the work's own exit code
     #[arg(long, env = "POD_STATUS_GUARD_EXIT_CODE")]
     exit_code: bool,
-    /// The form of the answer; json is one PodExit a line
+    /// The form of the answer; json is one PodExit a line, or with jobs one Job
     #[arg(long, short, env = "POD_STATUS_GUARD_OUTPUT", value_name = "FORMAT", default_value = "text")]
     output: Format,
     #[command(flatten)]
@@ -95,6 +92,18 @@ fn namespace(name: &str) -> Result<String, &'static str> {
     let is_valid =
         !name.is_empty() && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
     is_valid.then(|| name.to_owned()).ok_or("a namespace has only lower-case letters, digits and dashes")
+}
+
+/// The status for arguments that cannot be parsed. With `--exit-code`, the usual 2 would pass for the work's own.
+pub fn usage_status() -> u8 {
+    let is_set = |value: OsString| !value.is_empty() && value != "false";
+    let has_flag =
+        std::env::args_os().any(|argument| argument.as_encoded_bytes().starts_with(b"--exit-code"));
+    if has_flag || std::env::var_os("POD_STATUS_GUARD_EXIT_CODE").is_some_and(is_set) {
+        why::CANNOT_ANSWER
+    } else {
+        2
+    }
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -111,38 +120,61 @@ struct Inquiry {
     /// `None` for files.
     api: Option<ApiServer>,
     /// `None` if `--timeout` passed.
-    asked: Option<Asked>,
+    waited: Option<Waited>,
 }
 
-async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
+fn question(args: &Args) -> anyhow::Result<Question> {
     let question = Question {
         target: args.target.clone().unwrap_or_default(),
         namespace: args.namespace.clone().filter(|_| !args.all_namespaces),
         selector: args.selector.clone().unwrap_or_default(),
         filter: Filter { since: args.since, is_failed_only: args.failed, causes: args.cause.clone() },
+        is_about_files: !args.filename.is_empty(),
+        is_watch: args.watch,
     };
+    let is_about_jobs = matches!(question.target, Target::Jobs);
+    ensure!(
+        !(is_about_jobs && (args.watch || args.summary)),
+        "--watch and --summary are about pods, so they cannot be used with jobs"
+    );
+    if let Some(term) =
+        question.selector.unknown_term.as_ref().filter(|_| is_about_jobs || question.is_about_files)
+    {
+        bail!(
+            "bad selector: '{term}' is none of KEY, !KEY, KEY=VALUE, KEY!=VALUE, KEY in (VALUES) and KEY notin (VALUES)"
+        );
+    }
+    Ok(question)
+}
+
+async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
+    let question = question(args)?;
     let limit = args.timeout.filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX);
     let inquiry = if args.filename.is_empty() {
         ask_cluster(args, question, limit).await?
     } else {
         match tokio::time::timeout(limit, read_files(args, question)).await {
             Ok(observations) => {
-                Inquiry { observations: observations?, api: None, asked: Some(Asked::Answered) }
+                Inquiry { observations: observations?, api: None, waited: Some(Waited::Done) }
             }
             Err(_) if args.watch => return Ok(ExitCode::SUCCESS),
             Err(_) => return Ok(super::fail("timed out while reading", why::TIMED_OUT)),
         }
     };
-    let Inquiry { mut observations, api, asked } = inquiry;
+    let Inquiry { mut observations, api, waited } = inquiry;
     observations.finish();
     if args.watch {
         return Ok(ExitCode::SUCCESS);
     }
+    if args.output == Format::Json && !matches!(observations.scope.question.target, Target::Jobs) {
+        observations.attach_job_verdicts();
+    }
+    let scope = &observations.scope;
     let now = api.as_ref().map_or_else(Timestamp::now, ApiServer::now);
-    let answer = Answer::new(&observations, api.is_none(), now);
+    let answer = Answer::new(scope, now);
     if let Some(answer) = &answer {
         let log = read_log(args, api.as_ref(), answer).await;
-        match print(args, &observations, answer, log.as_ref()) {
+        match print(args, answer, log.as_ref()) {
             Err(error) if error.kind() != ErrorKind::BrokenPipe => {
                 return Err(error).context("cannot write the answer");
             }
@@ -150,27 +182,22 @@ async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
         }
     }
     let give_up = |what: &str, limit, code| {
-        let standing = if args.wait {
-            format!(": {}", why::waiting_for(&observations.scope, now))
-        } else {
-            String::new()
-        };
+        let standing = if args.wait { format!(": {}", why::waiting_for(scope, now)) } else { String::new() };
         Ok(super::fail(&format!("{what} {}{standing}", format_duration(limit)), code))
     };
-    match asked {
+    match waited {
         None => give_up("timed out after", limit, why::TIMED_OUT),
-        Some(Asked::WorkDidNotStart) => give_up(
+        Some(Waited::WorkDidNotStart) => give_up(
             "the work has not started within",
             args.start_timeout.unwrap_or_default(),
             why::CODE_UNKNOWN,
         ),
-        _ if observations.sources.has_damaged_input => {
+        _ if scope.sources.has_damaged_input => {
             bail!("some of the input could not be read, and may have changed the answer")
         }
-        _ if answer.is_none() => Err(nothing_found(&observations, api.as_ref()).await),
+        _ if answer.is_none() => Err(nothing_found(scope, api.as_ref()).await),
         _ if !args.exit_code => Ok(ExitCode::SUCCESS),
-        _ if observations.sources.is_incomplete => bail!("the answer is incomplete, so it has no exit code"),
-        _ => Ok(ExitCode::from(why::exit_code(&observations.scope, now))),
+        _ => Ok(ExitCode::from(why::exit_code(scope, now)?)),
     }
 }
 
@@ -180,7 +207,7 @@ async fn ask_cluster(args: &Args, mut question: Question, limit: Duration) -> an
         question.namespace.get_or_insert(config.default_namespace.clone());
     }
     let server = config.cluster_url.to_string();
-    let api = ApiServer::new(cluster::client(config)?);
+    let api = args.cluster.connect(config)?;
     let mut observations = Observations::new(question);
     let follow = match (args.wait, args.watch) {
         (true, _) => Follow::UntilWorkEnds(args.start_timeout.filter(|limit| !limit.is_zero())),
@@ -188,9 +215,9 @@ async fn ask_cluster(args: &Args, mut question: Question, limit: Duration) -> an
         _ => Follow::No,
     };
     let progress = progress_of_objects();
-    let asked =
+    let waited =
         tokio::time::timeout(limit, why::ask_cluster(&api, &mut observations, follow, &progress)).await;
-    Ok(Inquiry { asked: asked.ok().transpose().context(server)?, observations, api: Some(api) })
+    Ok(Inquiry { waited: waited.ok().transpose().context(server)?, observations, api: Some(api) })
 }
 
 async fn read_files(args: &Args, question: Question) -> anyhow::Result<Observations> {
@@ -231,20 +258,12 @@ async fn read_log(args: &Args, api: Option<&ApiServer>, answer: &Answer<'_>) -> 
     why::read_log(api?, pod, lines.into()).await
 }
 
-fn print(args: &Args, observations: &Observations, answer: &Answer, log: Option<&Log>) -> io::Result<()> {
+fn print(args: &Args, answer: &Answer, log: Option<&Log>) -> io::Result<()> {
     let mut out = BufWriter::new(anstream::stdout());
-    if args.summary && args.output == Format::Json {
-        why::summary_as_json(&mut out, observations.scope.attempts())?;
-    } else if args.summary {
-        why::summary(
-            &mut out,
-            observations.scope.attempts(),
-            observations.scope.question.namespace.is_none(),
-        )?;
-    } else if args.output == Format::Json {
-        observations.scope.attempts().try_for_each(|attempt| print_json(&mut out, &attempt.ending))?;
-    } else {
-        answer.write(&mut out, log)?;
+    match args.output {
+        format if args.summary => answer.write_summary(&mut out, format == Format::Json)?,
+        Format::Json => answer.write_json(&mut out)?,
+        Format::Text => answer.write(&mut out, log)?,
     }
     out.flush()
 }
@@ -253,18 +272,23 @@ fn print_json(out: &mut impl Write, ending: &Ending) -> io::Result<()> {
     out.write_all(&[&ending.json(), &b"\n"[..]].concat())
 }
 
-async fn nothing_found(observations: &Observations, api: Option<&ApiServer>) -> anyhow::Error {
-    let question = &observations.scope.question;
+async fn nothing_found(scope: &Scope, api: Option<&ApiServer>) -> anyhow::Error {
+    let question = &scope.question;
+    if let Some(ended) = scope.earlier_run() {
+        return anyhow!(
+            "there is no {question}; an earlier Job of that name ended at {ended}, and a --since before then asks about it"
+        );
+    }
     if let Target::Pod(name) = &question.target {
         let in_cluster = match api.zip(question.namespace.as_ref()) {
             Some((api, namespace)) => why::workloads_named(api, namespace, name).await,
             None => Vec::new(),
         };
-        if let Some(kind) = in_cluster.first().or(observations.sources.namesakes.first()) {
+        if let Some(kind) = in_cluster.first().or(scope.sources.namesakes.first()) {
             return anyhow!("there is no {question}; did you mean `why {kind}/{name}`?");
         }
     }
-    match observations.sources.has_records {
+    match scope.sources.has_records {
         Some(true) => anyhow!("there is no {question}, and no record of one"),
         Some(false) => {
             anyhow!(

@@ -1,40 +1,54 @@
-//! Tells a person how a pod ended. It folds the same observations as the recorder, with the same
+//! Tells a person how a pod or a Job ended. It folds the same observations as the recorder, with the same
 //! code, so the two agree.
 
 mod announcer;
 mod answer;
 mod cluster;
+mod cron_jobs;
 mod deleters;
 mod exit;
 mod exit_code;
 mod files;
 mod filter;
+mod first_lines;
+mod group;
 mod job_answer;
+mod job_sentence;
+mod job_table;
 mod jobs;
 mod live;
 mod log;
 mod observations;
+mod outages;
+mod owner_events;
 mod pods;
+mod question;
 mod report;
+mod rollouts;
 mod scope;
+mod selector;
 mod sentence;
+mod session;
 mod sources;
 mod summary;
 mod table;
 mod target;
 mod timeline;
+mod wait;
 
 pub use announcer::Announce;
-pub use answer::{Answer, waiting_for};
-pub use cluster::{Asked, Follow, ask_cluster, workloads_named};
+pub use answer::Answer;
+pub use cluster::{Follow, ask_cluster, workloads_named};
 pub use exit_code::{CANNOT_ANSWER, CODE_UNKNOWN, TIMED_OUT, exit_code};
 pub use files::read_files;
-pub use filter::{Filter, Selector, parse_cause, parse_since};
-use job_answer::{JobAnswer, job_answer};
+pub use filter::{Filter, parse_cause, parse_since};
+use job_answer::JobAnswer;
 pub use log::{Log, read_log};
 pub use observations::Observations;
 pub use pods::Attempt;
+pub use question::Question;
 pub use scope::Scope;
-pub use summary::{summary, summary_as_json};
+pub use selector::Selector;
 pub use table::line;
-pub use target::{Question, Target};
+pub use target::Target;
+pub use wait::{Waited, waiting_for};
