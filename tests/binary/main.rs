@@ -10,6 +10,7 @@ mod sizes;
 mod startup;
 mod tls;
 mod why;
+mod why_groups;
 mod why_questions;
 
 use serde_json::Value;

@@ -36,6 +36,8 @@ pub struct Mock {
     pub pods: Objects,
     pub records: Objects,
     pub events: Objects,
+    pub jobs: Objects,
+    pub lists_of_events: AtomicUsize,
     /// Lines for whoever watches pods, and `Killing` Events.
     pub pod_changes: watch::Sender<Objects>,
     pub event_changes: watch::Sender<Objects>,
@@ -96,7 +98,11 @@ async fn answer(State(mock): State<Arc<Mock>>, request: Request) -> Response {
         }
         (Method::GET, _, "pods") => page(&mock.pods, query),
         (Method::GET, _, "podexits") => page(&mock.records, query),
-        (Method::GET, _, "events") => page(&mock.events, query),
+        (Method::GET, _, "jobs") => page(&mock.jobs, query),
+        (Method::GET, _, "events") => {
+            mock.lists_of_events.fetch_add(usize::from(!query.contains("continue=")), Relaxed);
+            page(&mock.events, query)
+        }
         (Method::GET, ..) => page(&Objects::default(), query),
         _ => mock.write(body).await,
     }

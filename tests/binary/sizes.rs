@@ -170,3 +170,24 @@ fn ten_thousand_events_before_their_pods_in_a_file_all_count() {
     let file = write(folder.path(), "saved", lines);
     assert!(run(isolated(BINARY).args(["why", "-f", &file])).starts_with("10000 pods: 10000 Evicted."));
 }
+
+/// Labels make these endings ten times their usual size, so that a thousand are more than there is room for.
+#[test]
+fn beyond_its_room_why_jobs_loses_no_failure() {
+    let labels: Value =
+        (0..64).map(|number| (format!("{}/{number}", "k".repeat(250)), "v".repeat(63))).collect();
+    let template =
+        ended("NAME", 0).set("/metadata/labels", labels).set("/metadata/ownerReferences/0/uid", "NAME");
+    let [succeeded, failed] = [template.clone(), template.failed().app(exit(3))].map(|pod| pod.0.to_string());
+    let make = move |number: usize| {
+        (if number < 900 { &failed } else { &succeeded }).replace("NAME", &format!("pod-{number}"))
+    };
+    let events = objects(1, |_| event("Pod", "pod-900", "Evicted", "The node was low on memory"));
+    let cluster = Cluster::start(Mock { pods: Objects(1000, Arc::new(make)), events, ..Mock::default() });
+    let told = run(&mut cluster.command(&["why", "jobs"]));
+    assert!(
+        told.starts_with("1000 Jobs: 99 Succeeded, 900 Failed, 1 Interrupted."),
+        "{:?}",
+        told.lines().next()
+    );
+}

@@ -140,7 +140,7 @@ fn bad_input_is_an_error_that_names_its_cause() {
         let (code, text) = why(input, &Vec::from_iter(args.split_terminator(' ')));
         assert!(code == 1 && text.contains(cause), "{text}");
     }
-    assert!(why("", &["service/web"]).1.contains("the type is one of pod, job"));
+    assert!(why("", &["a b/web"]).1.contains("a type is a kind such as job"));
 }
 
 #[test]

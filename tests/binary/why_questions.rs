@@ -45,7 +45,7 @@ fn event(about: &Pod, source: &str, reason: &str, message: &str) -> Value {
     })
 }
 
-fn rows(text: &str) -> Vec<String> {
+pub fn rows(text: &str) -> Vec<String> {
     text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
 }
 
@@ -190,7 +190,10 @@ fn failed_job() -> Value {
 #[test]
 fn a_job_alone_in_a_file_has_its_verdict_and_its_name_is_suggested() {
     let (code, text) = why(&failed_job().to_string(), &["job/etl", "--exit-code"]);
-    assert_eq!((code, &*text), (121, "Job default/etl failed: it is Failed (BackoffLimitExceeded).\n"));
+    assert_eq!(
+        (code, &*text),
+        (121, "Job default/etl failed: it is Failed (BackoffLimitExceeded). Outcome: Failed.\n")
+    );
     assert!(why(&failed_job().to_string(), &["etl"]).1.contains("did you mean `why job/etl`?"));
 }
 
