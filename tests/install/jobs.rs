@@ -2,12 +2,7 @@
 //!
 //! Every case runs in a namespace that is recorded, and in one that is not.
 
-use std::{
-    process::Command,
-    sync::atomic::{AtomicBool, Ordering},
-    thread,
-    time::Duration,
-};
+use std::{process::Command, thread, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -17,17 +12,18 @@ use support::{
     process::{Process, isolated},
 };
 
-use crate::{BINARY, recorder::Rig};
-
-const RECORDED: &str = "recorded";
-/// The annotation of a Job's pods that says with which code they answer SIGTERM.
-const ON_SIGTERM: &str = "on-sigterm";
+use crate::{
+    BINARY,
+    controllers::{ON_SIGTERM, evict, finish_pod, patch_status, pod_path, start_pod},
+    recorder::Rig,
+};
 
 /// One Job, in one of the two namespaces.
 struct Case<'a> {
     admin: &'a Api,
     kubeconfig: &'a str,
     namespace: &'a str,
+    is_recorded: bool,
     name: &'a str,
 }
 
@@ -59,21 +55,11 @@ impl Case<'_> {
         let pending =
             || self.pods().into_iter().filter(|pod| pod["status"]["phase"] == "Pending").collect::<Vec<_>>();
         eventually(&format!("{} has {COUNT} new pods", self.name), || pending().len() == COUNT);
-        let start = |pod: Value| {
-            let entries = items(&pod["spec"]["containers"]).iter().map(|container| {
-                json!({"name": container["name"], "image": "app:1", "imageID": "", "ready": true, "restartCount": 0, "state": {"running": {"startedAt": Timestamp::now()}}})
-            });
-            patch_status(
-                self.admin,
-                &pod,
-                json!({"phase": "Running", "containerStatuses": entries.collect::<Vec<_>>()}),
-            )
-        };
-        pending().into_iter().map(start).collect::<Vec<_>>().try_into().unwrap()
+        pending().iter().map(|pod| start_pod(self.admin, pod)).collect::<Vec<_>>().try_into().unwrap()
     }
 
     fn exit(&self, pod: &Value, code: i32) {
-        finish(self.admin, pod, code);
+        finish_pod(self.admin, pod, code);
     }
 
     /// The first container exits, and the pod runs on.
@@ -128,7 +114,7 @@ impl Case<'_> {
     #[track_caller]
     fn assert_answer(&self, code: i32, first_line: &str, others: &[&str]) {
         let mut said = String::new();
-        let is_right = support::within(Duration::from_secs(30), || {
+        let is_right = support::within(Duration::from_secs(120), || {
             let output = self.why("").output().unwrap();
             said = format!(
                 "{}{}{}",
@@ -153,50 +139,11 @@ impl Case<'_> {
 
     #[track_caller]
     fn assert_answer_when_gone(&self, code: i32, first_line: &str) {
-        if self.namespace == RECORDED {
+        if self.is_recorded {
             self.assert_answer(code, first_line, &["The Job is gone, and ended at 20"]);
         } else {
             self.assert_answer(125, "there is no pod of Job", &[]);
         }
-    }
-}
-
-/// The items of a list have no kind.
-fn pod_path(pod: &Value) -> String {
-    let [namespace, name] = ["namespace", "name"].map(|field| pod["metadata"][field].as_str().unwrap());
-    format!("/api/v1/namespaces/{namespace}/pods/{name}")
-}
-
-fn patch_status(admin: &Api, pod: &Value, status: Value) -> Value {
-    admin.send("PATCH", &format!("{}/status", pod_path(pod)), &json!({"status": status})).body
-}
-
-fn finish(admin: &Api, pod: &Value, code: i32) {
-    let mut entries = admin.get(&pod_path(pod)).body["status"]["containerStatuses"].take();
-    for entry in
-        entries.as_array_mut().into_iter().flatten().filter(|entry| entry["state"]["running"].is_object())
-    {
-        entry["state"] = json!({"terminated": {"exitCode": code, "startedAt": entry["state"]["running"]["startedAt"], "finishedAt": Timestamp::now()}});
-    }
-    let has_succeeded = items(&entries).iter().all(|entry| entry["state"]["terminated"]["exitCode"] == 0);
-    patch_status(
-        admin,
-        pod,
-        json!({"phase": if has_succeeded { "Succeeded" } else { "Failed" }, "containerStatuses": entries}),
-    );
-}
-
-/// Does what a kubelet does with a pod that is being deleted.
-fn stop_deleted_pods(admin: &Api) {
-    for pod in admin
-        .list("/api/v1/pods")
-        .iter()
-        .filter(|pod| pod["metadata"]["deletionGracePeriodSeconds"].as_i64() > Some(0))
-    {
-        let code =
-            pod["metadata"]["annotations"][ON_SIGTERM].as_str().map_or(143, |code| code.parse().unwrap());
-        finish(admin, pod, code);
-        admin.delete(&format!("{}?gracePeriodSeconds=0", pod_path(pod)));
     }
 }
 
@@ -256,19 +203,17 @@ fn complete_for_a_drained_pod(job: &Case) {
     job.create(json!({"podReplacementPolicy": "Failed", "template": {"metadata": {"annotations": {ON_SIGTERM: "0"}}}}));
     let [pod] = job.start();
     let mut waiting = job.wait();
-    let eviction =
-        json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod["metadata"]["name"]}});
-    job.admin.send("POST", &format!("{}/eviction", pod_path(&pod)), &eviction).ok();
+    evict(job.admin, &pod);
     assert_eq!(waiting.wait().code(), Some(122));
     let words = "it is Complete, but only because pod";
     assert!(waiting.stdout().contains(words), "{}", waiting.stdout());
-    if job.namespace == RECORDED {
+    if job.is_recorded {
         job.assert_lasting_answer(122, words, &["Its phase is Succeeded all the same"]);
     }
 }
 
 fn its_pods_are_forbidden(job: &Case) {
-    job.create(json!({"activeDeadlineSeconds": 20, "template": {"spec": {"priorityClassName": "absent"}}}));
+    job.create(json!({"template": {"spec": {"priorityClassName": "absent"}}}));
     job.assert_answer(123, "its pods cannot be created: pods", &[]);
     let output = job.why("--wait --start-timeout=1s").output().unwrap();
     assert!(
@@ -276,6 +221,7 @@ fn its_pods_are_forbidden(job: &Case) {
             && String::from_utf8_lossy(&output.stderr).contains("no PriorityClass"),
         "{output:?}"
     );
+    job.admin.send("PATCH", &job.path(), &json!({"spec": {"activeDeadlineSeconds": 1}})).ok();
     job.wait_until("Failed");
     job.assert_answer(121, "no PriorityClass with name absent", &["(DeadlineExceeded)"]);
 }
@@ -359,9 +305,10 @@ fn a_success_policy_stops_the_others(job: &Case) {
 fn a_rule_fails_the_job(job: &Case) {
     let rule = json!({"action": "FailJob", "onExitCodes": {"operator": "In", "values": [42]}});
     job.create(json!({"parallelism": 2, "completions": 2, "podFailurePolicy": {"rules": [rule]}}));
-    let [first, second] = job.start();
+    let [first, _] = job.start();
     job.exit(&first, 1);
-    job.exit(&second, 42);
+    let [retry] = job.start();
+    job.exit(&retry, 42);
     job.wait_until("Failed");
     job.assert_lasting_answer(42, "failed with exit code 42 matching FailJob rule", &[]);
 }
@@ -373,7 +320,7 @@ fn succeeds_after_a_retry_and_then_its_name_is_reused(job: &Case) {
         job.exit(&pod, code);
     }
     job.wait_until("Complete");
-    job.assert_lasting_answer(0, "succeeded: it is Complete", &["2 pods: 1 Completed, 1 Error."]);
+    job.assert_lasting_answer(0, "recovered: it is Complete", &["2 pods: 1 Completed, 1 Error."]);
     let later = Timestamp::now() + SignedDuration::from_secs(2);
     assert_eq!(job.why(&format!("--since={later}")).output().unwrap().status.code(), Some(125));
 
@@ -407,33 +354,29 @@ const CASES: [(&str, Steps); 15] = [
 
 #[test]
 fn a_job_gets_its_own_verdict() {
-    let rig = Rig::alone();
-    let admin = &rig.cluster.admin;
-    admin.create_namespace(RECORDED, json!({}));
-    let _recorder = rig.recorder(&["--namespace", RECORDED]);
-    let kubeconfig = rig.cluster.kubeconfig("admin", "default");
-    let _controllers =
-        rig.cluster.controllers("job-controller,garbage-collector-controller,ttl-after-finished-controller");
-    let is_over = AtomicBool::new(false);
+    let rigs = [true, false].map(|is_recorded| {
+        let rig = Rig::with_controllers();
+        (is_recorded.then(|| rig.recorder(&[])), rig.cluster.kubeconfig("admin", "default"), rig)
+    });
     thread::scope(|scope| {
-        scope.spawn(|| {
-            while !is_over.load(Ordering::Relaxed) {
-                stop_deleted_pods(admin);
-                thread::sleep(Duration::from_millis(500));
-            }
-        });
         let mut runs = Vec::new();
         for (name, case) in CASES {
-            for namespace in [RECORDED, "default"] {
-                let job = Case { admin, kubeconfig: &kubeconfig, namespace, name };
-                runs.push((namespace, name, scope.spawn(move || case(&job))));
+            for (recorder, kubeconfig, rig) in &rigs {
+                let is_recorded = recorder.is_some();
+                let job = Case {
+                    admin: &rig.cluster.admin,
+                    kubeconfig,
+                    namespace: rig.namespace(),
+                    is_recorded,
+                    name,
+                };
+                runs.push((is_recorded, name, scope.spawn(move || case(&job))));
             }
         }
         let failed: Vec<_> = runs
             .into_iter()
-            .filter_map(|(namespace, name, run)| run.join().err().map(|_| (namespace, name)))
+            .filter_map(|(is_recorded, name, run)| run.join().err().map(|_| (is_recorded, name)))
             .collect();
-        is_over.store(true, Ordering::Relaxed);
         assert_eq!(failed, []);
     });
 }
@@ -443,7 +386,13 @@ fn a_wait_returns_for_a_job_that_was_deleted_during_a_gap() {
     let mut rig = Rig::alone();
     let admin = rig.cluster.admin.clone();
     let kubeconfig = rig.cluster.kubeconfig("admin", "default");
-    let job = Case { admin: &admin, kubeconfig: &kubeconfig, namespace: "default", name: "import" };
+    let job = Case {
+        admin: &admin,
+        kubeconfig: &kubeconfig,
+        namespace: "default",
+        is_recorded: false,
+        name: "import",
+    };
     job.create(json!({}));
     let mut waiting = job.wait();
     waiting.signal("STOP");

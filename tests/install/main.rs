@@ -3,6 +3,7 @@
 mod api_server_faults;
 mod backstop;
 mod chart;
+mod controllers;
 mod defaults;
 mod jobs;
 mod monitoring;
@@ -13,9 +14,12 @@ mod promises;
 mod recorder;
 mod recorder_exits;
 mod recorder_faults;
+mod recorder_jobs;
 mod recorder_limits;
 mod retries;
+mod waits;
 mod why;
 mod witness;
+mod workloads;
 
 const BINARY: &str = support::binary!();

@@ -33,7 +33,11 @@ pub struct Rig {
 impl Rig {
     /// A namespace of a shared cluster. Its recorders cover that namespace alone.
     pub fn shared() -> Self {
-        let cluster = ControlPlane::shared("recorder", || Self::alone().cluster);
+        Self::shared_as("recorder", || Self::alone().cluster)
+    }
+
+    pub fn shared_as(name: &'static str, start: impl FnOnce() -> ControlPlane) -> Self {
+        let cluster = ControlPlane::shared(name, start);
         Self { kubeconfig: cluster.kubeconfig_of(ACCOUNT), cluster }
     }
 

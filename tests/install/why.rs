@@ -39,14 +39,14 @@ fn viewer(cluster: &ControlPlane) -> String {
     kubeconfig
 }
 
-fn why(kubeconfig: &str, args: &str) -> Command {
+pub fn why(kubeconfig: &str, args: &str) -> Command {
     let mut command = isolated(BINARY);
     command.env("KUBECONFIG", kubeconfig).arg("why").args(args.split_whitespace());
     command
 }
 
 /// The exit code, standard output and standard error.
-fn ask(kubeconfig: &str, args: &str) -> (i32, String, String) {
+pub fn ask(kubeconfig: &str, args: &str) -> (i32, String, String) {
     let output = why(kubeconfig, args).output().unwrap();
     (
         output.status.code().unwrap(),
@@ -56,7 +56,7 @@ fn ask(kubeconfig: &str, args: &str) -> (i32, String, String) {
 }
 
 /// Returns once `why --wait` has read everything, and has found that the work goes on.
-fn wait(kubeconfig: &str, args: &str) -> Process {
+pub fn wait(kubeconfig: &str, args: &str) -> Process {
     let mut process = Process::spawn(why(kubeconfig, args).args(["--wait", "--exit-code"]));
     eventually("it says that it waits", || {
         assert_eq!(process.exit_status(), None, "{}", process.stdout());
@@ -76,7 +76,7 @@ fn watch(admin: &Api, kubeconfig: &str) -> Process {
     process
 }
 
-fn owned_by(pod: Pod, owner: &Value) -> Pod {
+pub fn owned_by(pod: Pod, owner: &Value) -> Pod {
     let metadata = &owner["metadata"];
     pod.set("/metadata/ownerReferences", json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": metadata["name"], "uid": metadata["uid"], "controller": true}]))
 }
@@ -162,23 +162,26 @@ fn a_workload_gets_a_table_of_its_attempts_deleted_ones_too() {
     finish(admin, "try-3", &owned_by(never().app(running()), &job));
     rig.flush(&recorder);
 
-    for target in ["cronjob/nightly", "job.batch/by-hand"] {
+    let rows_of = |target| {
         let (code, table, warnings) = ask(&kubeconfig, target);
-        let rows: Vec<_> =
-            table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
         assert_eq!((code, &*warnings), (0, ""), "{table}");
-        assert!(rows.contains(&"3 pods: 1 Error, 1 OutOfMemory, 1 not ended.".to_owned()), "{table}");
-        assert!(rows.contains(&"try-3 Running - - - 0 -".to_owned()), "{table}");
-        assert!(
-            rows.iter().any(|row| row.starts_with("try-1 Failed OutOfMemory 137 (SIGKILL) app")
-                && row.ends_with("(deleted)")),
-            "{table}"
-        );
+        table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect::<Vec<_>>()
+    };
+    let rows = rows_of("job.batch/by-hand");
+    assert!(rows.contains(&"3 pods: 1 Error, 1 OutOfMemory, 1 not ended.".to_owned()), "{rows:?}");
+    assert!(rows.contains(&"try-3 Running - - - 0 -".to_owned()), "{rows:?}");
+    let is_deleted_attempt = |row: &String| {
+        row.starts_with("try-1 Failed OutOfMemory 137 (SIGKILL) app") && row.ends_with("(deleted)")
+    };
+    assert!(rows.iter().any(is_deleted_attempt), "{rows:?}");
+    for target in ["cronjob/nightly", "jobs", "jobs --failed -l job-name=by-hand"] {
+        assert!(rows_of(target).iter().any(|row| row.starts_with("by-hand - 3 ")), "{:?}", rows_of(target));
     }
+    assert_eq!(json_lines(&ask(&kubeconfig, "cronjob/nightly -o json").1).len(), 3);
     let by_record_label =
         ask(&kubeconfig, "-l pod-status-guard.io/result=Failed,pod-status-guard.io/owner-kind").1;
     assert!(
-        by_record_label.starts_with("2 pods") && by_record_label.matches("(deleted)").count() == 1,
+        by_record_label.contains("\n2 pods") && by_record_label.matches("(deleted)").count() == 1,
         "{by_record_label}"
     );
     assert!(ask(&kubeconfig, "by-hand").2.contains("did you mean `why job/by-hand`?"));

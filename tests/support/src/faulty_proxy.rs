@@ -32,6 +32,7 @@ pub struct FaultyProxy {
     pub kubeconfig: String,
     rules: Arc<Mutex<Vec<Rule>>>,
     calls: Arc<Mutex<Vec<String>>>,
+    clients: Arc<Mutex<Vec<TcpStream>>>,
     /// It adds TLS and the administrator's token, so that the calls here are plain text.
     _kubectl: Process,
 }
@@ -48,10 +49,17 @@ impl FaultyProxy {
             "clusters": [{"name": "proxy", "cluster": {"server": format!("http://{}", listener.local_addr().unwrap())}}],
         });
         let kubeconfig = write(cluster.folder(), &format!("proxy-{port}"), config.to_string());
-        let proxy = Self { kubeconfig, rules: Arc::default(), calls: Arc::default(), _kubectl: kubectl };
-        let (rules, calls) = (proxy.rules.clone(), proxy.calls.clone());
+        let proxy = Self {
+            kubeconfig,
+            rules: Arc::default(),
+            calls: Arc::default(),
+            clients: Arc::default(),
+            _kubectl: kubectl,
+        };
+        let (rules, calls, clients) = (proxy.rules.clone(), proxy.calls.clone(), proxy.clients.clone());
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
+                clients.lock().unwrap().extend(client.try_clone());
                 let (rules, calls) = (rules.clone(), calls.clone());
                 thread::spawn(move || {
                     let mut reader = BufReader::new(client.try_clone()?);
@@ -75,6 +83,16 @@ impl FaultyProxy {
         self.rules.lock().unwrap().push((words.to_vec(), fault));
     }
 
+    /// Replaces every earlier fault, with no moment between in which calls pass.
+    pub fn fail_only(&self, words: &[&'static str], fault: Fault) {
+        *self.rules.lock().unwrap() = vec![(words.to_vec(), fault)];
+    }
+
+    /// Breaks the calls that are under way, so that a fault also reaches the watches that are open.
+    pub fn cut(&self) {
+        self.clients.lock().unwrap().drain(..).for_each(|client| drop(client.shutdown(Shutdown::Both)));
+    }
+
     pub fn heal(&self) {
         self.rules.lock().unwrap().clear();
     }
@@ -82,6 +100,12 @@ impl FaultyProxy {
     /// How many calls so far have had all of these in their first line.
     pub fn count(&self, words: &[&str]) -> usize {
         self.calls.lock().unwrap().iter().filter(|call| has_all(call, words)).count()
+    }
+}
+
+impl Drop for FaultyProxy {
+    fn drop(&mut self) {
+        self.cut();
     }
 }
 
