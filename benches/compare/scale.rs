@@ -10,7 +10,7 @@ use std::{
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use support::{
-    guard::Guard,
+    guard::{Guard, json_lines},
     pki::write,
     process::{self, Process, isolated},
     scenario::whole_event,
@@ -68,13 +68,13 @@ fn timed(condition: impl FnMut() -> bool) -> f64 {
 }
 
 /// Its time, its peak memory as last seen, and its output.
-fn measure(command: &mut Command) -> (f64, String, String) {
+fn measure(command: &mut Command) -> (f64, u64, String) {
     let (mut process, mut peak, began) = (Process::spawn(command), 0, Instant::now());
     while process.exit_status().is_none() {
         peak = peak.max(process.peak_memory());
         std::thread::sleep(Duration::from_millis(5));
     }
-    (began.elapsed().as_secs_f64(), megabytes(peak), process.stdout())
+    (began.elapsed().as_secs_f64(), peak, process.stdout())
 }
 
 pub fn run() {
@@ -85,6 +85,10 @@ pub fn run() {
     scale.burst();
     scale.flood();
     scale.why();
+    scale.why_beyond_its_room();
+    [(1000, 10), (10_000, 10), (10_000, 1)]
+        .into_iter()
+        .for_each(|(count, failing)| scale.why_jobs(count, failing));
     scale.check();
 }
 
@@ -193,7 +197,84 @@ impl Scale {
         });
         let (seconds, peak, table) = measure(self.command(&mock).args(["why", "job/big"]));
         assert!(table.contains("10000 pods: 10000 Completed."));
-        println!("why over 10,000 attempts: {seconds:.1} s, peak {peak}");
+        println!("why over 10,000 attempts: {seconds:.1} s, peak {}", megabytes(peak));
+    }
+
+    /// The failures come first, so they are the oldest when the room runs out.
+    fn why_beyond_its_room(&self) {
+        let failed =
+            template("Succeeded").failed().set("/status/containerStatuses/0/state/terminated/exitCode", 3);
+        let [failed, succeeded] = [failed, template("Succeeded")].map(|pod| numbered(0, pod.0, 0).1);
+        let make = move |number| if number < 5000 { failed(number) } else { succeeded(number) };
+        let mock = Arc::new(Mock { pods: Objects(50_000, Arc::new(make)), ..Mock::default() });
+        let (seconds, peak, table) = measure(self.command(&mock).args(["why", "-A"]));
+        let left_out = 45_000 - table.matches(" Succeeded ").count();
+        assert!(
+            table.starts_with("50000 pods: 45000 Completed, 5000 Error.")
+                && table.matches(" Failed ").count() == 5000
+        );
+        assert!(table.contains(&format!("Counted, but not listed: {left_out} that succeeded")));
+        println!(
+            "why over 50,000 pods lists all 5,000 failures and leaves out {left_out} successes: {seconds:.1} s, peak {}",
+            megabytes(peak)
+        );
+    }
+
+    /// Each Job has five pods, and each pod an Event. One Job in `one_in` has failed, with all of its pods.
+    fn why_jobs(&self, count: usize, one_in: usize) {
+        const JOB: &str = "JJJJJJJJ";
+        let has_failed = move |job: usize| job.is_multiple_of(one_in);
+        let either = |[succeeded, failed]: [Value; 2], per_job: usize| {
+            let [succeeded, failed] = [succeeded, failed].map(|object| numbered(0, object, 0).1);
+            let make = move |number: usize| {
+                let job = number / per_job;
+                (if has_failed(job) { &failed } else { &succeeded })(number)
+                    .replace(JOB, &format!("{job:08}"))
+            };
+            Objects(count * per_job, Arc::new(make))
+        };
+        let name = format!("job-{JOB}");
+        let owner = json!([{"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": name}]);
+        let succeeded = template("Succeeded").set("/metadata/ownerReferences", owner);
+        let failed =
+            succeeded.clone().failed().set("/status/containerStatuses/0/state/terminated/exitCode", 3);
+        let job = |kind: &str, reason: &str, count: &str| {
+            let condition = json!({"type": kind, "status": "True", "reason": reason, "message": reason, "lastTransitionTime": Timestamp::now()});
+            json!({
+                "metadata": {"name": name, "uid": name, "namespace": succeeded.0["metadata"]["namespace"]},
+                "spec": {"completions": 5, "parallelism": 5, "backoffLimit": 4, "template": {"spec": succeeded.0["spec"]}},
+                "status": {"conditions": [condition], count: 5},
+            })
+        };
+        let pull = json!({"source": "kubelet", "reason": "Pulling", "message": "Pulling image \"app:1\"", "container": "app"});
+        let mock = Arc::new(Mock {
+            jobs: either(
+                [
+                    job("Complete", "CompletionsReached", "succeeded"),
+                    job("Failed", "BackoffLimitExceeded", "failed"),
+                ],
+                1,
+            ),
+            events: numbered(count * 5, whole_event(&succeeded.0, &pull, Timestamp::now(), 0), 0),
+            pods: either([succeeded.0.clone(), failed.0], 5),
+            ..Mock::default()
+        });
+        let (seconds, peak, lines) = measure(self.command(&mock).args(["why", "jobs", "-A", "-o", "json"]));
+        let lines = json_lines(&lines);
+        let with = |outcome: &str, code: i32| {
+            lines.iter().filter(|line| line["outcome"] == outcome && line["exitCode"] == code).count()
+        };
+        let failures = count / one_in;
+        assert_eq!(
+            [with("Failed", 3), with("Succeeded", 0), mock.lists_of_events.load(Relaxed)],
+            [failures, count - failures, 1]
+        );
+        assert!(peak <= 128_000_000, "{}", megabytes(peak));
+        println!(
+            "why jobs over {count} Jobs and {} pods, with {failures} failed Jobs: {seconds:.1} s, peak {}",
+            count * 5,
+            megabytes(peak)
+        );
     }
 
     fn check(&self) {
@@ -212,6 +293,6 @@ impl Scale {
         let bytes = log.into_inner().unwrap().metadata().unwrap().len();
         let (seconds, peak, report) = measure(isolated(binary()).args(["check", "-o", "json"]).arg(&path));
         assert!(report.lines().last().unwrap().contains(r#""phase-reverted":50000"#));
-        println!("check over {:.1} GB: {seconds:.0} s, peak {peak}", bytes as f64 / 1e9);
+        println!("check over {:.1} GB: {seconds:.0} s, peak {}", bytes as f64 / 1e9, megabytes(peak));
     }
 }
