@@ -5,7 +5,7 @@
 //! got over that. A kubelet mounts the volumes, makes the sandbox, pulls the image and makes the
 //! container, in that order, so word of a later step shows that the earlier ones worked.
 
-use super::{ContainerRuns, Detail, Effect, Timeline};
+use super::{ContainerRuns, Detail, Effect, KnownReason, Timeline};
 use crate::api::{Role, StatedReason};
 
 pub struct Blocked<'a> {
@@ -37,4 +37,17 @@ fn was_overcome(timeline: &Timeline, trouble: &StatedReason) -> bool {
     let mut progress = timeline.reasons_with(Effect::ShowsProgress).map(|(reason, _)| reason.latest_time());
     timeline.containers.iter().any(ContainerRuns::has_run)
         || progress.any(|time| time.is_none() || time >= trouble.latest_time())
+}
+
+/// The native sidecar that the work is waiting for, if that has failed a run or its startup probe.
+pub fn failing_sidecar(timeline: &Timeline) -> Option<&ContainerRuns> {
+    let last_to_run =
+        timeline.containers.iter().rfind(|each| each.role != Role::Ephemeral && each.has_run())?;
+    let fails_probe = timeline.reasons.iter().any(|stated| {
+        stated.container.as_ref().is_none_or(|name| *name == last_to_run.name)
+            && KnownReason::of(stated).is_some_and(|row| row.detail == Some(Detail::StartupProbeFailed))
+    });
+    let latest = &last_to_run.latest;
+    let has_failed = latest.restart_count > Some(0) || (latest.has_failed() && !latest.was_signalled());
+    (last_to_run.role == Role::Sidecar && (has_failed || fails_probe)).then_some(last_to_run)
 }

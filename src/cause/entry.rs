@@ -4,7 +4,7 @@
 //! `state`. In a crash loop `state` says only "waiting", and the run that matters is in `lastState`.
 //! [`Shape`] lists the ways in which kubelets fill in the two.
 
-use super::{ContainerRuns, stored_run};
+use super::{ContainerRuns, providers, stored_run};
 use crate::{
     api::{Corrected, Correction},
     pod::{ContainerStatus, Phase, Rank, Run, Status},
@@ -63,7 +63,8 @@ impl Entry<'_> {
     pub fn read_into(&self, runs: &mut ContainerRuns, fails_the_pod: impl Fn(&Run) -> bool) {
         let current = self.run_in_state();
         // The kubelet raises the count only for a container that it had seen running.
-        runs.has_started = current.restart_count < Some(self.entry.restart_count);
+        runs.has_started = current.restart_count < Some(self.entry.restart_count)
+            || providers::has_ended_as_waiting(&Run::in_state(self.entry));
         runs.latest = current.clone();
         if let Some(last) = self.run_in_last_state(&current) {
             let is_final =
@@ -90,6 +91,10 @@ impl Entry<'_> {
         let mut run = stored_run(Run::in_state(self.entry));
         if self.entry.has_made_up_success(self.status.phase) {
             run = Run { rank: Rank::Placeholder, exit_code: None, reason: "".into(), ..run };
+        } else if providers::has_ended_as_waiting(&run) {
+            run.rank = Rank::Placeholder;
+        } else if self.is_empty_exit(&run) {
+            run = Run { rank: Rank::Waiting, exit_code: None, reason: "".into(), finished_at: None, ..run };
         } else if run.rank.is_real() && self.is_from_witness(&run) {
             run.rank = Rank::Witnessed;
         }
@@ -98,6 +103,17 @@ impl Entry<'_> {
             run.restart_count = Some(one_less(self.entry.restart_count));
         }
         run
+    }
+
+    /// A kubelet that ends a pod can close a container that never ran as `terminated` with no start, and
+    /// with 0 because the code was never set.
+    fn is_empty_exit(&self, run: &Run) -> bool {
+        let is_doubtful = match self.status.phase {
+            Some(Phase::Succeeded) => false,
+            Some(Phase::Failed) => true,
+            _ => run.reason != "Completed",
+        };
+        is_doubtful && run.rank == Rank::Reported && !run.has_failed() && run.started_at.is_none()
     }
 
     /// The entry's count is that of `lastState` until `state` is about a new container.

@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use super::{
     ContainerRuns, Detail, Timeline,
     order::{self, End, Stop, StoppedBy},
-    probe, stop,
+    probe, providers, stop,
 };
 use crate::{
-    api::{Cause, ReasonOrigin, Role, Verdict},
+    api::{Cause, NEVER_REPORTED_MESSAGE, ReasonOrigin, Role, Verdict},
     pod::{Phase, Rank, Run},
 };
 
@@ -88,12 +88,18 @@ impl<'a> Facts<'a> {
         let failure = self.first_failure(|end| {
             end.can_fail_the_pod() && is_final(end) && (!has_succeeded || has_code_0(end))
         });
-        let is_work = self.timeline.test_for_work();
-        let mut work = self.ends.iter().filter(|end| is_work(end.container)).peekable();
-        let is_done = work.peek().is_some() && work.all(|end| has_code_0(end) && is_final(end));
+        let has_done_its_part = |container: &ContainerRuns| {
+            let end = self.ends.iter().find(|end| std::ptr::eq(end.container, container));
+            end.is_some_and(|end| has_code_0(end) && is_final(end))
+        };
+        let mut work = self.timeline.work().peekable();
+        // Only a workflow engine's clean-up explains a pod that failed by itself with all its work done.
+        let is_done = (!ended_alone || self.timeline.engine.is_some())
+            && work.peek().is_some()
+            && work.all(has_done_its_part);
         match failure {
             Some(failure) => Work::Failed(failure),
-            None if has_succeeded || (is_done && !ended_alone) => Work::Succeeded,
+            None if has_succeeded || is_done => Work::Succeeded,
             None => Work::Unfinished,
         }
     }
@@ -135,7 +141,12 @@ impl<'a> ContainerEnd<'a> {
             Rank::Placeholder if run.reason == "Unknown" => {
                 Some((Cause::NodeLost, Some(Detail::RuntimeRestarted)))
             }
+            Rank::Placeholder if providers::has_failed_with_no_code(run) => Some((Cause::Error, None)),
+            Rank::Placeholder if stop.is_none() => {
+                lost_by_runtime(timeline, container).map(|detail| (Cause::NodeLost, Some(detail)))
+            }
             rank if !rank.is_real() => None,
+            _ if let Some(stated) = timeline.engine.and_then(|engine| engine.stated_end(run)) => Some(stated),
             // containerd cancels the starts that are under way when it is restarted.
             _ if run.is_start_error() && run.message.contains("context canceled") => {
                 Some((Cause::NodeLost, Some(Detail::RuntimeRestarted)))
@@ -147,6 +158,19 @@ impl<'a> ContainerEnd<'a> {
         };
         Self { container, failure, preceded_stop: kill.is_some() || came_first(End::Exit) }
     }
+}
+
+/// CRI-O forgets its containers in a reboot, and reports -1 for one whose monitor, conmon, was killed.
+/// A deletion loses exits too, so this holds only for a pod that failed and was not deleted.
+fn lost_by_runtime(timeline: &Timeline, container: &ContainerRuns) -> Option<Detail> {
+    let run = &container.latest;
+    let detail = match &*run.reason {
+        "ContainerStatusUnknown" if run.message != NEVER_REPORTED_MESSAGE => Detail::ContainerLost,
+        "Error" => Detail::MonitorDied,
+        _ => return None,
+    };
+    let failed_alone = timeline.phase == Phase::Failed && timeline.deleted_at().is_none();
+    (failed_alone && container.latest_has_begun()).then_some(detail)
 }
 
 /// How a run failed by itself, given the probe or hook for which the kubelet killed it.

@@ -143,6 +143,7 @@ impl Timeline {
         }
         self.is_scheduled |= other.is_scheduled;
         self.phase_was_held |= other.phase_was_held;
+        self.engine = self.engine.or(other.engine);
         self.created_at = self.created_at.or(other.created_at);
         self.started_at = self.started_at.or(other.started_at);
     }
@@ -166,6 +167,9 @@ impl Timeline {
     pub fn drop_needless_facts(&mut self) {
         if self.containers.iter().any(ContainerRuns::has_run) {
             self.reasons.retain(|reason| KnownReason::with_effect(reason, Effect::ShowsProgress).is_none());
+        }
+        if self.is_scheduled {
+            self.reasons.retain(|reason| KnownReason::with_effect(reason, Effect::CannotSchedule).is_none());
         }
         for container in &mut self.containers {
             container.has_started &=

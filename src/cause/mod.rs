@@ -8,12 +8,15 @@
 
 mod blocked;
 mod clock;
+mod engines;
 mod entry;
 mod facts;
 mod history;
 mod merge;
+pub mod node_events;
 mod order;
 mod probe;
+mod providers;
 mod reasons;
 mod retry;
 mod snapshot;
@@ -22,11 +25,12 @@ mod timeline;
 mod work;
 
 pub use blocked::start_of as blocked_start;
+pub use engines::Engine;
 pub use history::{ContainerRuns, is_same_run};
 pub use reasons::{Detail, Effect, KnownReason, REASON_LIMIT, add_reason, stated_reason};
 pub use retry::RetryFacts;
 pub use snapshot::{MESSAGE_LIMIT, NAME_LIMIT, Snapshot, stored_run};
-pub use stop::may_explain_deletion;
+pub use stop::{eviction_under_way, may_explain_deletion};
 pub use timeline::Timeline;
 
 use crate::{
@@ -98,7 +102,9 @@ fn conclude_from<'a>(facts: &Facts<'a>) -> Conclusion<'a> {
         (Work::Unfinished, _) if timeline.ended_at.is_none() => Conclusion::default(),
         (Work::Unfinished, Some(stop)) => stopped(facts, stop),
         (Work::Unfinished, None) if timeline.phase == Phase::Failed => {
-            could_not_start(timeline).unwrap_or_default()
+            // A provider can fail a pod, and give its containers no code or a made-up 0.
+            let by_provider = (timeline.is_virtual() && timeline.work_has_begun()).then_some(Cause::Error);
+            could_not_start(timeline).unwrap_or(Conclusion::new(by_provider.unwrap_or_default(), None))
         }
         (Work::Unfinished, None) => Conclusion::new(Cause::Unknown, Some(Detail::EndNotSeen)),
     };
@@ -124,7 +130,7 @@ fn stopped<'a>(facts: &Facts<'a>, stop: Stop<'a>) -> Conclusion<'a> {
         (Cause::Deleted, None | Some(Detail::JobFailed)) => (facts.crash_loop().map(Conclusion::from))
             .or_else(|| could_not_start(facts.timeline))
             .unwrap_or(Conclusion { detail: stop.detail.or(never_scheduled), ..by_stop }),
-        (Cause::Deadline, _) => match could_not_start(facts.timeline) {
+        (Cause::Deadline, _) => match could_not_start(facts.timeline).or_else(|| held_up(facts.timeline)) {
             Some(blocked) => Conclusion { cause: Cause::Deadline, reason: stop.reason, ..blocked },
             None => Conclusion { detail: never_scheduled, ..by_stop },
         },
@@ -138,12 +144,19 @@ fn could_not_start(timeline: &Timeline) -> Option<Conclusion<'_>> {
     Some(Conclusion { reason: Some(blocked.reason), ..conclusion })
 }
 
+fn held_up(timeline: &Timeline) -> Option<Conclusion<'_>> {
+    let sidecar = blocked::failing_sidecar(timeline)?;
+    Some(Conclusion::new(Cause::CouldNotStart, Some(Detail::SidecarNotStarted)).by(sidecar))
+}
+
 /// Gives an ended pod a code where no one container decided, and leaves out a code that was made up.
 fn with_exit_code<'a>(timeline: &'a Timeline, conclusion: Conclusion<'a>) -> Conclusion<'a> {
     let stand_in = || {
         let init = timeline.with_role(Role::Init).filter(|_| !timeline.work_has_begun());
         let failed = timeline.work().chain(init).filter(|container| container.latest.has_failed());
-        let container = failed.min_by_key(|container| facts::end_of(container)).or(least_certain(timeline));
+        let container = (timeline.task_container().filter(|_| timeline.work_has_begun()))
+            .or(failed.min_by_key(|container| facts::end_of(container)))
+            .or(least_certain(timeline));
         container.filter(|container| container.latest.exit_code.is_some())
     };
     match conclusion.container.or_else(|| timeline.ended_at.and_then(|_| stand_in())) {
@@ -157,5 +170,6 @@ fn with_exit_code<'a>(timeline: &'a Timeline, conclusion: Conclusion<'a>) -> Con
 
 /// The work's container whose exit is least well known, so that an inferred exit shows as one.
 fn least_certain(timeline: &Timeline) -> Option<&ContainerRuns> {
-    timeline.work().min_by_key(|container| container.latest.rank.min(Rank::Witnessed))
+    let containers = timeline.task_container().into_iter().chain(timeline.work());
+    containers.min_by_key(|container| container.latest.rank.min(Rank::Witnessed))
 }

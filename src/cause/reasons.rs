@@ -32,6 +32,12 @@ pub enum Detail {
     VolumeFailed,
     #[strum(message = "its sandbox could not be created")]
     SandboxFailed,
+    #[strum(message = "a sidecar kept failing to start")]
+    SidecarNotStarted,
+    #[strum(message = "ran past its timeout")]
+    StepTimedOut,
+    #[strum(message = "its TaskRun was cancelled, or ran past its timeout")]
+    TaskRunCancelled,
     #[strum(message = "it was deleted before it was scheduled")]
     NeverScheduled,
     #[strum(message = "it was evicted for passing its own storage limit")]
@@ -40,6 +46,10 @@ pub enum Detail {
     SandboxChanged,
     #[strum(message = "its node or the container runtime restarted under it")]
     RuntimeRestarted,
+    #[strum(message = "the container runtime lost its container, as CRI-O does when the node reboots")]
+    ContainerLost,
+    #[strum(message = "the runtime's monitor of its container, conmon, died")]
+    MonitorDied,
     #[strum(message = "it was deleted because its Job had failed")]
     JobFailed,
     #[strum(message = "it was deleted because its Job had succeeded")]
@@ -61,6 +71,10 @@ pub enum Effect {
     SandboxDied,
     /// The pod is being removed.
     Disrupts,
+    /// A controller has marked the pod Failed in the kubelet's place.
+    MarksFailed,
+    /// A virtual kubelet's provider has deleted the pod.
+    ProviderDeletes,
     /// Someone means to delete the pod. It counts only if they then do.
     AnnouncesDeletion,
     /// The pod's Job has reached a state in which its controller deletes the pods.
@@ -77,6 +91,8 @@ pub enum Effect {
     BlocksContainer,
     /// No container can start.
     BlocksPod,
+    /// The scheduler has found no node.
+    CannotSchedule,
     /// The volumes are mounted and the sandbox is there.
     ShowsProgress,
     /// The guard saw a write destroy part of the status, and was only auditing.
@@ -124,6 +140,7 @@ const fn row(place: Place, reason: &'static str, effect: Effect, cause: Cause) -
 static KNOWN_REASONS: &[KnownReason] = {
     use {Cause::*, Detail::*, Effect::*, Place::*};
     const DISRUPTION: Place = Condition("DisruptionTarget");
+    const COULD_NOT_START: Place = Condition("pod-status-guard.io/CouldNotStart");
     const KUEUE: Place = Condition("TerminationTarget");
     const STORAGE: &[&str] = &["exceeds the limit", "local ephemeral storage limit", "exceeds the total limit"];
     const CONFIG: &[&str] = &[": secret \"", ": configmap \"", "couldn't find key", "non-existent", "runAsNonRoot"];
@@ -169,6 +186,8 @@ static KNOWN_REASONS: &[KnownReason] = {
         row(DISRUPTION, "DeletionByPodGC", Disrupts, NodeLost),
         row(DISRUPTION, "DeletionByGCPControllerManager", Disrupts, NodeLost),
         // Kueue.
+        row(Condition("KueueFailureRecovery"), "*", MarksFailed, NodeLost),
+        row(Condition("TerminatedByKueue"), "*", MarksFailed, Evicted),
         row(KUEUE, "WorkloadEvictedDueToPreempted*", AnnouncesDeletion, Preempted),
         row(KUEUE, "*", AnnouncesDeletion, Preempted).saying(&["Preempted"]),
         row(KUEUE, "WorkloadEvicted*", AnnouncesDeletion, Evicted),
@@ -227,6 +246,10 @@ static KNOWN_REASONS: &[KnownReason] = {
             .saying(&["Error: ErrImage", "Error: ImagePullBackOff", "Error: InvalidImageName"]).detail(ImagePullFailed),
         // The runtime's error, whatever it is.
         row(KubeletEvent, "Failed", BlocksContainer, CouldNotStart),
+        // The guard has kept what a deletion made the kubelet forget.
+        row(COULD_NOT_START, "ImagePullFailed", BlocksContainer, CouldNotStart).detail(ImagePullFailed),
+        row(COULD_NOT_START, "ConfigInvalid", BlocksContainer, CouldNotStart).detail(ConfigInvalid),
+        row(COULD_NOT_START, "*", BlocksContainer, CouldNotStart),
         row(PodStatus, "ProviderFailed", BlocksPod, CouldNotStart),
         row(KubeletEvent, "FailedCreatePodSandBox", BlocksPod, CouldNotStart).detail(SandboxFailed),
         row(KubeletEvent, "FailedMount", BlocksPod, CouldNotStart).saying(CONFIG).detail(ConfigInvalid),
@@ -235,10 +258,12 @@ static KNOWN_REASONS: &[KnownReason] = {
         row(KubeletEvent, "FailedMount", BlocksPod, CouldNotStart).detail(VolumeFailed),
         row(KubeletEvent, "FailedMapVolume", BlocksPod, CouldNotStart).detail(VolumeFailed),
         row(KubeletEvent, "NetworkNotReady", BlocksPod, CouldNotStart).detail(SandboxFailed),
-        row(Condition("PodScheduled"), "*", Informs, Unknown),
+        row(Condition("PodScheduled"), "*", CannotSchedule, Unknown),
+        row(AnyEvent, "FailedScheduling", CannotSchedule, Unknown),
         row(Condition("PodReadyToStartContainers"), "*", ShowsProgress, Unknown),
         row(KubeletEvent, "Pulling", ShowsProgress, Unknown),
         row(KubeletEvent, "Killing", StopsContainer, Unknown).saying(&["Stopping container"]),
+        row(AnyEvent, "ProviderDeleteSuccess", ProviderDeletes, Deleted),
     ]
 };
 

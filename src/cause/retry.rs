@@ -6,10 +6,10 @@
 //! only interrupted. Where neither is certain, nothing is stated, and the Job counts the failure.
 
 use super::{
-    Conclusion, Timeline, conclude, conclude_from,
+    Conclusion, Detail, Timeline, conclude, conclude_from,
     facts::{Facts, Work},
 };
-use crate::api::{Cause, Outcome, Verdict};
+use crate::api::{Cause, Outcome, ReasonOrigin, Verdict};
 
 /// How runc, crun and the kubelet word a fault of the image or of the pod's spec.
 const LASTING_START_ERRORS: [&str; 6] = [
@@ -43,7 +43,7 @@ impl RetryFacts {
         let could_not_start = conclusion.cause == Cause::CouldNotStart;
         let is_lasting = could_not_start && start_would_fail_again(&conclusion);
         let verdict = match (facts.work(), facts.stop) {
-            _ if conclusion.result() == Outcome::Interrupted && conclusion.cause != Cause::Unknown => {
+            _ if conclusion.result() == Outcome::Interrupted && may_pass_on_retry(&conclusion) => {
                 Some(Verdict::Interrupted(conclusion.cause))
             }
             (Work::Succeeded, _) => Some(Verdict::WorkSucceeded),
@@ -58,9 +58,16 @@ impl RetryFacts {
     }
 }
 
+/// The work itself can get conmon killed, by using up the memory that the two share.
+fn may_pass_on_retry(interruption: &Conclusion) -> bool {
+    interruption.cause != Cause::Unknown && interruption.detail != Some(Detail::MonitorDied)
+}
+
 fn start_would_fail_again(conclusion: &Conclusion) -> bool {
     let is_lasting = |message: &str| LASTING_START_ERRORS.iter().any(|words| message.contains(words));
     match (conclusion.reason, conclusion.container) {
+        // The guard states this condition only for such an error.
+        (Some(stated), _) if stated.origin == ReasonOrigin::Condition => true,
         (Some(waiting), _) => {
             waiting.reason == "InvalidImageName" || waiting.message.as_deref().is_some_and(is_lasting)
         }

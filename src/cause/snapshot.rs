@@ -5,12 +5,14 @@
 //! failed and was cleaned up later: the kubelet's final delete leaves the same two fields. So a
 //! snapshot notes only what is certain, and leaves the rest to the Events and to `order`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    ContainerRuns, KnownReason, REASON_LIMIT, Timeline, add_reason, clock, entry::Entry, order, stated_reason,
+    ContainerRuns, Engine, KnownReason, REASON_LIMIT, Timeline, add_reason, clock, entry::Entry, order,
+    providers, stated_reason,
 };
 use crate::{
     api::{
@@ -56,6 +58,7 @@ impl Snapshot<'_> {
             started_at: status.start_time.time(),
             phase_was_held: self.corrected().any(|corrected| corrected == Corrected::PhaseReverted),
             main_container: main.map(|name| printable(name, NAME_LIMIT)),
+            engine: self.engine(),
             ..Timeline::default()
         };
         self.read_containers(&mut timeline);
@@ -74,6 +77,12 @@ impl Snapshot<'_> {
         timeline
     }
 
+    fn engine(&self) -> Option<Engine> {
+        let (owner, labels) = (self.pod.metadata.owner(), self.pod.metadata.labels());
+        let owner = owner.as_ref().map(|owner| (&*owner.api_version, &*owner.kind));
+        Engine::of(owner, |label| labels.keys().any(|key| *key == label))
+    }
+
     fn read_containers(&self, timeline: &mut Timeline) {
         let spec = &self.pod.spec;
         let restarts = spec.restarts();
@@ -81,7 +90,12 @@ impl Snapshot<'_> {
         for kind in ContainerKind::ALL {
             let entries = self.status.containers(kind).iter().rev();
             let entries: HashMap<_, _> = entries.map(|entry| (&*entry.name, &entry.view)).collect();
-            for container in spec.containers(kind) {
+            let declared: HashSet<_> =
+                spec.containers(kind).iter().map(|container| &*container.name).collect();
+            // A provider can add containers of its own, and a saved pod may have lost its spec.
+            let undeclared = entries.keys().filter(|name| !declared.contains(*name)).sorted();
+            let undeclared: Vec<_> = undeclared.map(|name| Container::named(name)).collect();
+            for container in spec.containers(kind).iter().chain(&undeclared) {
                 let entry = entries.get(&*container.name).copied();
                 let runs = self.read_container(kind, container, entry, restarts);
                 if let Some(State::Waiting(waiting)) = entry.map(|entry| &entry.state) {
@@ -162,14 +176,16 @@ impl Snapshot<'_> {
         }
         let Some(requested) = requested else { return };
         // The API server gives no grace period to a pod that has finished.
+        let by_provider = providers::was_stopped_for_deletion(status);
         let was_live = metadata.deletion_grace_period_seconds.is_some_and(|grace| grace > 0)
             || end_of_runs(timeline).is_some_and(|end| requested < end)
             || (status.reason.is_empty() && !can_end_by_itself(timeline))
             || status.condition(ConditionType::Interrupted).is_some_and(|stated| stated.reason == "Deleted")
-            // A virtual kubelet says only "Terminated" of a pod that it stopped for a deletion.
-            || (status.reason == "Terminated" && status.message.is_empty());
+            || by_provider;
         if was_live {
             timeline.deletion_requested_at = Some(requested);
+            // A virtual kubelet's final delete comes long after it has stopped the pod.
+            timeline.deletion_may_be_earlier = by_provider && metadata.deletion_may_have_moved();
         } else {
             let found = stated_reason(ReasonOrigin::Pod, "", "deletionTimestamp", "");
             add_if_known(timeline, StatedReason { time: Some(requested), ..found });
@@ -207,6 +223,9 @@ impl Snapshot<'_> {
             "Ready" => condition.status == "False",
             kind if kind == ConditionType::Interrupted.name() => {
                 self.status.is_finished() && Verdict::from_reason(&condition.reason).is_some()
+            }
+            kind if kind == ConditionType::CouldNotStart.name() => {
+                self.pod.metadata.is_deleting() && condition.status == "True"
             }
             _ => condition.status == "True",
         }

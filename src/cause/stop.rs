@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use super::{
     Detail, Effect, KnownReason, Timeline,
     order::{self, ANNOUNCEMENT_LIFE, EVENT_DELAY, End, JOB_EVENT_DELAY, Stop, StoppedBy, seconds_between},
+    providers,
 };
 use crate::{
     api::{Cause, ReasonOrigin, Role, StatedReason, Verdict},
@@ -17,7 +18,16 @@ use crate::{
 };
 
 pub fn first_stop(timeline: &Timeline) -> Option<Stop<'_>> {
-    by_kubelet(timeline).or_else(|| deletion(timeline)).or_else(|| marking(timeline))
+    (by_kubelet(timeline).or_else(|| by_controller(timeline)))
+        .or_else(|| deletion(timeline))
+        .or_else(|| marking(timeline))
+}
+
+/// The kubelet's reason for evicting or preempting a pod whose status may not show that yet.
+pub fn eviction_under_way(timeline: &Timeline) -> Option<&StatedReason> {
+    let stop = by_kubelet(timeline).filter(|stop| matches!(stop.cause, Cause::Evicted | Cause::Preempted))?;
+    // A kubelet that is restarted forgets an eviction, and runs the pod on.
+    stop.reason.filter(|reason| !reason.latest_time().is_some_and(|time| ran_again_after(timeline, time)))
 }
 
 /// Whether something that was said of this pod's Job, or of a pod with its name, can be about its
@@ -104,6 +114,13 @@ fn dead_sandbox(timeline: &Timeline) -> Option<Stop<'_>> {
     })
 }
 
+/// A controller has failed the pod, and says why. That says more than a deletion that came first.
+fn by_controller(timeline: &Timeline) -> Option<Stop<'_>> {
+    let (reason, row) = timeline.reasons_with(Effect::MarksFailed).next().filter(|_| timeline.is_ending())?;
+    let time = timeline.deletion_requested_at.into_iter().chain(reason.time).min();
+    Some(explained(StoppedBy::Write(time), reason, row))
+}
+
 /// A deletion, or a `DisruptionTarget`, which is the first half of one.
 fn deletion(timeline: &Timeline) -> Option<Stop<'_>> {
     let deleted = timeline.deleted_at();
@@ -114,11 +131,13 @@ fn deletion(timeline: &Timeline) -> Option<Stop<'_>> {
         return None;
     }
     let disrupted = disruption.and_then(|(reason, _)| reason.time);
-    let requested = disrupted.into_iter().chain(deleted).min();
+    let by_provider = providers::deletion_of_running_pod(timeline);
+    let requested = disrupted.into_iter().chain(deleted).chain(by_provider).min();
     // A finished pod is removed at once, so one that stayed on after its disruption was live.
     let had_grace_period =
         disrupted.zip(deleted).is_some_and(|(time, deleted)| seconds_between(time, deleted) > EVENT_DELAY);
-    let by = if timeline.deletion_requested_at.is_some() || had_grace_period {
+    let was_live = timeline.deletion_requested_at.is_some() || by_provider.is_some();
+    let by = if was_live || had_grace_period {
         StoppedBy::Write(requested)
     } else {
         StoppedBy::WriteOfUnknownOrder(requested)
@@ -135,7 +154,7 @@ fn deletion(timeline: &Timeline) -> Option<Stop<'_>> {
         None => Stop { cause: Cause::Deleted, detail: None, reason: None, by },
     };
     let is_certain = disruption.is_some()
-        || timeline.deletion_requested_at.is_some()
+        || was_live
         || matches!(timeline.stated_verdict(), Some(Verdict::Interrupted(_)));
     (is_certain || ended_a_run(timeline, &stop)).then_some(stop)
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{ContainerRuns, Effect, KnownReason};
+use super::{ContainerRuns, Effect, Engine, KnownReason};
 use crate::{
     api::{Role, StatedReason, Verdict},
     pod::{Phase, Rank},
@@ -39,6 +39,8 @@ pub struct Timeline {
     pub false_endings: u32,
     /// The container that the pod's annotation names as its work.
     pub main_container: Option<String>,
+    /// The workflow engine whose task the pod runs.
+    pub engine: Option<Engine>,
     pub containers: Vec<ContainerRuns>,
 }
 

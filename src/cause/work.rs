@@ -25,12 +25,14 @@ impl Timeline {
         self.containers.iter().filter(move |container| is_work(container))
     }
 
-    /// The work is the main container if the pod names one, or else every regular container but the
-    /// helpers. A gateway has nothing but a proxy, which is then its work.
+    /// The work is the main container if the pod names one, or its workflow engine's task, or else every
+    /// regular container but the helpers. A gateway has nothing but a proxy, which is then its work.
     pub(super) fn test_for_work(&self) -> impl Fn(&ContainerRuns) -> bool {
-        let is_work = |container: &ContainerRuns| match &self.main_container {
-            Some(main) => container.name == *main,
-            None => !HELPERS.contains(&&*container.name),
+        let engine = self.engine.filter(|_| self.task_container().is_some());
+        let is_work = move |container: &ContainerRuns| match (&self.main_container, engine) {
+            (Some(main), _) => container.name == *main,
+            (None, Some(engine)) => engine.works_in(&container.name),
+            (None, None) => !HELPERS.contains(&&*container.name),
         };
         let has_only_helpers = !self.with_role(Role::Regular).any(is_work);
         move |container| container.role == Role::Regular && (has_only_helpers || is_work(container))
@@ -39,8 +41,12 @@ impl Timeline {
     /// A helper that fails by itself fails the pod too. An init container cannot, once the work has begun.
     pub fn containers_that_can_fail_it(&self) -> impl Iterator<Item = &ContainerRuns> {
         let init_counts = !self.work_has_begun();
-        let can_fail_it = move |role| role == Role::Regular || (role == Role::Init && init_counts);
-        self.containers.iter().filter(move |container| can_fail_it(container.role))
+        let is_clean_up = self.test_for_clean_up();
+        self.containers.iter().filter(move |container| match container.role {
+            Role::Regular => !is_clean_up(container),
+            Role::Init => init_counts,
+            Role::Sidecar | Role::Ephemeral => false,
+        })
     }
 
     /// One of the helpers that never stop by themselves has not exited.

@@ -91,7 +91,7 @@ impl ContainerKind {
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Container<'a> {
     #[serde(borrow)]
@@ -106,7 +106,16 @@ pub struct Container<'a> {
     lifecycle: Option<&'a RawValue>,
 }
 
-impl Container<'_> {
+impl<'a> Container<'a> {
+    /// A container of which only the name is known.
+    pub fn named(name: &'a str) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    pub fn has_startup_probe(&self) -> bool {
+        self.startup_probe.is_some()
+    }
+
     /// Whether an exit with this code restarts other containers too. `None` stands for any code.
     pub fn restarts_others(&self, code: Option<i32>) -> bool {
         let mut rules = self.restart_policy_rules.iter();

@@ -162,6 +162,8 @@ pub struct ContainerStatus<'a> {
     #[serde(deserialize_with = "null_as_default")]
     pub restart_count: i32,
     pub ready: Option<bool>,
+    /// It has passed its startup probe and its postStart hook.
+    pub started: Option<bool>,
 }
 
 impl ContainerStatus<'_> {

@@ -1,0 +1,105 @@
+//! What workflow engines do with a pod's containers.
+//!
+//! Tekton starts all of a task's steps at once, and each waits for the one before it. A drain stops a
+//! pod in its second step. That step exits with 0 on SIGTERM, and the third, which was only waiting, with
+//! 2. The second step decides. Tekton's sidecars are regular containers, which it stops by swapping their
+//! image. That often fails the pod, and says nothing about the task.
+//!
+//! Argo runs a container `wait` beside `main`, which saves the task's outputs and then kills the sidecars.
+
+use super::{ContainerRuns, Detail, Timeline};
+use crate::{
+    api::{Cause, Role},
+    pod::Run,
+};
+
+/// The exit of a Go program, such as a Tekton step that is still waiting, on a signal that it does not handle.
+const GO_SIGNAL_EXIT: i32 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    Tekton,
+    Argo,
+}
+
+impl Engine {
+    /// `owner` is the API version and the kind of the pod's owner. A pod that was orphaned still has its labels.
+    pub fn of(owner: Option<(&str, &str)>, has_label: impl Fn(&str) -> bool) -> Option<Self> {
+        let is_owned_by =
+            |group, kind| owner.is_some_and(|owner| owner.0.starts_with(group) && owner.1 == kind);
+        if is_owned_by("tekton.dev/", "TaskRun") || has_label("tekton.dev/taskRun") {
+            Some(Self::Tekton)
+        } else if is_owned_by("argoproj.io/", "Workflow") || has_label("workflows.argoproj.io/workflow") {
+            Some(Self::Argo)
+        } else {
+            None
+        }
+    }
+
+    /// Whether a regular container of this name does the task's work. Argo fails a task whose outputs are not saved.
+    pub(super) fn works_in(self, container: &str) -> bool {
+        match self {
+            Self::Tekton => container.starts_with("step-"),
+            Self::Argo => matches!(container, "main" | "wait"),
+        }
+    }
+
+    /// How Tekton says, in a step's termination message, that it stopped the step.
+    pub(super) fn stated_end(self, run: &Run) -> Option<(Cause, Option<Detail>)> {
+        let gives_reason =
+            |reason| self == Self::Tekton && has_result(run, "Reason") && has_result(run, reason);
+        if gives_reason("TimeoutExceeded") {
+            Some((Cause::Deadline, Some(Detail::StepTimedOut)))
+        } else {
+            gives_reason("Cancelled").then_some((Cause::Deleted, Some(Detail::TaskRunCancelled)))
+        }
+    }
+}
+
+impl Timeline {
+    /// The container that stands for an engine's task: Tekton's current step, or Argo's `main`.
+    pub(super) fn task_container(&self) -> Option<&ContainerRuns> {
+        match self.engine? {
+            Engine::Tekton => self.steps_up_to_current().last().copied(),
+            Engine::Argo => self.with_role(Role::Regular).find(|container| container.name == "main"),
+        }
+    }
+
+    /// Returns a test for the regular containers whose exit is the engine's own clean-up, or follows from another's.
+    pub(super) fn test_for_clean_up(&self) -> impl Fn(&ContainerRuns) -> bool {
+        let steps = self.steps_up_to_current();
+        let main = self.task_container().filter(|_| self.engine == Some(Engine::Argo));
+        move |container| match main {
+            Some(main) if container.name == "wait" => main.latest.has_failed(),
+            Some(main) => container.name != main.name && container.latest.was_signalled(),
+            None => !steps.is_empty() && !steps.iter().any(|step| step.name == container.name),
+        }
+    }
+
+    /// Empty unless the pod is Tekton's.
+    fn steps_up_to_current(&self) -> Vec<&ContainerRuns> {
+        let is_step = |container: &&ContainerRuns| {
+            self.engine == Some(Engine::Tekton) && Engine::Tekton.works_in(&container.name)
+        };
+        let mut steps: Vec<_> = self.with_role(Role::Regular).filter(is_step).collect();
+        let passed =
+            steps.array_windows().take_while(|[step, next]| has_handed_over(&step.latest, &next.latest));
+        steps.truncate(passed.count() + 1);
+        steps
+    }
+}
+
+/// A step notes its start only as it exits, so one that was killed outright has no note either. That one
+/// outlived the step before it.
+fn has_handed_over(step: &Run, next: &Run) -> bool {
+    let was_only_waiting = has_result(step, "StartedAt")
+        && !has_result(next, "StartedAt")
+        && (next.exit_code == Some(GO_SIGNAL_EXIT) || next.was_signalled())
+        && next.finished_at <= step.finished_at;
+    step.exit_code == Some(0) && !step.has_failed() && !was_only_waiting
+}
+
+/// The message is JSON, but a long one is stored without its middle. Tekton's own results come last.
+fn has_result(run: &Run, word: &str) -> bool {
+    run.message.contains(&format!("\"{word}\""))
+}

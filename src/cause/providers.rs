@@ -1,0 +1,52 @@
+//! What virtual kubelets and their providers write in place of a kubelet's words.
+//!
+//! A pod fails on Azure Container Instances. The provider has no exit code for it, and writes the
+//! container as `waiting`, with the reason `Terminated` and the message `Error`. That is a failure, with
+//! its code unknown. When a running pod is deleted, a provider makes up an exit with 0.
+
+use jiff::Timestamp;
+
+use super::{
+    Effect, Timeline,
+    order::{EVENT_DELAY, seconds_between},
+};
+use crate::pod::{Rank, Run, Status};
+
+const RUNTIMES_OF_KUBELETS: [&str; 3] = ["containerd", "cri-o", "docker"];
+
+/// Whether a finished pod's reason says that the provider stopped it for its deletion. The library says
+/// only `Terminated`, and providers have reasons of their own, such as `MockProviderPodDeleted`.
+pub fn was_stopped_for_deletion(status: &Status) -> bool {
+    (status.reason == "Terminated" && status.message.is_empty()) || status.reason.contains("Deleted")
+}
+
+/// A run that has ended, although its state is `waiting`.
+pub fn has_ended_as_waiting(run: &Run) -> bool {
+    run.rank == Rank::Waiting && run.reason == "Terminated"
+}
+
+/// Such a run, if the provider says that it failed.
+pub fn has_failed_with_no_code(run: &Run) -> bool {
+    run.rank == Rank::Placeholder && run.reason == "Terminated" && run.message == "Error"
+}
+
+/// When the provider deleted the pod, if a container was running then. It sends that Event for finished pods too.
+pub fn deletion_of_running_pod(timeline: &Timeline) -> Option<Timestamp> {
+    let time = timeline.reasons_with(Effect::ProviderDeletes).find_map(|(reason, _)| reason.time)?;
+    timeline.last_exit().is_none_or(|exit| seconds_between(exit, time) <= EVENT_DELAY).then_some(time)
+}
+
+impl Timeline {
+    /// Whether anything shows that a virtual kubelet ran the pod.
+    pub fn is_virtual(&self) -> bool {
+        let is_providers = |reason: &str| reason == "NotFound" || reason.contains("Provider");
+        let is_providers_run = |run: &Run| {
+            let runtime = run.container_id.split_once("://").map(|(runtime, _)| runtime);
+            runtime.is_some_and(|runtime| !RUNTIMES_OF_KUBELETS.contains(&runtime))
+                || run.reason == "Terminated"
+                || is_providers(&run.reason)
+        };
+        self.containers.iter().any(|container| is_providers_run(&container.latest))
+            || self.status_reason.iter().chain(&self.reasons).any(|stated| is_providers(&stated.reason))
+    }
+}
