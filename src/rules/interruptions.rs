@@ -13,9 +13,9 @@ use jiff::Timestamp;
 
 use super::{CauseCondition, Finding, Repair, Rule, Write, pod_status::phase, repaired};
 use crate::{
-    api::{CAUSE_CONDITIONS_ANNOTATION, FAIL_IF_INTERRUPTED_ANNOTATION, Verdict},
+    api::{CAUSE_CONDITIONS_ANNOTATION, FAIL_IF_INTERRUPTED_ANNOTATION, Verdict, labels::PREFIX},
     cause::{RetryFacts, Snapshot, Timeline},
-    pod::{ConditionType, Phase, RestartPolicy, Status, StoredPod},
+    pod::{ConditionType, Metadata, Phase, RestartPolicy, Status, StoredPod},
 };
 
 /// Whether a write finishes a pod that is being deleted or disrupted. Only then do the rules need the
@@ -35,12 +35,9 @@ pub fn findings<'a>(pod: &StoredPod, write: &Write<'a>, others: &[Finding<'a>]) 
     if write.finished {
         return resend(write).into_iter().chain(cause_dropped(write)).collect();
     } else if !finishes_work(pod, write.incoming) {
-        return Vec::new();
+        return Vec::from_iter(start_error_reset(pod, write));
     }
-    let annotations = &pod.metadata.annotations;
-    let choice = annotations.fail_if_interrupted.as_deref().and_then(|value| value.parse::<bool>().ok());
-    let fails_if_interrupted = choice.unwrap_or(write.namespace_opts_in);
-    let states_cause = fails_if_interrupted || annotations.cause_conditions.as_deref() == Some("true");
+    let OptIn { choice, fails_if_interrupted, states_cause } = OptIn::of(pod, write);
     let claims_success = write.incoming.phase == Some(Phase::Succeeded);
     let is_stopped = finishes_stopped_pod(pod, write.incoming);
     let may_lose_work = claims_success
@@ -52,7 +49,8 @@ pub fn findings<'a>(pod: &StoredPod, write: &Write<'a>, others: &[Finding<'a>]) 
     if !states_cause && !may_lose_work {
         return findings;
     }
-    let timeline = timeline(pod, write, &repaired::status(write, others));
+    let repaired = repaired::status(write, others);
+    let timeline = timeline(pod, &[(write.stored, &pod.metadata), (&repaired, write.incoming_metadata)]);
     let times = (timeline.last_exit().or(timeline.created_at), timeline.deletion_requested_at);
     let facts = RetryFacts::of(timeline);
     if states_cause {
@@ -72,16 +70,57 @@ pub fn findings<'a>(pod: &StoredPod, write: &Write<'a>, others: &[Finding<'a>]) 
     findings
 }
 
-/// What `why` would know from these two states alone.
-fn timeline(pod: &StoredPod, write: &Write, repaired: &Status) -> Timeline {
+/// What a pod and its namespace have asked for.
+struct OptIn {
+    /// The pod's own value of `fail-if-interrupted`.
+    choice: Option<bool>,
+    fails_if_interrupted: bool,
+    states_cause: bool,
+}
+
+impl OptIn {
+    fn of(pod: &StoredPod, write: &Write) -> Self {
+        let annotations = &pod.metadata.annotations;
+        let choice = annotations.fail_if_interrupted.as_deref().and_then(|value| value.parse().ok());
+        let fails_if_interrupted = choice.unwrap_or(write.namespace_opts_in);
+        let states_cause = fails_if_interrupted || annotations.cause_conditions.as_deref() == Some("true");
+        Self { choice, fails_if_interrupted, states_cause }
+    }
+}
+
+/// What `why` would know from these states alone. Each comes with the metadata that dates it.
+fn timeline(pod: &StoredPod, states: &[(&Status, &Metadata)]) -> Timeline {
     // The rules have no clock. This one is only ever a limit on times from the pod.
     let now = Timestamp::constant(100_000_000_000, 0);
     let mut timeline = Timeline::default();
-    for (status, dated_by) in [(write.stored, &pod.metadata), (repaired, write.incoming_metadata)] {
+    for &(status, dated_by) in states {
         timeline
             .observe(&Snapshot { pod, status, dated_by, corrections: &[], is_last: false, now }.timeline());
     }
     timeline
+}
+
+/// `cause-stated`, before the pod's end. Once a deletion begins, a kubelet resets a waiting reason such as
+/// `InvalidImageName` to `ContainerCreating`. The finishing write then no longer shows why the pod could not start.
+fn start_error_reset<'a>(pod: &StoredPod, write: &Write) -> Option<Finding<'a>> {
+    let deleted = pod.metadata.deletion_requested_at()?;
+    if !OptIn::of(pod, write).states_cause
+        || pod.spec.restart_policy() == RestartPolicy::Always
+        || write.incoming.condition(ConditionType::CouldNotStart).is_some()
+    {
+        return None;
+    }
+    let error_if_it_ended = |states: &[_]| {
+        RetryFacts::of(Timeline { ended_at: Some(deleted), ..timeline(pod, states) }).lasting_start_error
+    };
+    let states = [(write.stored, &pod.metadata), (write.incoming, write.incoming_metadata)];
+    let reason = error_if_it_ended(&states).filter(|_| error_if_it_ended(&states[1..]).is_none())?;
+    Some(stating(write, vec![could_not_start(reason, Some(deleted))]))
+}
+
+fn could_not_start(reason: &'static str, time: Option<Timestamp>) -> CauseCondition {
+    let message = "A container could not start";
+    CauseCondition { kind: ConditionType::CouldNotStart, holds: true, reason, message, time }
 }
 
 /// A pod that ends by its own error or success gets none. `times` are those of its end and its deletion.
@@ -122,8 +161,7 @@ fn conditions(
     let out_of_memory = (facts.ran_out_of_memory).then(|| {
         holding(ConditionType::OutOfMemory, "OOMKilled", "A container was killed for lack of memory")
     });
-    let could_not_start = (facts.lasting_start_error)
-        .map(|reason| holding(ConditionType::CouldNotStart, reason, "A container could not start"));
+    let could_not_start = facts.lasting_start_error.map(|reason| could_not_start(reason, ended.max(deleted)));
     [out_of_memory, could_not_start, verdict].into_iter().flatten().collect()
 }
 
@@ -135,20 +173,18 @@ fn cause_stated<'a>(write: &Write, mut conditions: Vec<CauseCondition>) -> Optio
         conditions
             .retain(|condition| condition.kind == ConditionType::Interrupted && !is_sent(condition.kind));
     }
-    let words = |condition: &CauseCondition| {
-        format!(
-            "{}{}: {}",
-            condition.kind.name(),
-            if condition.holds { "" } else { "=False" },
-            condition.reason
-        )
-    };
-    let stated = conditions.iter().map(words).join(", ").replace(", pod-status-guard.io/", ", ");
-    let repairs = Vec::from_iter(conditions.into_iter().map(Repair::NewCondition));
-    (!repairs.is_empty()).then(|| {
-        Finding::restoring(Rule::CauseStated, phase(write.stored), phase(write.incoming), repairs)
-            .keeping(stated)
-    })
+    (!conditions.is_empty()).then(|| stating(write, conditions))
+}
+
+fn stating<'a>(write: &Write, conditions: Vec<CauseCondition>) -> Finding<'a> {
+    // The prefix is given once, so that three conditions fit in a warning.
+    let words = conditions.iter().map(|condition| {
+        let name = condition.kind.name().trim_start_matches(PREFIX);
+        format!("{name}{}: {}", if condition.holds { "" } else { "=False" }, condition.reason)
+    });
+    let stated = format!("{PREFIX}{}", words.format(", "));
+    let repairs = conditions.into_iter().map(Repair::NewCondition).collect();
+    Finding::restoring(Rule::CauseStated, phase(write.stored), phase(write.incoming), repairs).keeping(stated)
 }
 
 /// `interruption-failed` again: the writer still sends its own phase, reason or message.
