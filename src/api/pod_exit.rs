@@ -64,6 +64,9 @@ pub struct PodExitSpec {
     /// What else was said about why the pod stopped or could not start: Events, conditions and waiting reasons. At most 16.
     #[serde(default, rename = "marks", skip_serializing_if = "Vec::is_empty")]
     pub stated_reasons: Vec<StatedReason>,
+    /// What Events about the pod's node said at the time that the pod was interrupted, such as a spot interruption or a reboot. At most 3.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub node_events: Vec<StatedReason>,
     /// The container that an annotation named as the one that does the work.
     pub main_container: Option<String>,
     /// Someone wrote a finished phase while a container was still running.

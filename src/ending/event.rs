@@ -8,9 +8,8 @@ use crate::{
     api::{
         ReasonOrigin, StatedReason,
         evidence::{self, WitnessedExit},
-        labels::record_name,
     },
-    cause::{Effect, KnownReason, NAME_LIMIT, add_reason, stated_reason},
+    cause::{Effect, KnownReason, NAME_LIMIT, add_reason, node_events, stated_reason},
     pod::{Metadata, Text, real_exits_in, whole_seconds},
     text::printable,
 };
@@ -80,6 +79,7 @@ pub enum Subject {
     Pod(Key, Vec<PodEvent>),
     /// A Job, or whichever pod has a certain name. The taint manager gives no UID.
     Shared(Key, StatedReason),
+    Node(Key, StatedReason),
 }
 
 /// The object that an Event is about. Anyone can write an Event, so each text is cut to a name's length.
@@ -88,6 +88,13 @@ pub struct InvolvedObject<'a> {
     pub namespace: &'a str,
     pub name: &'a str,
     pub uid: &'a str,
+}
+
+impl InvolvedObject<'_> {
+    /// Kubernetes keeps Events about Nodes in these two namespaces. One in any other could be a tenant's.
+    pub fn is_node(&self) -> bool {
+        self.kind == "Node" && matches!(self.namespace, "default" | "kube-system")
+    }
 }
 
 impl Event<'_> {
@@ -110,7 +117,7 @@ impl Event<'_> {
         let namespace = object.namespace;
         match (object.kind, object.uid.is_empty()) {
             ("Pod", false) => {
-                let key = Key::new(namespace, &record_name(object.name, object.uid));
+                let key = Key::of_pod(namespace, object.name, object.uid);
                 Some(self.about_pod()).filter(|said| !said.is_empty()).map(|said| Subject::Pod(key, said))
             }
             ("Pod", true) => {
@@ -124,8 +131,17 @@ impl Event<'_> {
                 KnownReason::of(&reason)?;
                 Some(Subject::Shared(shared::key_of_job(namespace, object.uid), reason))
             }
+            _ if object.is_node() => {
+                let (_, event) = self.statement();
+                node_events::precedence(&event)?;
+                Some(Subject::Node(shared::key_of_node(object.name), event))
+            }
             _ => None,
         }
+    }
+
+    pub fn is_about_node(&self) -> bool {
+        self.object().is_node()
     }
 
     fn about_pod(&self) -> Vec<PodEvent> {
@@ -210,8 +226,15 @@ impl PodEvents {
 
     /// Whether these are only the Events that every healthy pod gets, such as `Pulling` and `Killing`.
     pub fn are_routine(&self) -> bool {
-        let is_routine =
-            |row: &KnownReason| matches!(row.effect(), Effect::ShowsProgress | Effect::StopsContainer);
+        let is_routine = |row: &KnownReason| {
+            matches!(
+                row.effect(),
+                Effect::CannotSchedule
+                    | Effect::ShowsProgress
+                    | Effect::StopsContainer
+                    | Effect::ProviderDeletes
+            )
+        };
         self.witnessed.is_empty() && self.reasons.iter().filter_map(KnownReason::of).all(is_routine)
     }
 

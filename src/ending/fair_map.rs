@@ -15,6 +15,11 @@ impl Key {
         Self(format!("{namespace}/{name}").into())
     }
 
+    /// A pod, told apart from others of the same name.
+    pub fn of_pod(namespace: &str, name: &str, uid: &str) -> Self {
+        Self(format!("{namespace}/{name}/{uid}").into())
+    }
+
     pub fn namespace(&self) -> &str {
         self.0.split_once('/').unwrap_or_default().0
     }

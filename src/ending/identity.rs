@@ -64,6 +64,7 @@ pub fn merge(record: &mut PodExit, other: &PodExit) {
             spec.corrections.push(correction.clone());
         }
     }
+    spec.node_events.extend_from_slice(&other.spec.node_events);
     spec.truncated |= other.spec.truncated;
 }
 

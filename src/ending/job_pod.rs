@@ -16,7 +16,8 @@ impl Ending {
         let (spec, timeline) = (self.spec(), self.timeline());
         let detail = spec.detail.as_ref().and_then(|detail| detail.parse().ok());
         // The kubelet gives a reason when it enforces the pod's own deadline.
-        let met_jobs_deadline = spec.cause == Cause::Deadline && spec.reason.is_none();
+        let met_jobs_deadline =
+            spec.cause == Cause::Deadline && spec.reason.is_none() && detail != Some(Detail::StepTimedOut);
         // The Job replaces a pod that is being deleted, so no helper holds that one up.
         let is_held_up = self.lingers() && spec.deletion_requested_at.is_none();
         let helper = if timeline.has_running_proxy() { Helper::Proxy } else { Helper::Other };

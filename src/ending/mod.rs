@@ -54,7 +54,7 @@ impl From<PodExit> for Ending {
         let mut record = PodExit::new(&stored.metadata.name.unwrap_or_default(), stored.spec);
         record.metadata.namespace = stored.metadata.namespace;
         record.metadata.labels = stored.metadata.labels;
-        Self { timeline: record::read(&record.spec), record }
+        Self { timeline: record::read(&record), record }
     }
 }
 
@@ -96,11 +96,17 @@ impl Ending {
     }
 
     pub fn key(&self) -> Key {
-        let metadata = &self.record.metadata;
-        Key::new(
-            metadata.namespace.as_deref().unwrap_or_default(),
-            metadata.name.as_deref().unwrap_or_default(),
-        )
+        let pod = &self.spec().pod;
+        Key::of_pod(self.namespace(), &pod.name, &pod.uid)
+    }
+
+    /// Where the record is stored. Its name has only the end of the pod's UID.
+    pub fn record_key(&self) -> Key {
+        Key::new(self.namespace(), self.record.metadata.name.as_deref().unwrap_or_default())
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.record.metadata.namespace.as_deref().unwrap_or_default()
     }
 
     /// The record, as it is printed and stored.
@@ -168,12 +174,13 @@ impl Ending {
         }
     }
 
-    /// Folds in what is known of the pod's Job, or of all pods with its name.
+    /// Folds in what is known of the pod's Job, of its node, or of all pods with its name.
     fn observe_shared(&mut self, facts: &shared::SharedFacts) {
         if facts.workload.is_some() && facts.workload != self.record.spec.workload {
             self.record.spec.workload.clone_from(&facts.workload);
             labels::apply(&self.record.spec, self.record.metadata.labels.get_or_insert_default());
         }
+        cause::node_events::keep_relevant(&mut self.record.spec, &facts.node_events);
         for reason in &facts.reasons {
             if cause::may_explain_deletion(&self.timeline, reason) {
                 self.add(|timeline| cause::add_reason(&mut timeline.reasons, reason));

@@ -3,10 +3,10 @@
 
 use crate::{
     api::{
-        Certainty, ContainerExit, ContainerRun, Corrected, Disruption, GUARD, LastExit, PodExitSpec,
+        Certainty, ContainerExit, ContainerRun, Corrected, Disruption, GUARD, LastExit, PodExit, PodExitSpec,
         ReasonOrigin, StatedReason, WITNESS,
     },
-    cause::{self, ContainerRuns, Effect, Timeline, is_same_run, stated_reason},
+    cause::{self, ContainerRuns, Effect, Engine, Timeline, is_same_run, node_events, stated_reason},
     pod::{ConditionType, Rank, Run, Text, own_part},
 };
 
@@ -40,6 +40,7 @@ pub fn write(timeline: &Timeline, spec: &mut PodExitSpec) {
     spec.deletion_may_be_earlier = timeline.deletion_may_be_earlier;
     spec.containers =
         timeline.containers.iter().map(|container| write_container(timeline, container)).collect();
+    node_events::keep_relevant(spec, &[]);
 }
 
 fn write_container(timeline: &Timeline, container: &ContainerRuns) -> ContainerExit {
@@ -95,13 +96,17 @@ fn start_error_in_event<'a>(timeline: &'a Timeline, container: &ContainerRuns) -
         return None;
     }
     let (error, _) = timeline.reasons_with(Effect::BlocksContainer).find(|(stated, row)| {
-        row.detail.is_none() && stated.container.as_ref().is_none_or(|name| *name == container.name)
+        stated.origin != ReasonOrigin::Condition
+            && row.detail.is_none()
+            && stated.container.as_ref().is_none_or(|name| *name == container.name)
     })?;
     Some(error.message.as_deref()?.trim_start_matches("Error: "))
 }
 
 /// The facts in a record of any release.
-pub fn read(spec: &PodExitSpec) -> Timeline {
+pub fn read(PodExit { metadata, spec, .. }: &PodExit) -> Timeline {
+    let owner = spec.owner.as_ref().map(|owner| (&*owner.api_version, &*owner.kind));
+    let has_label = |key: &str| metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(key));
     let mut reasons = spec.stated_reasons.clone();
     let has_eviction =
         reasons.iter().any(|stated| stated.origin == ReasonOrigin::Event && stated.reason == "Evicted");
@@ -138,6 +143,7 @@ pub fn read(spec: &PodExitSpec) -> Timeline {
             .any(|correction| correction.meaning() == Corrected::PhaseReverted),
         false_endings: spec.false_endings,
         main_container: spec.main_container.clone(),
+        engine: Engine::of(owner, has_label),
         containers: spec.containers.iter().map(read_container).collect(),
     }
 }
@@ -208,7 +214,8 @@ fn rank_of(stored: &ContainerExit) -> Rank {
         (Certainty::Real, _) => Rank::Reported,
         (Certainty::Inferred, _) => Rank::Inferred,
         (_, Some("ContainerStatusUnknown" | "NotFound" | "Unknown" | "Error")) => Rank::Placeholder,
-        (_, Some("Terminated" | "RestartingAllContainers")) if has_started => Rank::Placeholder,
+        (_, Some("Terminated")) => Rank::Placeholder,
+        (_, Some("RestartingAllContainers")) if has_started => Rank::Placeholder,
         _ if stored.finished_at.is_some() => Rank::Placeholder,
         _ if has_started => Rank::Running,
         _ => Rank::Waiting,

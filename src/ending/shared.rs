@@ -1,4 +1,4 @@
-//! What is known of several pods at once: those of one Job, or those that have had one name.
+//! What is known of several pods at once: those of one Job, those on one node, or those that have had one name.
 
 use super::{Key, identity::schedule_in};
 use crate::{
@@ -8,7 +8,7 @@ use crate::{
     text::printable,
 };
 
-/// How many reasons are kept for one Job, or for one pod name.
+/// How many reasons are kept for one Job, one node or one pod name.
 const REASONS_KEPT: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,6 +17,8 @@ pub struct SharedFacts {
     pub workload: Option<Workload>,
     /// Reasons to delete pods, oldest first. Each reason's time says which pods it is about.
     pub reasons: Vec<StatedReason>,
+    /// Events about a node that can explain why its pods were interrupted, oldest first.
+    pub node_events: Vec<StatedReason>,
     pub end: Option<Box<JobEnd>>,
     /// The outcome under which the Job has been counted.
     pub counted_as: Option<JobOutcome>,
@@ -28,6 +30,10 @@ pub fn key_of_job(namespace: &str, uid: &str) -> Key {
 
 pub fn key_of_pod_name(namespace: &str, name: &str) -> Key {
     Key::new(namespace, &format!("pod/{}", printable(name, NAME_LIMIT)))
+}
+
+pub fn key_of_node(name: &str) -> Key {
+    Key::new("", &format!("node/{}", printable(name, NAME_LIMIT)))
 }
 
 impl SharedFacts {
@@ -43,7 +49,7 @@ impl SharedFacts {
             None => schedule_in(name).map(|_| workload("Job", name)),
         };
         let end = job.end(is_gone).map(Box::new);
-        Self { workload, reasons: job.reasons_to_delete_pods(), end, counted_as: None }
+        Self { workload, reasons: job.reasons_to_delete_pods(), end, ..Self::default() }
     }
 
     /// Adds newer facts, and returns whether anything changed.
@@ -51,14 +57,8 @@ impl SharedFacts {
         let before = self.clone();
         self.workload = other.workload.or(self.workload.take());
         self.end = self.end.take().or(other.end);
-        for reason in other.reasons {
-            if !self.reasons.contains(&reason) {
-                self.reasons.push(reason);
-            }
-        }
-        self.reasons.sort_by_key(StatedReason::latest_time);
-        self.reasons.drain(..self.reasons.len().saturating_sub(REASONS_KEPT));
-        self.reasons.shrink_to_fit();
+        add_latest(&mut self.reasons, other.reasons);
+        add_latest(&mut self.node_events, other.node_events);
         *self != before
     }
 
@@ -71,8 +71,27 @@ impl SharedFacts {
             let texts = [&verdict.reason, &verdict.message, &verdict.failed_indexes].into_iter().flatten();
             size_of_val(end) + 64 + texts.map(String::len).sum::<usize>()
         });
-        size_of::<Self>() + of_workload + of_end + self.reasons.iter().map(size_of_reason).sum::<usize>()
+        let of_reasons: usize = self.reasons.iter().chain(&self.node_events).map(size_of_reason).sum();
+        size_of::<Self>() + of_workload + of_end + of_reasons
     }
+}
+
+fn add_latest(known: &mut Vec<StatedReason>, new: Vec<StatedReason>) {
+    for reason in new {
+        // An Event that is repeated comes again with the same first time, and must not crowd out the others.
+        let is_repeat = |other: &StatedReason| {
+            (&other.source, &other.reason, &other.message, other.time)
+                == (&reason.source, &reason.reason, &reason.message, reason.time)
+        };
+        match known.iter_mut().find(|other| other.origin == reason.origin && is_repeat(other)) {
+            Some(other) if other.latest_time() >= reason.latest_time() => {}
+            Some(other) => *other = reason,
+            None => known.push(reason),
+        }
+    }
+    known.sort_by_key(StatedReason::latest_time);
+    known.drain(..known.len().saturating_sub(REASONS_KEPT));
+    known.shrink_to_fit();
 }
 
 pub fn size_of_reason(reason: &StatedReason) -> usize {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{Ending, FairMap, Key, shared};
-use crate::api::PodExit;
+use crate::{api::PodExit, cause::node_events::node_to_ask_about};
 
 /// The bytes that the maps need for an entry, beside its value.
 pub const ENTRY_OVERHEAD: usize = 450;
@@ -58,12 +58,12 @@ struct Kept {
     /// Its place in `routine`, if it has one.
     sequence: i64,
     /// The pod's entries in `by_shared_key`.
-    shared_keys: [Option<u64>; 2],
+    shared_keys: [Option<u64>; 3],
 }
 
 pub struct Store {
     endings: FairMap<Kept>,
-    /// The pods of each Job, and the deleted pods of each name, by the hash of that key.
+    /// The pods of each Job, the deleted pods of each name and the interrupted pods of each node, by the hash of that key.
     by_shared_key: BTreeSet<(u64, Key)>,
     /// The endings that are forgotten before all others, in whatever namespace, oldest first.
     routine: BTreeMap<i64, Key>,
@@ -157,13 +157,14 @@ impl Store {
     }
 }
 
-/// The keys of the facts that a pod shares with others: its Job's, and once it is deleted its name's.
-pub fn shared_keys(ending: &Ending) -> [Option<Key>; 2] {
-    let spec = ending.spec();
-    let namespace = ending.record().metadata.namespace.as_deref().unwrap_or_default();
+/// The keys of the facts that a pod shares with others: its Job's, once it is deleted its name's, and
+/// once it is interrupted its node's.
+pub fn shared_keys(ending: &Ending) -> [Option<Key>; 3] {
+    let (spec, namespace) = (ending.spec(), ending.namespace());
     let job = spec.owner.as_ref().filter(|owner| owner.kind == "Job");
     [
         job.map(|job| shared::key_of_job(namespace, &job.uid)),
         ending.timeline().deleted_at().map(|_| shared::key_of_pod_name(namespace, &spec.pod.name)),
+        node_to_ask_about(spec).map(shared::key_of_node),
     ]
 }

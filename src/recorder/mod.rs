@@ -10,6 +10,7 @@ mod health;
 mod lease;
 mod lines;
 mod metrics;
+mod node_lookups;
 mod queue;
 mod records;
 mod settings;
@@ -26,6 +27,7 @@ use jiff::Timestamp;
 pub use lease::Lease;
 use lines::Lines;
 use metrics::{Loss, Metrics, Operation};
+use node_lookups::NodeLookups;
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 use records::Records;
@@ -60,6 +62,7 @@ pub struct Recorder {
     lines: Lines,
     metrics: Arc<Metrics>,
     records: Records,
+    node_lookups: NodeLookups,
     health: Health,
     /// The first list of pods has ended.
     has_caught_up: bool,
@@ -82,6 +85,7 @@ impl Recorder {
             }),
             lines: Lines::start(),
             records: Records::new(api.clone(), &settings),
+            node_lookups: NodeLookups::new(api.clone()),
             health: Health::new(metrics.clone()),
             has_caught_up: false,
             watching_since: api.now(),
@@ -106,6 +110,12 @@ impl Recorder {
                 error = self.lines.failure() => return Err(error).context("cannot write to standard output"),
                 (query, seen) = feed.next() => self.take(&query, seen),
                 () = self.records.finish_call(&mut self.health) => {}
+                events = self.node_lookups.next() => {
+                    for event in events {
+                        // One that cannot be read only adds nothing.
+                        let _ = self.take_object(Resource::Events, WatchEventType::Listed, event.get());
+                    }
+                }
                 _ = tick.tick() => {
                     self.attach_job_verdicts(Some(self.api.now()));
                     self.records.expire();
@@ -169,14 +179,15 @@ impl Recorder {
             Resource::Events if event_type == WatchEventType::Deleted => return Ok(()),
             Resource::Events => {
                 let event: Event = serde_json::from_str(json)?;
-                self.covers(&event.metadata).then(|| self.tracker.observe_event(&event))
+                (self.covers(&event.metadata) || event.is_about_node())
+                    .then(|| self.tracker.observe_event(&event))
             }
             Resource::Jobs => {
                 let job: Job = serde_json::from_str(json)?;
                 self.covers(&job.metadata)
                     .then(|| self.tracker.observe_job(&job, event_type == WatchEventType::Deleted))
             }
-            Resource::CronJobs | Resource::Deployments | Resource::ReplicaSets => None,
+            Resource::CronJobs | Resource::Deployments | Resource::ReplicaSets | Resource::Nodes => None,
         };
         updates.into_iter().flatten().for_each(|update| self.publish(update));
         Ok(())
@@ -194,7 +205,7 @@ impl Recorder {
                 pod.metadata.status_written_at().or(ended.max(pod.metadata.creation_timestamp.time()));
             update.is_news = !self.records.has_had(&update, ended, !self.has_caught_up);
         }
-        if !self.has_caught_up && self.records.exists(&update.key) {
+        if !self.has_caught_up && self.records.exists(&update.ending.record_key()) {
             // Its record did not fit in the tracker, but whoever wrote that has counted the pod.
             update.previous_cause.get_or_insert(Cause::Unknown);
         }
@@ -310,17 +321,20 @@ impl Recorder {
                 self.metrics.pod_exits.get_or_create(&[("cause", cause.into())]).inc();
             }
             self.print(&update, lines::record(&update));
+            if !self.settings.watches_node_events() {
+                self.node_lookups.ask_for(update.ending.spec());
+            }
             if !self.settings.lines_only {
                 self.records.write(&update, &mut self.health);
             }
         } else if update.is_gone {
-            self.records.pod_is_gone(&update.key);
+            self.records.pod_is_gone(&update.ending.record_key());
         }
     }
 
     fn print(&mut self, update: &Update, line: Arc<[u8]>) {
         if !self.lines.print(line) {
-            self.health.dropped(&update.key, Loss::OutputFull);
+            self.health.dropped(&update.ending.record_key(), Loss::OutputFull);
         }
     }
 

@@ -185,10 +185,11 @@ impl Records {
     /// Whether a finished pod has had its record before. One that has expired or was evicted must
     /// not come back at every restart.
     pub fn has_had(&self, update: &Update, ended: Option<Timestamp>, is_starting: bool) -> bool {
-        if self.exists(&update.key) {
-            return is_starting && self.is_up_to_date(&update.key, &update.json);
+        let key = update.ending.record_key();
+        if self.exists(&key) {
+            return is_starting && self.is_up_to_date(&key, &update.json);
         }
-        let evicted_until = self.evicted_until(update.key.namespace(), update.ending.spec().result);
+        let evicted_until = self.evicted_until(key.namespace(), update.ending.spec().result);
         ended.map(Timestamp::as_second).is_some_and(|ended| {
             ended < self.expired_before()
                 || (is_starting && evicted_until.is_some_and(|until| ended <= until))
@@ -196,8 +197,10 @@ impl Records {
     }
 
     pub fn write(&mut self, update: &Update, health: &mut Health) {
-        self.writes
-            .push(update.key.clone(), Write { json: update.json.clone(), pod_is_gone: update.is_gone });
+        self.writes.push(
+            update.ending.record_key(),
+            Write { json: update.json.clone(), pod_is_gone: update.is_gone },
+        );
         while let Some(key) = self.writes.pop_surplus() {
             health.dropped(&key, Loss::BacklogFull);
         }

@@ -46,6 +46,11 @@ impl Settings {
         queries
     }
 
+    /// Whether the watch of Events includes the namespace that has those about Nodes.
+    pub(super) fn watches_node_events(&self) -> bool {
+        self.only_namespace().is_none_or(|only| only == "default")
+    }
+
     fn only_namespace(&self) -> Option<&str> {
         match &self.namespaces[..] {
             [only] => Some(only),

@@ -35,13 +35,14 @@ pub enum Resource {
     CronJobs,
     Deployments,
     ReplicaSets,
+    Nodes,
 }
 
 impl Resource {
     /// The path of the collection in one namespace, or in all.
     pub fn path(self, namespace: Option<&str>) -> String {
         let group = match self {
-            Self::Pods | Self::Events => "api/v1",
+            Self::Pods | Self::Events | Self::Nodes => "api/v1",
             Self::Jobs | Self::CronJobs => "apis/batch/v1",
             Self::Deployments | Self::ReplicaSets => "apis/apps/v1",
             Self::PodExits => "apis/pod-status-guard.io/v1alpha1",

@@ -475,6 +475,57 @@ spec:
                 description: The node that the pod ran on. Absent if it was never scheduled.
                 nullable: true
                 type: string
+              nodeEvents:
+                description: >-
+                  What Events about the pod's node said at the time that the pod was interrupted,
+                  such as a spot interruption or a reboot. At most 3.
+                items:
+                  description: Something that a component said about a pod, and that can explain its end.
+                  properties:
+                    container:
+                      description: The container that it is about, unless it is about the whole pod.
+                      nullable: true
+                      type: string
+                    count:
+                      description: The Event's count, if that is more than one.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    kind:
+                      description: "Where it was said: in an Event, a condition, a container's waiting state, the pod's status or its Job."
+                      enum:
+                      - Event
+                      - Condition
+                      - Waiting
+                      - Pod
+                      - Job
+                      type: string
+                    lastTime:
+                      description: When it was last said, if it was repeated.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: The message that came with that reason. At most 512 bytes.
+                      nullable: true
+                      type: string
+                    reason:
+                      description: The reason that was given.
+                      type: string
+                    source:
+                      description: The component that sent the Event, or the type of the condition.
+                      nullable: true
+                      type: string
+                    time:
+                      description: When it was first said.
+                      format: date-time
+                      nullable: true
+                      type: string
+                  required:
+                  - kind
+                  - reason
+                  type: object
+                type: array
               owner:
                 description: The pod's controller, or else its first owner.
                 nullable: true

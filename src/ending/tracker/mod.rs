@@ -39,7 +39,7 @@ pub struct TrackerOptions {
     pub capacity: usize,
     /// Bytes of Events that wait for their pod.
     pub event_capacity: usize,
-    /// Bytes of what is known of Jobs, and of Events that give only a pod's name.
+    /// Bytes of what is known of Jobs and nodes, and of Events that give only a pod's name.
     pub shared_capacity: usize,
     /// Keep the endings of healthy live pods too, to show them. Those and the successes are then
     /// forgotten before any other.
@@ -211,6 +211,9 @@ impl Tracker {
             Some(Subject::Shared(key, reason)) => {
                 self.share(key, SharedFacts { reasons: vec![reason], ..SharedFacts::default() })
             }
+            Some(Subject::Node(key, event)) => {
+                self.share(key, SharedFacts { node_events: vec![event], ..SharedFacts::default() })
+            }
             Some(Subject::Pod(key, said)) => {
                 let update =
                     self.refold(&key, |ending| said.iter().for_each(|event| ending.observe_event(event)));
@@ -298,9 +301,20 @@ impl Tracker {
             for event in self.events.get(key).into_iter().flat_map(PodEvents::iter) {
                 ending.observe_event(&event);
             }
-            for facts in shared_keys(ending).iter().flatten().filter_map(|key| self.shared.get(key)) {
+            let [job, name, _] = shared_keys(ending);
+            for facts in [job, name].iter().flatten().filter_map(|key| self.shared.get(key)) {
                 ending.observe_shared(facts);
             }
+            self.apply_node_events(ending);
+        }
+    }
+
+    /// This comes after any other change, which may be what shows that the pod was interrupted.
+    fn apply_node_events(&self, ending: &mut Ending) {
+        if let [.., Some(node)] = shared_keys(ending)
+            && let Some(facts) = self.shared.get(&node)
+        {
+            ending.observe_shared(facts);
         }
     }
 
@@ -326,7 +340,10 @@ impl Tracker {
     fn refold(&mut self, key: &Key, fold: impl Fn(&mut Ending)) -> Option<Update> {
         let mut accounts = self.store.get(key);
         let before = accounts.combined()?;
-        accounts.each().for_each(fold);
+        for ending in accounts.each() {
+            fold(ending);
+            self.apply_node_events(ending);
+        }
         let update = self.update(&accounts, Some(&before), self.store.state(key))?;
         let terminations = terminations::between(Some(before.timeline()), update.ending.timeline(), 0, false);
         Some(Update { terminations, ..update })
@@ -359,7 +376,7 @@ impl Tracker {
         if self.options.forget_successes && is_news && is_plain_success(&ending) {
             self.forget_in_time(key.clone());
         }
-        if let [Some(job), _] = shared_keys(&ending)
+        if let [Some(job), ..] = shared_keys(&ending)
             && is_news
             && self.shared.get(&job).is_some_and(|facts| facts.end.is_some())
         {
