@@ -19,7 +19,7 @@ pub struct Args {
     /// This node's name, for Events [default: the host's name]
     #[arg(long, env = "POD_STATUS_GUARD_NODE_NAME", value_name = "NAME")]
     node_name: Option<String>,
-    /// Poll CRI also on containerd, whose events are otherwise followed
+    /// Poll CRI at every interval, also on containerd and CRI-O, which otherwise show when a container exits
     #[arg(long, env = "POD_STATUS_GUARD_POLL")]
     poll: bool,
     /// How often CRI is polled

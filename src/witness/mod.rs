@@ -6,6 +6,7 @@ mod container;
 mod decode;
 mod metrics;
 mod observer;
+mod polls;
 mod proto;
 mod reporter;
 mod runtime;
@@ -17,6 +18,7 @@ use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use metrics::{Loss, Metrics};
 use parking_lot::Mutex;
+use polls::Polls;
 use prometheus_client::registry::Registry;
 use reporter::Reporter;
 use runtime::Runtime;
@@ -101,17 +103,18 @@ impl Witness {
     async fn follow(&self, tracker: &mut Tracker) -> anyhow::Result<()> {
         let Settings { host_root, runtime_endpoint, always_poll, poll_interval, .. } = &self.settings;
         let runtime = Runtime::connect(host_root, runtime_endpoint.as_deref()).await?;
-        let poll = (*always_poll || !runtime.is_containerd()).then_some(*poll_interval);
+        let exits = runtime.exits_directory(host_root).filter(|_| !always_poll);
+        let polls = (*always_poll || !runtime.is_containerd()).then(|| Polls::new(*poll_interval, exits));
         tracing::info!(
             runtime = runtime.name,
             version = runtime.version,
             socket = runtime.socket,
-            polls = poll.is_some(),
+            polls = polls.is_some(),
             "connected"
         );
         *self.failure.lock() = None;
         self.reporter.metrics.connected.set(1);
-        observer::follow(&runtime, poll, tracker, |outcome| self.take(outcome, &runtime)).await
+        observer::follow(&runtime, polls, tracker, |outcome| self.take(outcome, &runtime)).await
     }
 
     fn take(&self, outcome: Outcome, runtime: &Runtime) {

@@ -3,7 +3,10 @@
 //! CRI's `GetContainerEvents` is not among them. In containerd 1.7 a second subscriber takes events
 //! away from the kubelet, and in 2.x a slow one blocks it.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, bail};
 use futures::{Stream, TryStreamExt, future, stream};
@@ -79,6 +82,11 @@ impl Runtime {
     /// Only containerd has events that can be read without harm to the kubelet.
     pub fn is_containerd(&self) -> bool {
         self.name == "containerd"
+    }
+
+    /// Where CRI-O has conmon write each exit, unless `container_exits_dir` says otherwise.
+    pub fn exits_directory(&self, host_root: &Path) -> Option<PathBuf> {
+        (self.name == "cri-o").then(|| socket::under(host_root, &self.socket).with_file_name("exits"))
     }
 
     pub async fn all_containers(&self) -> Result<Vec<Listed>, Status> {

@@ -195,6 +195,10 @@ impl Tracker {
             .collect()
     }
 
+    pub fn knows(&self, id: &str) -> bool {
+        self.containers.contains_key(id)
+    }
+
     pub fn next_question_at(&self) -> Option<Instant> {
         self.containers.values().filter_map(Tracked::due).min()
     }
