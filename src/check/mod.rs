@@ -70,10 +70,10 @@ impl Checker {
         &mut self.judge.output
     }
 
-    pub fn take(&mut self, file: &str, record: Record) -> io::Result<()> {
+    pub fn take(&mut self, file: &str, record: Record, is_in_folder: bool) -> io::Result<()> {
         self.taken += 1;
         let place = Place { order: self.taken, file: file.to_owned(), line: Some(record.line) };
-        let listed = record.list_kind.is_some();
+        let listed = record.list_kind.is_some() || is_in_folder;
         let taken = saved::open(record, |document| self.take_document(&place, document, listed));
         match taken.unwrap_or_else(|cause| Err(Failure::Input(cause))) {
             Ok(()) => Ok(()),

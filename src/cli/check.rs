@@ -1,17 +1,18 @@
 //! `check`: what would the guard have done?
 
 use std::{
-    io::{self, ErrorKind, IsTerminal, Read},
+    io::{self, ErrorKind, IsTerminal},
     path::PathBuf,
     process::ExitCode,
     sync::Arc,
 };
 
+use indicatif::ProgressBar;
 use parking_lot::Mutex;
 
 use super::{
     PolicyArgs,
-    input::{files_in, open, progress_of_files},
+    input::{Input, files_in, progress_of_files},
 };
 use crate::{
     check::{Checker, Format, Place},
@@ -43,13 +44,13 @@ pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     }
     let mut signals = Signals::catch()?;
     let files = files_in(&args.files);
-    let is_live = matches!(&files[..], [only] if !only.is_file());
+    let is_live = matches!(&files[..], [only] if !only.path.is_file());
     let checker = Arc::new(Mutex::new(Checker::new(args.policy.into_policy(), args.output, is_live)));
     let reading = tokio::task::spawn_blocking({
         let checker = checker.clone();
         move || {
             let progress = progress_of_files(&files);
-            files.iter().try_for_each(|path| check_file(&checker, open(path, &progress)))
+            files.iter().try_for_each(|input| check_file(&checker, input, &progress))
         }
     });
     // A live watch ends with Ctrl-C, and deserves its summary too.
@@ -74,13 +75,14 @@ pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// Fails only when nobody reads the output any more.
-fn check_file(checker: &Mutex<Checker>, (file, reader): (String, io::Result<impl Read>)) -> io::Result<()> {
+fn check_file(checker: &Mutex<Checker>, input: &Input, progress: &ProgressBar) -> io::Result<()> {
+    let (file, reader) = input.open(progress);
     let place = Place { order: 0, file, line: None };
     let mut is_empty = true;
     let checked = reader.and_then(|reader| {
         saved::read(reader, |record| {
             is_empty = false;
-            checker.lock().take(&place.file, record)
+            checker.lock().take(&place.file, record, input.is_in_folder)
         })
     });
     match checked {

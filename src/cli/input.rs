@@ -9,44 +9,63 @@ use std::{
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use walkdir::{DirEntry, WalkDir};
 
+use crate::saved;
+
 /// Less than this is read before anyone could wonder.
 const SLOW_BYTES: u64 = 16 << 20;
 
-/// These paths, with each directory replaced by the files under it. An empty one stays, to be refused.
-pub fn files_in(paths: &[PathBuf]) -> Vec<PathBuf> {
-    let under = |path: &PathBuf| {
-        // `kubectl cluster-info dump` puts each pod's log in a `logs.txt`.
-        let is_left_out = |entry: &DirEntry| {
-            let name = entry.file_name();
-            entry.depth() > 0 && (name.as_encoded_bytes().starts_with(b".") || name == "logs.txt")
-        };
-        let entries = WalkDir::new(path)
-            .follow_links(true)
-            .sort_by_file_name()
-            .into_iter()
-            .filter_entry(|entry| !is_left_out(entry));
-        let files = entries.filter_map(|entry| match entry {
-            Ok(entry) => (!entry.file_type().is_dir()).then(|| entry.into_path()),
-            // Opening it gives the same error, in its turn.
-            Err(error) => error.path().map(Path::to_owned),
-        });
-        Some(files.collect::<Vec<_>>())
-            .filter(|files| !files.is_empty())
-            .unwrap_or_else(|| vec![path.clone()])
+/// One file to read, or standard input for `-`.
+pub struct Input {
+    pub path: PathBuf,
+    /// It was found in a folder, and so may hold objects of any kind.
+    pub is_in_folder: bool,
+}
+
+/// These paths, with each folder replaced by its files that hold objects. One with none stays, to be refused.
+pub fn files_in(paths: &[PathBuf]) -> Vec<Input> {
+    let inputs = |path: &PathBuf| {
+        let found = if path.is_dir() { files_with_objects(path) } else { Vec::new() };
+        let named = found.is_empty().then(|| Input { path: path.clone(), is_in_folder: false });
+        found.into_iter().map(|path| Input { path, is_in_folder: true }).chain(named)
     };
-    paths.iter().flat_map(under).collect()
+    paths.iter().flat_map(inputs).collect()
 }
 
-/// A file, or standard input for `-`, with its name for messages.
-pub fn open(path: &Path, progress: &ProgressBar) -> (String, io::Result<Box<dyn Read>>) {
-    if path.as_os_str() == "-" {
-        return ("stdin".to_owned(), Ok(Box::new(io::stdin())));
+fn files_with_objects(folder: &Path) -> Vec<PathBuf> {
+    let is_hidden =
+        |entry: &DirEntry| entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");
+    let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+    // What cannot be opened is kept, and gives its error in its turn.
+    let holds_objects = |entry: &DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        File::open(entry.path()).map_or(true, |file| saved::holds_objects(&name, file))
+    };
+    let files = entries.filter_entry(|entry| !is_hidden(entry)).filter_map(|entry| match entry {
+        Ok(entry) => (entry.file_type().is_file() && holds_objects(&entry)).then(|| entry.into_path()),
+        // A support bundle has links to logs that it did not collect.
+        Err(error) if error.io_error().is_some_and(|error| error.kind() == io::ErrorKind::NotFound) => None,
+        Err(error) => error.path().map(Path::to_owned),
+    });
+    files.collect()
+}
+
+impl Input {
+    /// Returns its name for messages too.
+    pub fn open(&self, progress: &ProgressBar) -> (String, io::Result<Box<dyn Read>>) {
+        if self.path.as_os_str() == "-" {
+            return ("stdin".to_owned(), Ok(Box::new(io::stdin())));
+        }
+        let file = if self.path.is_dir() {
+            Err(io::Error::other("no file in that folder holds Kubernetes objects"))
+        } else {
+            File::open(&self.path)
+        };
+        (self.path.to_string_lossy().into(), file.map(|file| Box::new(progress.wrap_read(file)) as _))
     }
-    (path.to_string_lossy().into(), File::open(path).map(|file| Box::new(progress.wrap_read(file)) as _))
 }
 
-pub fn progress_of_files(paths: &[PathBuf]) -> ProgressBar {
-    match paths.iter().filter_map(|path| fs::metadata(path).ok()).map(|file| file.len()).sum() {
+pub fn progress_of_files(inputs: &[Input]) -> ProgressBar {
+    match inputs.iter().filter_map(|input| fs::metadata(&input.path).ok()).map(|file| file.len()).sum() {
         ..SLOW_BYTES => ProgressBar::hidden(),
         bytes => styled(ProgressBar::new(bytes), "{bar:30} {bytes} of {total_bytes}, {eta} left"),
     }

@@ -5,6 +5,7 @@ mod audit;
 mod cloud;
 mod document;
 mod json;
+mod recognize;
 mod record;
 mod yaml;
 
@@ -16,9 +17,13 @@ use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use json::JsonSplitter;
+pub use recognize::holds_objects;
 pub use record::Record;
 use record::Splitter;
 use yaml::YamlSplitter;
+
+const DESCRIBE: &str = "it is the text of `kubectl describe`, which leaves out too much; \
+    save the objects with `kubectl get pods,events -o yaml`";
 
 /// Calls `visit` with each record as soon as it is complete, so that a live watch can be followed.
 pub fn read(input: impl Read, mut visit: impl FnMut(Record) -> io::Result<()>) -> io::Result<()> {
@@ -32,6 +37,7 @@ pub fn read(input: impl Read, mut visit: impl FnMut(Record) -> io::Result<()>) -
         // Files that were joined end to end have byte-order marks in the middle.
         let text = piece.strip_prefix("\u{feff}".as_bytes()).filter(|_| starts_line).unwrap_or(&piece);
         match (&mut splitter, text.trim_ascii_start().first()) {
+            (None, _) if text.starts_with(b"Name:  ") => return Err(io::Error::other(DESCRIBE)),
             // YAML would take JSON too, but could not go on after a damaged record.
             (None, Some(b'{' | b'[')) => splitter = Some(Box::<JsonSplitter>::default()),
             (None, Some(_)) => splitter = Some(Box::<YamlSplitter>::default()),

@@ -14,9 +14,11 @@ pub struct Record {
 }
 
 impl Record {
+    pub(super) const LIST: &[u8] = br#"{"kind":"List"}"#;
+
     /// Stands for a list itself, so that an empty one is not an empty file.
     pub(super) fn of_list(line: usize) -> Self {
-        Self { line, list_kind: None, json: Ok(br#"{"kind":"List"}"#.to_vec()) }
+        Self { line, list_kind: None, json: Ok(Self::LIST.to_vec()) }
     }
 }
 
