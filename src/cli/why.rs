@@ -14,7 +14,7 @@ use jiff::Timestamp;
 
 use super::{
     KubeconfigArgs,
-    input::{files_in, open, progress_of_files, progress_of_objects},
+    input::{files_in, progress_of_files, progress_of_objects},
 };
 use crate::{
     check::Format,
@@ -166,6 +166,11 @@ async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
     if args.watch {
         return Ok(ExitCode::SUCCESS);
     }
+    if let Some(api) = &api
+        && let Some(pod) = Answer::new(&observations.scope, api.now()).and_then(|answer| answer.explained)
+    {
+        why::ask_about_node(api, &mut observations, &pod).await;
+    }
     if args.output == Format::Json && !matches!(observations.scope.question.target, Target::Jobs) {
         observations.attach_job_verdicts();
     }
@@ -228,7 +233,7 @@ async fn read_files(args: &Args, question: Question) -> anyhow::Result<Observati
     let paths = files_in(&args.filename);
     let read = move || {
         let progress = progress_of_files(&paths);
-        why::read_files(paths.iter().map(|path| open(path, &progress)), &mut observations)
+        why::read_files(paths.iter().map(|input| input.open(&progress)), &mut observations)
             .map(|()| observations)
     };
     tokio::task::spawn_blocking(read).await?

@@ -92,6 +92,7 @@ impl Reader<'_> {
                     "CronJob" => Resource::CronJobs,
                     "Deployment" => Resource::Deployments,
                     "ReplicaSet" => Resource::ReplicaSets,
+                    "Node" => Resource::Nodes,
                     // `kubectl get all` lists much else.
                     _ => return Ok(()),
                 };

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use strum::{VariantArray, VariantNames};
 
-use super::live;
+use super::last_failure::last_failure;
 use crate::{
     api::{Cause, Outcome},
     cause::Detail,
@@ -41,8 +41,7 @@ impl Filter {
             names.extend([spec.cause.into()].into_iter().chain(spec.detail.as_deref()));
             spec.result != Outcome::Succeeded
         } else {
-            let failure =
-                live::last_failure(ending.timeline()).filter(|failure| self.includes_time(failure.time));
+            let failure = last_failure(ending.timeline()).filter(|failure| self.includes_time(failure.time));
             if let Some(failure) = &failure {
                 names.push(failure.cause.into());
                 names.extend(failure.detail.map(<&str>::from));

@@ -6,7 +6,8 @@ use super::{
     JobAnswer, Scope, Target,
     cron_jobs::Runs,
     group::{self, GroupFailure},
-    job_sentence, live, sentence,
+    job_sentence, sentence,
+    standing::standing,
 };
 use crate::api::{JobOutcome, JobState, Outcome};
 
@@ -57,9 +58,7 @@ pub fn obstacle(scope: &Scope) -> Option<String> {
     });
     let stuck_pod = || {
         let pod = scope.working_pod(scope.pods.summaries())?;
-        live::standing(pod.ending.timeline(), &pod.live)
-            .is_stuck
-            .then(|| sentence::answer(&pod.ending, &pod.live))
+        standing(pod.ending.timeline(), &pod.live).is_stuck.then(|| sentence::answer(&pod.ending, &pod.live))
     };
     let sentences = stall.into_iter().chain(forbidden_pods(scope).or_else(stuck_pod)).join(" ");
     (!sentences.is_empty()).then_some(sentences)

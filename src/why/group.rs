@@ -112,8 +112,8 @@ fn place(pod: &JobPod, namespace: &str, node: Option<&str>) -> String {
 
 fn how(pod: &JobPod) -> String {
     let cause = pod.cause.to_string();
-    let code = pod.exit_code.map(|code| match exit::signal(code) {
-        Some(signal) => format!("exit code {code}, {signal}"),
+    let code = pod.exit_code.map(|code| match exit::meaning(code) {
+        Some(meaning) => format!("exit code {code}, {meaning}"),
         None => format!("exit code {code}"),
     });
     [Some(cause), pod.detail.map(|detail| detail.to_string()), code]

@@ -1,6 +1,6 @@
 //! A Job's answer in words. They hold text from the cluster, which the caller makes safe to show.
 
-use super::{JobAnswer, Scope, group, job_answer::Stage, jobs::KnownJob, live, sentence};
+use super::{JobAnswer, Scope, group, job_answer::Stage, jobs::KnownJob, sentence, standing};
 use crate::{
     api::{FAIL_IF_INTERRUPTED_ANNOTATION, JobOutcome, JobState, Outcome},
     ending::Ending,
@@ -144,7 +144,7 @@ fn standing(scope: &Scope, answer: &JobAnswer) -> String {
     } else if let Some(attempt) = answer.attempt() {
         let count = answer.working.len();
         let others = if count > 1 { format!(", one of {count} at work,") } else { String::new() };
-        let words = live::in_words(attempt.ending.timeline(), &attempt.live);
+        let words = standing::in_words(attempt.ending.timeline(), &attempt.live);
         format!("pod {}{others} has not ended: {words}", attempt.ending.spec().pod.name)
     } else if !answer.working.is_empty() {
         format!("{} of its pods are at work", answer.working.len())

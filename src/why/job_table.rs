@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{
     Filter, JobAnswer,
     job_answer::Stage,
-    live,
+    standing::standing,
     table::{self, Row},
 };
 use crate::api::{Cause, JobOutcome, JobState, Outcome};
@@ -132,7 +132,7 @@ fn cause(answer: &JobAnswer) -> Option<String> {
         (Stage::Ended(_), ..) => manager,
         _ if progress.is_some_and(|progress| progress.is_suspended) => Some("Suspended".to_owned()),
         _ => manager.or(refusal).or_else(|| {
-            answer.attempt().map(|attempt| live::standing(attempt.ending.timeline(), &attempt.live).state)
+            answer.attempt().map(|attempt| standing(attempt.ending.timeline(), &attempt.live).state)
         }),
     }
 }

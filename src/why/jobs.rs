@@ -109,7 +109,7 @@ impl Jobs {
         selector: &Selector,
     ) {
         let spec = ending.spec();
-        let Some(known) = self.entry(ending.key().namespace(), name, uid) else { return };
+        let Some(known) = self.entry(ending.namespace(), name, uid) else { return };
         known.pods.extend(new_key);
         known.last_pod_end = known.last_pod_end.max(spec.ended_at);
         if known.progress.is_none() {

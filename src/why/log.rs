@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Attempt, live};
+use super::{Attempt, last_failure::last_run};
 use crate::{
     cause::ContainerRuns,
     pod::Rank,
@@ -29,7 +29,7 @@ pub async fn read_log(api: &ApiServer, attempt: &Attempt, line_count: usize) -> 
     }
     let path = format!(
         "{}/{}/log?container={name}&previous={is_previous}&tailLines={line_count}&limitBytes={BYTE_LIMIT}",
-        Resource::Pods.path(Some(attempt.ending.key().namespace())),
+        Resource::Pods.path(Some(attempt.ending.namespace())),
         attempt.ending.spec().pod.name,
     );
     let text = match api.read_start(&path, BYTE_LIMIT, TIMEOUT).await {
@@ -53,7 +53,7 @@ fn run_to_show(Attempt { ending, .. }: &Attempt) -> Option<(&ContainerRuns, bool
     let mut containers = timeline.containers.iter();
     let container = match &ending.spec().container {
         Some(name) => containers.find(|container| container.name == *name),
-        None => (live::last_run(timeline).map(|(container, _)| container))
+        None => (last_run(timeline).map(|(container, _)| container))
             .or_else(|| timeline.work().find(|container| container.has_run()))
             .or_else(|| containers.rfind(|container| container.has_run())),
     };

@@ -10,7 +10,7 @@ use super::{
     live::{self, LiveState},
 };
 use crate::{
-    api::{PodExit, labels::record_name},
+    api::PodExit,
     ending::{Ending, Event, Key, Update, WatchEventType},
     job::Job,
     pod::{Phase, StoredPod},
@@ -48,6 +48,7 @@ impl Observations {
             _ if is_deleted => {}
             Resource::Events => self.take_event(&serde_json::from_str(json)?),
             Resource::PodExits => self.take_record(serde_json::from_str::<PodExit>(json)?.into(), event_type),
+            Resource::Nodes => pods.nodes.observe(&serde_json::from_str(json)?),
             Resource::CronJobs => cron_jobs.observe(&serde_json::from_str(json)?, question),
             Resource::Deployments => pods.deleters.rollouts.observe_deployment(&serde_json::from_str(json)?),
             Resource::ReplicaSets => pods.deleters.rollouts.observe_replica_set(&serde_json::from_str(json)?),
@@ -65,10 +66,10 @@ impl Observations {
         if !self.follows(&pod) {
             return Ok(());
         }
-        let is_live = event_type != WatchEventType::Deleted && !pod.status.is_finished();
+        let exists = event_type != WatchEventType::Deleted;
         self.scope
             .pods
-            .set_live_state(key_of(&pod), if is_live { LiveState::of(&pod) } else { LiveState::default() });
+            .set_live_state(key_of(&pod), if exists { LiveState::of(&pod) } else { LiveState::default() });
         self.take_pod(&pod, event_type, now);
 
         let Scope { question, sources, pods, .. } = &mut self.scope;
@@ -119,7 +120,7 @@ impl Observations {
         pods.deleters.observe(&object, &said);
         match object.kind {
             "Pod" if live::is_obstacle(&said) => {
-                pods.add_obstacle(Key::new(object.namespace, &record_name(object.name, object.uid)), said);
+                pods.add_obstacle(Key::of_pod(object.namespace, object.name, object.uid), said);
             }
             "Pod" => owner_events.observe_note(&object, &said),
             "CronJob" if question.target.is(object.kind, object.name) => {
@@ -217,7 +218,7 @@ impl Observations {
 }
 
 fn key_of(pod: &StoredPod) -> Key {
-    Key::new(&pod.metadata.namespace, &record_name(&pod.metadata.name, &pod.metadata.uid))
+    Key::of_pod(&pod.metadata.namespace, &pod.metadata.name, &pod.metadata.uid)
 }
 
 /// The kubelet kills a container for a probe, or evicts a pod for its storage limit, without a word in the

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use crate::{
-    api::{self, Outcome, StatedReason, labels::record_name},
+    api::{self, Outcome, StatedReason},
     ending::{FairMap, InvolvedObject, Key, index_in_name},
     job::JobPod,
     pod::Phase,
@@ -84,8 +84,7 @@ impl OwnerEvents {
             ended_at: time,
             ..JobPod::default()
         };
-        let (job, key) =
-            (Key::new(pod.namespace, job), Key::new(pod.namespace, &record_name(pod.name, pod.uid)));
+        let (job, key) = (Key::new(pod.namespace, job), Key::of_pod(pod.namespace, pod.name, pod.uid));
         let mut pods = self.noted_pods.remove(&job).unwrap_or_default();
         pods.retain(|(other, _)| *other != key);
         pods.push((key, noted));

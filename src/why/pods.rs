@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Question, Target, deleters::Deleters, live::LiveState, owner_events::priority};
+use super::{Question, Target, deleters::Deleters, live::LiveState, nodes::Nodes, owner_events::priority};
 use crate::{
     api::StatedReason,
     ending::{Ending, FairMap, Key, Tracker, TrackerOptions},
@@ -51,6 +51,7 @@ pub struct PodSummary {
 pub struct Pods {
     pub tracker: Tracker,
     pub deleters: Deleters,
+    pub nodes: Nodes,
     /// The pods that have the target among their owners, but not as their controller.
     pub co_owned: HashSet<Key>,
     /// There were more pods than there is room for summaries.
@@ -74,6 +75,7 @@ impl Pods {
         Self {
             tracker: Tracker::new(options),
             deleters: Deleters::new(),
+            nodes: Nodes::new(),
             co_owned: HashSet::new(),
             has_overflowed: false,
             summaries: HashMap::new(),
@@ -126,7 +128,7 @@ impl Pods {
         }
     }
 
-    /// Keeps a pod's latest Event about why it is not ready, or does not stop.
+    /// Keeps a pod's latest Event about why it is not scheduled, is not ready, or does not stop.
     pub fn add_obstacle(&mut self, key: Key, event: StatedReason) {
         let time = event.latest_time();
         if self.obstacles.get(&key).is_none_or(|known| known.latest_time() <= time) {
@@ -140,6 +142,7 @@ impl Pods {
         let ending = self.tracker.ending(key)?;
         let mut live = self.live.get(key).cloned().unwrap_or_default();
         live.obstacle = self.obstacles.get(key).cloned();
+        live.node = ending.spec().node.as_ref().and_then(|node| self.nodes.state(node)).cloned();
         live.deleted_by = self.deleters.of(&ending);
         Some(Attempt { ending, exists: self.tracker.exists(key), live })
     }

@@ -70,7 +70,7 @@ impl Question {
             _ if self.is_about_files => self.selector.matches_record(ending.record()),
             _ => self.selector.own_terms_match(ending.record()),
         };
-        has_labels && self.covers_namespace(ending.key().namespace())
+        has_labels && self.covers_namespace(ending.namespace())
     }
 
     /// The name and the UID of the pod's Job, if Jobs bear on the question.
@@ -97,7 +97,8 @@ impl Question {
     /// Whether an Event about this object can add to the answer.
     pub(super) fn may_be_about(&self, object: &InvolvedObject) -> bool {
         let is_other_pod = matches!(&self.target, Target::Pod(name) if object.name != name);
-        self.covers_namespace(object.namespace) && !(object.kind == "Pod" && is_other_pod)
+        object.is_node()
+            || (self.covers_namespace(object.namespace) && !(object.kind == "Pod" && is_other_pod))
     }
 
     /// Whether the object may create pods of the question. A Deployment gives its ReplicaSets a suffix.

@@ -49,7 +49,7 @@ pub fn report(
     log.map_or(Ok(()), |log| section(out, &one_line(&log.title, LINE_LIMIT), log.lines.clone()))?;
     let is_shown =
         |name: &String| spec.containers.len() <= CONTAINERS_SHOWN || Some(name) == spec.container.as_ref();
-    section(out, "Timeline", timeline::lines(ending.timeline(), is_shown))?;
+    section(out, "Timeline", timeline::lines(ending, is_shown))?;
     section(out, "Seen by the guard, and not repaired", not_repaired(ending.timeline()))?;
     section(out, "Corrected by the guard", corrections(spec))?;
     section(out, "Notes", notes(spec, ending.timeline()))
@@ -163,7 +163,15 @@ fn notes(spec: &PodExitSpec, timeline: &Timeline) -> Vec<String> {
     let any = |test: fn(&ContainerExit) -> bool| spec.containers.iter().any(test);
     let lost_exit = has_ended && any(|container| container.exit != Certainty::Real && has_started(container));
     let is_node_lost = spec.cause == Cause::NodeLost;
+    let needs_witness = lost_exit && !is_node_lost && !spec.marked_finished;
+    // Fargate runs a real kubelet, but no DaemonSet.
+    let is_virtual = timeline.is_virtual()
+        || spec
+            .node
+            .as_ref()
+            .is_some_and(|node| node.starts_with("fargate-") || node.starts_with("virtual-"));
     let some_work_is_done = spec.cause != Cause::Completed
+        && timeline.engine.is_none()
         && timeline.work().any(|container| {
             container.latest.exit_code == Some(0)
                 && container.exited_first == Some(true)
@@ -181,7 +189,8 @@ fn notes(spec: &PodExitSpec, timeline: &Timeline) -> Vec<String> {
         (any(|container| container.oom_killed && container.memory_limit.is_none()), "No memory limit is known for the container that was killed. With none, it was the pod's limit or the node's memory that ran out."),
         (spec.marked_finished && spec.cause == Cause::Unknown, "A controller or a person wrote the finished phase, and a kubelet stops the containers of a finished pod. The exit is the answer to that, and not the application's own failure. The audit log names the writer."),
         (lost_exit && is_node_lost, "The exit was lost with the node, and nothing can recover it."),
-        (lost_exit && !is_node_lost && !spec.marked_finished, "The real exit code is not in the API server. The guard keeps one that a later write would erase, and the witness recovers one that the kubelet never sends."),
+        (needs_witness && is_virtual, "The real exit code is not in the API server. No kubelet of your own ran this pod, so only its provider may know the code."),
+        (needs_witness && !is_virtual, "The real exit code is not in the API server. The guard keeps one that a later write would erase, and the witness recovers one that the kubelet never sends."),
         (has_ended && spec.cause == Cause::Unknown && !spec.marked_finished, "No Event or condition gives a reason. Events expire after an hour; the recorder keeps what they say."),
         (any(|container| container.runs_not_seen > 0), "A pod's status holds only a container's last two runs. The recorder keeps more, for when the pod has ended."),
         (some_work_is_done, "One container succeeded while another ran on. If that was the work, name it in the annotation pod-status-guard.io/main-container."),

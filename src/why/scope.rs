@@ -11,10 +11,10 @@ use super::{
     Attempt, Question, Target,
     cron_jobs::CronJobs,
     jobs::{Jobs, KnownJob},
-    live,
     owner_events::OwnerEvents,
     pods::{PodSummary, Pods},
     sources::Sources,
+    standing::standing,
 };
 use crate::{
     ending::{Ending, Update},
@@ -178,7 +178,7 @@ impl Scope {
     pub(super) fn working_pod<'a>(&self, among: impl IntoIterator<Item = &'a PodSummary>) -> Option<Attempt> {
         let working = among.into_iter().filter(|pod| !pod.work_has_ended).map(|pod| &pod.key);
         let attempts = working.k_smallest(PODS_SEARCHED).filter_map(|key| self.pods.attempt(key));
-        attempts.find_or_first(|attempt| live::standing(attempt.ending.timeline(), &attempt.live).is_stuck)
+        attempts.find_or_first(|attempt| standing(attempt.ending.timeline(), &attempt.live).is_stuck)
     }
 
     /// Notes for each Job how many successes it had counted whose pods were gone before they could be seen.

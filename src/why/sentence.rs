@@ -1,42 +1,100 @@
 //! The answer, and the parts of it, in plain words.
 
+use itertools::Itertools;
 use strum::EnumMessage;
 
 use super::{
-    exit::{code, out_of_memory},
-    live::{self, LiveState},
+    exit::{code, how_run_ended, out_of_memory},
+    live::LiveState,
+    standing::{self, said},
 };
 use crate::{
     api::{Cause, Certainty, Corrected, Outcome, PodExitSpec, ReasonOrigin, StatedReason},
-    cause::{self, ContainerRuns, Detail, Timeline},
+    cause::{self, ContainerRuns, Detail, Effect, Timeline, is_same_run},
     ending::Ending,
-    pod::Phase,
+    pod::{Phase, Run},
 };
+
+/// Seconds before a deletion in which a failure may be what led to it.
+const SHORTLY_BEFORE: i64 = 120;
 
 /// The first line of an answer. It holds text from the pod, which the caller makes safe to show.
 pub fn answer(ending: &Ending, live: &LiveState) -> String {
     let spec = ending.spec();
     let timeline = ending.timeline();
-    let pod = format!("Pod {}/{}", ending.key().namespace(), spec.pod.name);
-    let deleted_by = live.deleted_by.as_ref().map_or(String::new(), |sentence| format!(" {sentence}"));
-    if !ending.work_has_ended() {
-        return format!("{pod} has not ended: {}.{deleted_by}", live::in_words(timeline, live));
-    }
-    // Other tools go by the phase, so a person should know where it says otherwise.
-    let phase = match (timeline.phase, spec.result) {
-        _ if ending.lingers() => " Another container keeps the pod Running.",
-        _ if spec
-            .corrections
-            .iter()
-            .any(|correction| correction.meaning() == Corrected::InterruptionFailed) =>
-        {
-            " The guard failed it, as its annotation asks, because it was being stopped when it exited."
-        }
-        (Phase::Succeeded, Outcome::Failed | Outcome::Interrupted) => " Its phase is Succeeded all the same.",
-        (Phase::Failed, Outcome::Succeeded) => " Its phase is Failed all the same.",
-        _ => "",
+    let pod = format!("Pod {}/{}", ending.namespace(), spec.pod.name);
+    let (opening, further) = if ending.work_has_ended() {
+        let further = vec![
+            in_their_own_words(spec, timeline),
+            spec.node_events.first().map(about_node),
+            failure_before_deletion(spec, timeline),
+            live.deleted_by.clone(),
+            misleading_phase(ending).map(str::to_owned),
+            standing::finalizers(live).map(|held| format!("It stays Terminating, because it has {held}.")),
+        ];
+        (format!("{pod} {}: {}.", verb(spec.result), cause(spec, timeline)), further)
+    } else {
+        (
+            format!("{pod} has not ended: {}.", standing::in_words(timeline, live)),
+            vec![live.deleted_by.clone()],
+        )
     };
-    format!("{pod} {}: {}.{deleted_by}{phase}", verb(spec.result), cause(spec, timeline))
+    [opening].into_iter().chain(further.into_iter().flatten()).join(" ")
+}
+
+/// The kubelet's words for an eviction or a refusal name the resource, and the scheduler's what was missing.
+fn in_their_own_words(spec: &PodExitSpec, timeline: &Timeline) -> Option<String> {
+    let (who, effect) = match spec.cause {
+        _ if spec.detail.as_deref() == Some(Detail::NeverScheduled.into()) => {
+            ("scheduler", Effect::CannotSchedule)
+        }
+        Cause::Evicted | Cause::Rejected => ("kubelet", Effect::KubeletStops),
+        _ => return None,
+    };
+    let mut stated =
+        timeline.reasons_with(effect).filter(|(_, row)| [spec.cause, Cause::Unknown].contains(&row.cause));
+    let (reason, _) = stated.find(|(reason, _)| reason.message.is_some())?;
+    Some(format!("The {who} said{}.", said(reason)))
+}
+
+fn about_node(event: &StatedReason) -> String {
+    let source = event.source.as_deref().unwrap_or("an Event");
+    let message = event.message.as_ref().map(|_| said(event)).unwrap_or_default();
+    format!("At that time, {source} reported {} for its node{message}.", event.reason)
+}
+
+/// An operator deletes a group's pods when one container fails, although that may have been restarted.
+fn failure_before_deletion(spec: &PodExitSpec, timeline: &Timeline) -> Option<String> {
+    let deleted = timeline.deleted_at().filter(|_| spec.result == Outcome::Interrupted)?.as_second();
+    let earlier_runs = timeline.containers.iter().flat_map(|container| {
+        // The latest run may have been ended by the deletion itself.
+        let is_earlier =
+            |run: &&Run| container.exited_first == Some(true) || !is_same_run(run, &container.latest);
+        container.exits.iter().filter(is_earlier).map(move |run| (container, run))
+    });
+    let failures = earlier_runs.filter(|(_, run)| run.has_failed());
+    let (container, run) = failures.max_by_key(|(_, run)| run.finished_at)?;
+    let how = how_run_ended(timeline, container, run);
+    (deleted - run.finished_at?.as_second() <= SHORTLY_BEFORE)
+        .then(|| format!("Just before the deletion, container {} {how}.", container.name))
+}
+
+/// Other tools go by the phase, so a person should know where it says otherwise.
+fn misleading_phase(ending: &Ending) -> Option<&'static str> {
+    let spec = ending.spec();
+    let was_failed_by_guard =
+        spec.corrections.iter().any(|correction| correction.meaning() == Corrected::InterruptionFailed);
+    match (ending.timeline().phase, spec.result) {
+        _ if ending.lingers() => Some("Another container keeps the pod Running."),
+        _ if was_failed_by_guard => {
+            Some("The guard failed it, as its annotation asks, because it was being stopped when it exited.")
+        }
+        (Phase::Succeeded, Outcome::Failed | Outcome::Interrupted) => {
+            Some("Its phase is Succeeded all the same.")
+        }
+        (Phase::Failed, Outcome::Succeeded) => Some("Its phase is Failed all the same."),
+        _ => None,
+    }
 }
 
 pub fn verb(result: Outcome) -> &'static str {
@@ -63,6 +121,12 @@ fn cause(spec: &PodExitSpec, timeline: &Timeline) -> String {
     };
     let with_exit = spec.exit_code.map_or(String::new(), |exit| format!(", with exit {}", code(exit)));
     let stop = match (spec.cause, detail_in_words) {
+        (Cause::Deadline, Some(words)) if detail == Some(Detail::StepTimedOut) => {
+            return format!("{container} {words}{with_exit}");
+        }
+        (Cause::Error, None) if spec.exit_code.is_none() => {
+            return format!("{container} failed, and {exited}");
+        }
         (Cause::Error, Some(killed)) => return format!("{container} {killed}{with_exit}"),
         (Cause::OutOfMemory, _) => {
             let killed = timeline.containers.iter().find(|each| Some(&each.name) == spec.container.as_ref());
@@ -80,6 +144,10 @@ fn cause(spec: &PodExitSpec, timeline: &Timeline) -> String {
             let whose = if spec.reason.is_none() { "its Job" } else { "it" };
             let before = match (detail, detail_in_words) {
                 (Some(Detail::NeverScheduled), _) => " before the pod was scheduled".to_owned(),
+                (Some(Detail::SidecarNotStarted), _) => {
+                    let sidecar = spec.container.as_deref().unwrap_or_default();
+                    format!(" before the work could begin, because sidecar {sidecar} kept failing to start")
+                }
                 (_, Some(why)) => format!(" before {container} could start, because {why}"),
                 (_, None) => String::new(),
             };

@@ -10,8 +10,10 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{
-    Attempt, Scope, live,
+    Attempt, Scope,
+    last_failure::last_failure,
     pods::PodSummary,
+    standing::standing,
     table::{self, Row},
 };
 use crate::api::{Cause, Outcome};
@@ -118,11 +120,11 @@ fn group_of(scope: &Scope, summary: &PodSummary) -> (Group, Option<Timestamp>) {
     let Some(Attempt { ending, live, .. }) = &scope.pods.attempt(key) else {
         return (group(Standing::Live, None, None), None);
     };
-    if let Some(failure) = live::last_failure(ending.timeline()) {
+    if let Some(failure) = last_failure(ending.timeline()) {
         let detail = failure.detail.map(|detail| detail.to_string());
         return (group(Standing::Failing, Some(failure.cause), detail), failure.time);
     }
-    match live::standing(ending.timeline(), live) {
+    match standing(ending.timeline(), live) {
         standing if standing.is_stuck => (group(Standing::Failing, None, Some(standing.state)), None),
         _ => (group(Standing::Live, None, None), None),
     }

@@ -8,7 +8,10 @@ use std::{
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::{Attempt, Scope, exit, live, pods::PodSummary, report::colour, sentence};
+use super::{
+    Attempt, Scope, exit, last_failure::last_failure, pods::PodSummary, report::colour, sentence,
+    standing::standing,
+};
 use crate::{
     api::{Cause, Certainty, Outcome},
     ending::Ending,
@@ -97,7 +100,7 @@ fn ended_row(Attempt { ending, exists, .. }: &Attempt) -> Row {
         true => "",
     };
     let cells = vec![
-        ending.key().namespace().to_owned(),
+        ending.namespace().to_owned(),
         spec.pod.name.clone(),
         spec.result.to_string(),
         with_detail(spec.cause, spec.detail.as_deref()),
@@ -110,11 +113,11 @@ fn ended_row(Attempt { ending, exists, .. }: &Attempt) -> Row {
 }
 
 fn live_row(Attempt { ending, live, .. }: &Attempt) -> Row {
-    let standing = live::standing(ending.timeline(), live);
-    let failure = live::last_failure(ending.timeline());
+    let standing = standing(ending.timeline(), live);
+    let failure = last_failure(ending.timeline());
     let failure = failure.as_ref();
     let cells = vec![
-        ending.key().namespace().to_owned(),
+        ending.namespace().to_owned(),
         ending.spec().pod.name.clone(),
         standing.state,
         or_dash(failure.map(|failure| with_detail(failure.cause, failure.detail.map(Into::into)))),
@@ -135,7 +138,11 @@ pub fn time(time: Option<Timestamp>) -> String {
 }
 
 fn code_cell(code: i32) -> String {
-    exit::signal(code).map_or(code.to_string(), |signal| format!("{code} ({signal})"))
+    match exit::meaning(code) {
+        // A Windows code's name would not fit.
+        Some(meaning) => format!("{code} ({})", meaning.split(',').next().unwrap_or_default()),
+        None => code.to_string(),
+    }
 }
 
 fn restarts(ending: &Ending) -> String {

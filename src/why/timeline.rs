@@ -5,7 +5,8 @@ use jiff::Timestamp;
 use super::exit;
 use crate::{
     api::{ReasonOrigin, StatedReason},
-    cause::{Effect, KnownReason, Timeline},
+    cause::{Effect, KnownReason},
+    ending::Ending,
 };
 
 /// The order of steps within one second.
@@ -21,7 +22,8 @@ enum Place {
 }
 
 /// `is_shown` chooses the containers, by name.
-pub fn lines(timeline: &Timeline, is_shown: impl Fn(&String) -> bool) -> Vec<String> {
+pub fn lines(ending: &Ending, is_shown: impl Fn(&String) -> bool) -> Vec<String> {
+    let timeline = ending.timeline();
     let mut steps: Vec<(Option<Timestamp>, Place, String)> =
         vec![(timeline.created_at, Place::Creation, "the pod was created".to_owned())];
     for container in timeline.containers.iter().filter(|container| is_shown(&container.name)) {
@@ -52,6 +54,10 @@ pub fn lines(timeline: &Timeline, is_shown: impl Fn(&String) -> bool) -> Vec<Str
         Place::Statement,
         "the pod's deletion was requested".to_owned(),
     ));
+    let of_node = ending.spec().node_events.iter();
+    steps.extend(
+        of_node.map(|event| (event.time, Place::Statement, format!("about its node, {}", said(event)))),
+    );
     steps.sort_by(|one, other| (one.0, &one.1).cmp(&(other.0, &other.1)));
 
     let timed = steps.into_iter().filter_map(|(time, _, what)| Some(format!("{}  {what}", time?)));
