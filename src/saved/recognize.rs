@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 
 use memchr::memmem;
+use serde::de::IgnoredAny;
 
 use super::{Document, Record, open, read};
 
@@ -11,21 +12,50 @@ const START: u64 = 1 << 20;
 /// An object or a review has the first of these, and an audit event in any cloud's form has one of the others.
 const SIGNS: [&str; 3] = ["\"metadata\"", "auditID", "protoPayload"];
 
-/// Goes by the file's first object. One that cannot be read counts if the file's name says JSON or YAML, so
-/// that a damaged file is reported and not passed over.
+/// A file whose name and words say that it has objects counts also if it is damaged, so that the damage is
+/// reported. Any other file, such as a log, counts only if it begins with an object.
 pub fn holds_objects(name: &str, input: impl Read) -> bool {
-    let may_be_damaged = [".json", ".yaml", ".yml"].iter().any(|extension| name.contains(extension));
+    let mut start = Vec::new();
+    // Whatever this fails for is reported when the file is read again.
+    if input.take(START).read_to_end(&mut start).is_err() {
+        return true;
+    }
+    // The words of a file that is compressed, or in UTF-16, do not show here.
+    let is_meant_to = [".json", ".yaml", ".yml"].iter().any(|extension| name.contains(extension))
+        && ["apiVersion", "metadata", "\0"].iter().any(|sign| has(&start, sign));
     let (mut is_list, mut verdict) = (false, None);
-    let read = read(input.take(START), |record| {
-        match &record.json {
-            Err(_) => verdict = Some(may_be_damaged),
-            Ok(json) if json == Record::LIST => is_list = true,
-            Ok(json) => {
-                let has_sign = SIGNS.iter().any(|sign| memmem::find(json, sign.as_bytes()).is_some());
-                verdict = Some(has_sign && open(record, |_: Document| ()).is_ok());
-            }
+    let read = read(&*start, |record| {
+        match content_of(record) {
+            Content::List => is_list = true,
+            Content::Object => verdict = Some(true),
+            Content::Damage => verdict = Some(is_meant_to),
+            Content::Other if is_meant_to => {}
+            Content::Other => verdict = Some(false),
         }
         if verdict.is_some() { Err(io::Error::other("the rest is not needed")) } else { Ok(()) }
     });
-    verdict.unwrap_or(is_list || (read.is_err() && may_be_damaged))
+    verdict.unwrap_or(is_meant_to && (is_list || read.is_err()))
+}
+
+enum Content {
+    /// The start of a list, whose items follow.
+    List,
+    Object,
+    Damage,
+    Other,
+}
+
+fn content_of(record: Record) -> Content {
+    match &record.json {
+        Ok(json) if json == Record::LIST => Content::List,
+        Ok(json) if serde_json::from_slice::<IgnoredAny>(json).is_ok() => {
+            let has_sign = SIGNS.iter().any(|sign| has(json, sign));
+            if has_sign && open(record, |_: Document| ()).is_ok() { Content::Object } else { Content::Other }
+        }
+        _ => Content::Damage,
+    }
+}
+
+fn has(bytes: &[u8], sign: &str) -> bool {
+    memmem::find(bytes, sign.as_bytes()).is_some()
 }
