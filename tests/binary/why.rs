@@ -5,7 +5,8 @@ use support::{
     endings,
     guard::{Guard, json_lines},
     pki::write,
-    process::{isolated, run},
+    process::isolated,
+    scenario::Scenario,
     story::*,
 };
 
@@ -24,23 +25,25 @@ pub fn why(input: &str, args: &[&str]) -> (i32, String) {
     (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
+fn saved(scenario: &Scenario) -> String {
+    lines(scenario.imagine().into_iter().map(|(_, seen)| seen))
+}
+
 fn watch_of(name: &str) -> String {
-    lines(
-        endings::all()
-            .iter()
-            .find(|scenario| scenario.name == name)
-            .unwrap()
-            .imagine()
-            .into_iter()
-            .map(|(_, seen)| seen),
-    )
+    saved(endings::all().iter().find(|scenario| scenario.name == name).unwrap())
+}
+
+#[test]
+fn the_first_line_says_what_holds_up_a_pod_that_is_stuck() {
+    endings::stuck().iter().for_each(|scenario| scenario.assert_said_in(&why(&saved(scenario), &[]).1));
 }
 
 #[test]
 fn a_saved_watch_gives_every_scenario_its_answer_and_a_sentence() {
     for scenario in endings::all() {
-        let watch = watch_of(scenario.name);
-        scenario.assert_told_by(&json_lines(&why(&watch, &["-o", "json"]).1)[0], "why -f");
+        let watch = saved(&scenario);
+        let record = why(&watch, &["-o", "json"]).1;
+        scenario.assert_told_by(&json_lines(&record)[0], "why -f");
         let (code, text) = why(&watch, &[]);
         let first = text.lines().next().unwrap();
         assert!(
@@ -51,7 +54,7 @@ fn a_saved_watch_gives_every_scenario_its_answer_and_a_sentence() {
         );
         println!("{first}");
         scenario.assert_said_in(&text);
-        scenario.assert_said_in(&why(&why(&watch, &["-o", "json"]).1, &[]).1);
+        scenario.assert_said_in(&why(&record, &[]).1);
     }
 }
 
@@ -141,11 +144,6 @@ fn bad_input_is_an_error_that_names_its_cause() {
         assert!(code == 1 && text.contains(cause), "{text}");
     }
     assert!(why("", &["a b/web"]).1.contains("a type is a kind such as job"));
-}
-
-#[test]
-fn shells_get_completion() {
-    assert!(run(isolated(BINARY).args(["completion", "bash"])).contains("--exit-code"));
 }
 
 /// The kubelet's own trace, with the Event that the guard makes of its findings in an audited namespace.

@@ -36,7 +36,7 @@ fn recorded_pods_get_their_causes() {
         ("podgc-succeeded", "Completed"),
         ("reject-diskpressure", "Rejected"),
         ("sidecar-job", "Completed"),
-        ("wipe-running-never", "Unknown"),
+        ("wipe-running-never", "NodeLost"),
     ] {
         let writes = traces::of(&format!("1.34.3/{scenario}.jsonl")).into_iter().map(|trace| trace.request());
         // The stored pod shows what passed no webhook, such as the Eviction API's condition.

@@ -211,7 +211,7 @@ fn every_scenario_gives_one_record_in_any_order() {
 #[test]
 fn a_node_clock_that_is_five_seconds_off_changes_no_reported_ending() {
     let scenarios = endings::reported();
-    assert_eq!(scenarios.len(), 31);
+    assert_eq!((scenarios.len(), endings::stuck().len()), (33, 3));
     for scenario in scenarios {
         for seconds in -5..=5 {
             let record = last_record(&scenario.imagine_with_node_ahead_by(seconds));

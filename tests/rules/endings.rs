@@ -67,6 +67,49 @@ fn every_scenario_gets_its_answer() {
 }
 
 #[test]
+fn a_pod_that_is_stuck_gets_no_record() {
+    for scenario in endings::stuck() {
+        assert_eq!(last_record(&scenario.imagine()), Value::Null, "{}", scenario.name);
+    }
+}
+
+#[test]
+fn a_nodes_events_are_kept_for_its_interrupted_pods_whichever_is_seen_first() {
+    let about_node = |namespace, node, reason, time: &str| {
+        let event = json!({
+            "kind": "Event", "metadata": {"namespace": namespace}, "involvedObject": {"kind": "Node", "name": node},
+            "reason": reason, "lastTimestamp": format!("2026-01-05T{time}Z"),
+        });
+        (Timestamp::MAX, json!({"type": "ADDED", "object": event}))
+    };
+    let runs = || (0, Step::Status(never().app(up(0))));
+    let ends = |code| (601, Step::Status(never().failed().app(ran(0, 601, code))));
+    // The pod is created at 10:00:00, and evicted at 10:20:00.
+    let (evicted, failed) = (imagine([runs(), (600, Step::Evict), ends(143)]), imagine([runs(), ends(3)]));
+    for (case, pod, event, is_kept) in [
+        ("a spot interruption", &evicted, about_node("default", "n1", "SpotInterrupted", "10:19:00"), true),
+        ("a consolidation", &evicted, about_node("default", "n1", "DisruptionTerminating", "10:20:00"), true),
+        (
+            "a pod that failed by itself",
+            &failed,
+            about_node("default", "n1", "SpotInterrupted", "10:19:00"),
+            false,
+        ),
+        ("another node", &evicted, about_node("default", "n2", "SpotInterrupted", "10:19:00"), false),
+        ("a tenant's Event", &evicted, about_node("team", "n1", "SpotInterrupted", "10:19:00"), false),
+        ("routine", &evicted, about_node("default", "n1", "NodeHasSufficientPID", "10:19:00"), false),
+        ("long before", &evicted, about_node("default", "n1", "NodeNotReady", "10:02:00"), false),
+        ("afterwards", &evicted, about_node("default", "n1", "Rebooted", "10:23:00"), false),
+    ] {
+        let event = std::slice::from_ref(&event);
+        for seen in [[event, pod].concat(), [pod, event].concat()] {
+            let kept = last_record(&seen)["spec"]["nodeEvents"][0]["reason"].clone();
+            assert_eq!(kept == event[0].1["object"]["reason"], is_kept, "{case}");
+        }
+    }
+}
+
+#[test]
 fn an_event_adds_to_a_stored_record_whichever_is_seen_first() {
     let scenario =
         endings::reported().into_iter().find(|scenario| scenario.name == "liveness-probe-kills").unwrap();
@@ -89,7 +132,7 @@ fn the_last_state_and_the_events_are_enough_where_they_tell() {
             scenario.imagine().into_iter().partition(|(_, seen)| seen["object"]["kind"] == "Pod");
         seen.extend(states.pop());
         let spec = &last_record(&seen)["spec"];
-        for field in ["result", "cause"] {
+        for field in ["result", "cause"].into_iter().filter(|field| !scenario.want[field].is_null()) {
             assert_eq!(spec[field], scenario.want[field], "{}", scenario.name);
         }
     }

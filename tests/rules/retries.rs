@@ -5,7 +5,7 @@ use pod_status_guard::policy::Policy;
 use serde_json::{Value, json};
 use support::{
     cases::{FAIL, of_job},
-    items,
+    items, properties,
     review::review,
     story::*,
 };
@@ -223,4 +223,42 @@ fn a_second_call_closes_no_exit_in_a_pod_that_the_first_has_failed() {
     let repaired = repair(&stored, &stored.clone().succeeded().app(waiting("ContainerCreating")));
     assert_eq!(stated(&repaired), RETRIED);
     assert_eq!(repair(&stored, &repaired).0, repaired.0);
+}
+
+#[test]
+fn what_kept_a_pod_from_starting_outlives_the_kubelets_reset_of_it() {
+    let missing =
+        waiting("CreateContainerError").set("/state/waiting/message", "executable file `/nope` not found");
+    let lasting = "Failed CouldNotStart=True/StartError Interrupted=False/PodFailed";
+    let drained = json!([{"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}]);
+    for (case, entry, conditions, expected) in [
+        ("CRI-O finds no command", missing.clone(), json!([]), lasting),
+        (
+            "an invalid image name",
+            waiting("InvalidImageName"),
+            json!([]),
+            &lasting.replace("StartError", "ImagePullFailed"),
+        ),
+        ("a registry that may come back", waiting("ImagePullBackOff"), json!([]), RETRIED),
+        ("a drain", missing, drained, "Failed Interrupted=True/Evicted"),
+    ] {
+        let blocked =
+            deleted_at(opted_in(), 0, 30).phase("Pending").app(entry).set("/status/conditions", conditions);
+        let sent = blocked.clone().app(waiting("ContainerCreating"));
+        properties::check(&review(&blocked, &sent), |route, review| ask(&Policy::default(), route, review));
+        let reset = repair(&blocked, &sent);
+        let finished = repair(&reset, &reset.clone().failed().app(placeholder()));
+        assert_eq!(stated(&finished), expected, "{case}");
+        let result = if expected.contains("CouldNotStart") { "Failed" } else { "Interrupted" };
+        assert_eq!(result_of(&[&finished], &[]), result, "{case}: from the last state");
+    }
+}
+
+#[test]
+fn a_reboot_under_cri_o_is_retried_and_the_death_of_conmon_is_counted() {
+    let runs = opted_in().app(running().set("/containerID", "cri-o://a"));
+    let lost = placeholder().set("/restartCount", 1).after(placeholder());
+    assert_eq!(stated(&repair(&runs, &runs.clone().failed().app(lost))), "Failed Interrupted=True/NodeLost");
+    let unread = exit(-1).set("/containerID", "cri-o://a").set("/state/terminated/containerID", "cri-o://a");
+    assert_eq!(stated(&repair(&runs, &runs.clone().failed().app(unread))), "Failed");
 }

@@ -109,7 +109,7 @@ fn is_finished(pod: &Value) -> bool {
 
 fn merged_annotations(stored: &Value, repaired: &Value) -> Value {
     let mut metadata = if stored["metadata"].is_object() { stored["metadata"].clone() } else { json!({}) };
-    metadata["annotations"] = json!({ANNOTATION: annotation(repaired)});
+    metadata["annotations"][ANNOTATION] = json!(annotation(repaired));
     metadata
 }
 

@@ -36,6 +36,8 @@ pub struct Scenario {
     pub want: Value,
     /// Words that `why` must show.
     pub says: Vec<String>,
+    /// Words that its first line must have, in any letter case.
+    pub first: Vec<String>,
 }
 
 /// An Event about the pod. A kubelet's is about the container `app`, unless it is about them all.
@@ -73,12 +75,22 @@ pub fn ran(from: i64, until: i64, code: i32) -> Entry {
 
 impl Scenario {
     pub fn new(name: &'static str, steps: impl Into<Vec<(i64, Step)>>, want: Value) -> Self {
-        Self { name, steps: steps.into(), want, says: Vec::new() }
+        Self { name, steps: steps.into(), want, says: Vec::new(), first: Vec::new() }
     }
 
     pub fn saying(mut self, words: &str) -> Self {
         self.says.push(words.to_owned());
         self
+    }
+
+    pub fn opening_with(mut self, words: &str) -> Self {
+        self.first.push(words.to_owned());
+        self
+    }
+
+    /// A scenario that wants nothing of a record is that of a pod which has not ended.
+    pub fn ends(&self) -> bool {
+        self.want != json!({})
     }
 
     /// Reads a file of `tests/data/endings`.
@@ -96,16 +108,29 @@ impl Scenario {
             ];
             actions.into_iter().flatten().map(move |action| (number, action))
         });
+        let mut steps: Vec<_> = steps.collect();
+        if !matches!(steps[0].1, Step::Status(_)) {
+            steps.insert(0, (0, Step::Status(pod.phase("Pending"))));
+        }
+        let words =
+            |key: &str| items(&file[key]).iter().map(|words| words.as_str().unwrap().to_owned()).collect();
         Self {
             name: path.file_stem().unwrap().to_str().unwrap().to_owned().leak(),
-            steps: steps.collect(),
+            steps,
             want: file["want"].clone(),
-            says: items(&file["says"]).iter().map(|words| words.as_str().unwrap().to_owned()).collect(),
+            says: words("says"),
+            first: words("first"),
         }
     }
 
     #[track_caller]
     pub fn assert_said_in(&self, text: &str) {
+        let first = text.lines().next().unwrap_or_default().to_lowercase();
+        assert!(
+            self.first.iter().all(|words| first.contains(&words.to_lowercase())),
+            "{:?}: {first}",
+            self.first
+        );
         assert!(
             self.says.iter().all(|words| text.contains(words)),
             "{} lacks {:?}:\n{text}",
@@ -127,8 +152,19 @@ impl Scenario {
         }
     }
 
-    /// Returns the pod as it was created.
-    pub fn play(&self, api: &Api) -> Value {
+    /// Returns the scenario under the name that it was played with, and the pod as it was created.
+    ///
+    /// The API server dates a deletion itself. If a busy machine makes that late, the pod has lived through another
+    /// story, so this one is played again.
+    pub fn play(&self, api: &Api) -> (Self, Value) {
+        let names =
+            [self.name].into_iter().chain((2..10).map(|take| &*format!("{}-take-{take}", self.name).leak()));
+        let mut takes = names.map(|name| Self { name, ..self.clone() });
+        let played = takes.find_map(|take| take.play_on_time(api).map(|pod| (take, pod)));
+        played.unwrap_or_else(|| panic!("the machine is too busy to play {} on time", self.name))
+    }
+
+    fn play_on_time(&self, api: &Api) -> Option<Value> {
         let mut pod = self.pod().without("/metadata/uid");
         let job = self.job().map(|job| api.create(&Pod(job).without("/metadata/uid").0));
         if let Some(job) = &job {
@@ -157,8 +193,12 @@ impl Scenario {
                 }
                 Step::Delete(grace) => api.delete(&format!("{path}?gracePeriodSeconds={grace}")).ok(),
             };
+            let is_late = Timestamp::now().as_second() > time(start, *number).as_second();
+            if is_late && matches!(step, Step::Delete(_) | Step::Evict) {
+                return None;
+            }
         }
-        pod
+        Some(pod)
     }
 
     /// What watches of pods, Events and Jobs would show, each with its time.

@@ -45,6 +45,7 @@ pub fn interruptions() -> Vec<Case> {
         succeeds(pod).set("/status/conditions", json!([condition]))
     };
     let stays_failed = || failed_by_guard(opted(FAIL).app(ended(0)), "Evicted");
+    let cannot_start = |reason| opted(STATE).phase("Pending").app(waiting(reason)).deleting();
     let as_the_kubelet_has_it = |pod: Pod| pod.without("/status/reason").without("/status/message");
     vec![
         case("a deleted pod exits with 0", opted(FAIL).deleting())
@@ -78,6 +79,8 @@ pub fn interruptions() -> Vec<Case> {
             .written(|pod| pod.failed().app(ended(128).reason("StartError")))
             .finds(["cause-stated"])
             .repaired(|pod| with_cause(pod, "CouldNotStart", "StartError", "A container could not start")),
+        case("a deletion resets a reason that may pass", cannot_start("ImagePullBackOff"))
+            .written(|pod| pod.app(waiting("ContainerCreating"))),
         case("the kubelet resends Succeeded", stays_failed())
             .written(|pod| as_the_kubelet_has_it(pod).succeeded())
             .finds(["interruption-failed"])

@@ -2,6 +2,7 @@
 
 mod order;
 mod probes;
+mod programs;
 mod removals;
 mod runs;
 
@@ -15,10 +16,24 @@ use crate::{
 
 /// Those of `tests/data/endings`, which follow public reports.
 pub fn reported() -> Vec<Scenario> {
+    in_files().into_iter().filter(Scenario::ends).collect()
+}
+
+/// The others in that folder, whose pods have not ended.
+pub fn stuck() -> Vec<Scenario> {
+    in_files().into_iter().filter(|scenario| !scenario.ends()).collect()
+}
+
+fn in_files() -> Vec<Scenario> {
     let files = std::fs::read_dir(crate::repository().join("tests/data/endings")).unwrap();
     let mut scenarios: Vec<_> = files.map(|file| Scenario::read(&file.unwrap().path())).collect();
     scenarios.sort_by_key(|scenario| scenario.name);
     scenarios
+}
+
+/// Those that a real API server adds something to: the reports, and what takes a Job or the witness's Event.
+pub fn for_a_cluster() -> Vec<Scenario> {
+    [in_files(), witnessed(), removals::by_its_job()].concat()
 }
 
 pub fn all() -> Vec<Scenario> {
@@ -33,6 +48,7 @@ pub fn all() -> Vec<Scenario> {
         order::with_two_clocks(),
         order::after_trouble_is_over(),
         probes::all(),
+        programs::all(),
         removals::by_components(),
         removals::by_its_job(),
         runs::all(),
@@ -226,8 +242,9 @@ fn interrupted() -> Vec<Scenario> {
         ends_as(
             "container-instances-fails-with-0",
             never().failed().app(ran(0, 1, 0).set("/containerID", "aci://1")),
-            answer("Unknown", "Unknown", None, None),
-        ),
+            answer("Failed", "Error", None, None),
+        )
+        .saying("only its provider may know"),
         scenario(
             "drained-in-a-crash-loop",
             [

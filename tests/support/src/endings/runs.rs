@@ -42,7 +42,7 @@ pub fn all() -> Vec<Scenario> {
         scenario(
             "placeholder-raises-the-count",
             [starts(), (1, Status(never().failed().app(raised(placeholder()))))],
-            ran_once("Unknown"),
+            with(with(ran_once("NodeLost"), "result", "Interrupted"), "detail", "ContainerLost"),
         ),
         scenario(
             "kubelet-loses-the-container",
@@ -51,7 +51,7 @@ pub fn all() -> Vec<Scenario> {
                 (1, Status(never().app(lost()))),
                 (2, Status(never().failed().app(lost().in_state_of(placeholder())))),
             ],
-            ran_once("Unknown"),
+            with(with(ran_once("NodeLost"), "result", "Interrupted"), "detail", "ContainerLost"),
         ),
         scenario(
             "init-exit-is-dropped",
