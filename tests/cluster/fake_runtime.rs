@@ -58,6 +58,7 @@ struct State {
     /// The containers whose status it has given while they ran.
     seen_running: Vec<String>,
     lists: usize,
+    calls: usize,
     /// What the real runtime would have logged as an error or a warning.
     errors: Vec<String>,
 }
@@ -71,9 +72,13 @@ impl FakeRuntime {
             subscribers: Vec::new(),
             seen_running: Vec::new(),
             lists: 0,
+            calls: 0,
             errors: Vec::new(),
         };
         let mut runtime = Self { state: Arc::new(state.into()), socket: socket.to_owned(), server: None };
+        if kind == Kind::CriO {
+            std::fs::create_dir_all(socket.with_file_name("exits")).unwrap();
+        }
         runtime.listen();
         runtime
     }
@@ -160,6 +165,11 @@ impl FakeRuntime {
             status.reason = reason.to_owned();
             status.finished_at = (START + 30) * SECOND;
         });
+        // conmon writes this file, and CRI-O removes it once it has taken note.
+        let file = self.socket.with_file_name("exits").join(id);
+        if std::fs::write(&file, code.to_string()).is_ok() {
+            std::fs::remove_file(file).unwrap();
+        }
     }
 
     /// `process` is the container's own ID for its main process.
@@ -194,6 +204,10 @@ impl FakeRuntime {
         self.state.lock().vanishing.push(id.to_owned());
     }
 
+    pub fn calls(&self) -> usize {
+        self.state.lock().calls
+    }
+
     pub fn errors(&self) -> Vec<String> {
         self.state.lock().errors.clone()
     }
@@ -212,6 +226,7 @@ impl FakeRuntime {
 
 impl State {
     fn answer(&mut self, method: &str, request: &[u8]) -> Result<Vec<u8>, Status> {
+        self.calls += 1;
         match method.strip_prefix("/runtime.v1.RuntimeService/") {
             Some("Version") => {
                 let runtime_name = self.kind.to_string();

@@ -1,6 +1,9 @@
 //! The witness with its shipped rights, between a real API server and a fake container runtime.
 
-use std::sync::{Arc, Weak};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -19,6 +22,7 @@ use tempfile::TempDir;
 use crate::{
     BINARY,
     fake_runtime::{FakeRuntime, Kind},
+    proto::EXITED,
 };
 
 /// One API server for the tests that run at the same time. It logs the witness's calls.
@@ -71,10 +75,14 @@ impl Node {
 
     /// The witness must find the socket by itself, under the host's root.
     fn start(kind: Kind, socket: &str) -> Self {
+        Self::with(kind, socket, &[])
+    }
+
+    fn with(kind: Kind, socket: &str, args: &[&str]) -> Self {
         let cluster = Cluster::shared();
         let host = tempfile::tempdir().unwrap();
         let runtime = FakeRuntime::start(kind, &host.path().join(socket));
-        let witness = start_witness(&cluster, &host, &[]);
+        let witness = start_witness(&cluster, &host, args);
         runtime.wait_until_followed();
         Self { witness, runtime, admin: cluster.control_plane.admin.clone(), cluster, _host: host }
     }
@@ -351,6 +359,42 @@ fn cri_o_is_polled_and_its_codes_for_no_code_are_not_stated() {
     node.stop_witness();
     assert_eq!([unknown, missed].map(|pod| node.condition(&pod)), [None, None]);
     assert_eq!(node.runtime.errors(), [""; 0]);
+}
+
+/// `docs/witness.md` has the figures that this prints.
+#[test]
+fn cri_o_is_asked_less_while_no_container_exits() {
+    const SECONDS: u32 = 8;
+    let nodes = [&[][..], &["--poll"]].map(|args| Node::with(Kind::CriO, "run/crio/crio.sock", args));
+    let calls_during = |second: &dyn Fn(u32)| {
+        let before = nodes.each_ref().map(|node| node.runtime.calls());
+        for number in 0..SECONDS {
+            second(number);
+            std::thread::sleep(Duration::from_secs(1));
+        }
+        [0, 1].map(|place| (nodes[place].runtime.calls() - before[place]) as f64 / f64::from(SECONDS))
+    };
+    (0..3).for_each(|_| nodes[0].runtime.wait_for_list());
+    let idle = calls_during(&|_| {});
+    let under_churn = calls_during(&|number| {
+        for node in &nodes {
+            let id = format!("run{number}");
+            node.deleting(&id);
+            node.runtime.show_exit(&id, 3, "Error");
+        }
+    });
+    println!(
+        "calls a second, by default and with --poll: idle {idle:?}, with one exit a second {under_churn:?}"
+    );
+    assert!(idle[0] * 4.0 < idle[1] && under_churn[0] < under_churn[1], "{idle:?} {under_churn:?}");
+    nodes[0].wait_for_count("exits", &[], SECONDS as _);
+
+    // An exit that leaves no file, as when conmon is killed, is still found.
+    let pod = nodes[0].deleting("silent");
+    nodes[0].runtime.change("silent", |status| {
+        (status.state, status.exit_code, status.finished_at) = (EXITED, 4, status.started_at)
+    });
+    eventually("it is stated", || nodes[0].condition(&pod).is_some());
 }
 
 #[test]
