@@ -2,6 +2,8 @@
 
 use std::fmt::{Display, Write};
 
+use textwrap::{Options, WordSplitter};
+
 /// One line of at most `limit` bytes in which nothing can steer a terminal or reorder the text.
 pub fn one_line(value: impl Display, limit: usize) -> String {
     let mut text = String::with_capacity(limit.min(256));
@@ -31,6 +33,28 @@ pub fn printable(text: &str, limit: usize) -> String {
     let start = &start[..start.floor_char_boundary(room / 2)];
     let end = &end[end.ceil_char_boundary(end.len().saturating_sub(room - start.len()))..];
     format!("{start}{GAP}{end}")
+}
+
+/// The same as [`one_line`], but a long one keeps its end. A log's line has the error there.
+pub fn end_of_line(text: &str, limit: usize) -> String {
+    let end = &text[text.ceil_char_boundary(text.len().saturating_sub(limit))..];
+    let escaped = escape(end.chars(), is_unprintable);
+    if text.len() <= limit && escaped.len() <= limit {
+        return escaped;
+    }
+    let start = escaped.len().saturating_sub(limit.saturating_sub(3));
+    format!("...{}", &escaped[escaped.ceil_char_boundary(start)..])
+}
+
+/// Lines of at most `width` columns, broken between words. Only a word that is wider than a line is broken, and
+/// never one that may be a name, which a person must be able to copy whole.
+pub fn wrap(text: &str, width: usize) -> Vec<String> {
+    let options = Options::new(width).word_splitter(WordSplitter::NoHyphenation);
+    let may_be_name = |word: &str| {
+        word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.' | b'/' | b',' | b':'))
+    };
+    let has_long_name = text.split(' ').any(|word| word.len() > width && may_be_name(word));
+    textwrap::wrap(text, options.break_words(!has_long_name)).into_iter().map(String::from).collect()
 }
 
 /// The start of an object's name, cut so that it is still a valid name or label value.
@@ -79,6 +103,20 @@ mod tests {
         assert_eq!(printable(&format!("first {} last", "é".repeat(99)), 22), "first  [...] éé last");
         assert_eq!(printable("a\u{7}\u{7}\u{7}\u{7}z", 13), r"a\u [...] 7}z");
         assert_eq!(printable("two\nlines", 9), "two\nlines");
+    }
+
+    #[test]
+    fn a_long_line_of_a_log_keeps_its_end() {
+        assert_eq!(end_of_line("a long start, then the error", 12), "...the error");
+        assert_eq!(end_of_line("éééé\u{7}", 10), r"...é\u{7}");
+        assert_eq!(end_of_line("whole", 5), "whole");
+    }
+
+    #[test]
+    fn lines_break_between_words_and_never_in_a_name() {
+        assert_eq!(wrap("pod shop/web-0 failed", 12), ["pod", "shop/web-0", "failed"]);
+        assert_eq!(wrap("pod shop/web-0 failed", 8), ["pod", "shop/web-0", "failed"]);
+        assert_eq!(wrap("内存不足错误", 5), ["内存", "不足", "错误"]);
     }
 
     #[test]

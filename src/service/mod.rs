@@ -14,6 +14,7 @@ pub mod metrics;
 mod node_events;
 mod rate_limit;
 mod shutdown;
+pub mod terminal;
 pub mod watch;
 
 pub use api_server::{ApiServer, Resource};

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{Question, jobs::KnownJob};
+use super::{Layout, Question, jobs::KnownJob};
 use crate::{
     api::StatedReason,
     ending::{FairMap, InvolvedObject, Key},
@@ -112,7 +112,7 @@ pub struct Runs<'a> {
 
 impl KnownCronJob {
     /// What is out of the ordinary, as clauses that follow the CronJob's name.
-    pub fn findings(&self, runs: &Runs) -> Vec<String> {
+    pub fn findings(&self, layout: Layout, runs: &Runs) -> Vec<String> {
         let is_since = |event: &&StatedReason, run: Option<&KnownJob>| {
             event.latest_time() >= run.and_then(|run| run.created_at)
         };
@@ -121,7 +121,7 @@ impl KnownCronJob {
             .oldest_active
             .filter(|run| self.skip.iter().any(|skip| is_since(&skip, Some(run))))
             .map(|run| {
-                let since = run.created_at.map_or(String::new(), |time| format!(" since {time}"));
+                let since = run.created_at.map_or(String::new(), |time| format!(" {}", layout.since(time)));
                 format!(
                     "is skipping runs behind Job {}, which has not ended{since} (concurrencyPolicy Forbid)",
                     run.name
@@ -138,7 +138,7 @@ impl KnownCronJob {
         });
         let no_run = runs.newest.is_none().then(|| match self.last_scheduled_at {
             None => "has never run".to_owned(),
-            Some(time) => format!("has no run to show, and last started one at {time}"),
+            Some(time) => format!("has no run to show, and last started one {}", layout.at(time)),
         });
         [suspended, no_run, skipping, replaced, obstacle].into_iter().flatten().collect()
     }

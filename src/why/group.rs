@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{JobAnswer, Scope, Target, exit, pods::PodSummary, sentence};
+use super::{JobAnswer, Layout, Scope, Target, exit, pods::PodSummary, sentence};
 use crate::{
     api::Outcome,
     job::{self, FirstFailure, Group, JobPod, Order},
@@ -20,7 +20,7 @@ pub fn first_failure<'a>(scope: &'a Scope, jobs: &[JobAnswer<'a>]) -> Option<Gro
     let pods = scope.recent_pods();
     let is_undone = |summary: &&PodSummary| summary.work_has_ended && summary.pod.left_work_undone();
     let last = match question.target {
-        Target::All => {
+        Target::All | Target::Node(_) => {
             let undone = pods.iter().copied().filter(is_undone);
             undone.max_by_key(|summary| (summary.pod.is_failure(), scope.age_order(summary)))
         }
@@ -37,7 +37,8 @@ pub fn first_failure<'a>(scope: &'a Scope, jobs: &[JobAnswer<'a>]) -> Option<Gro
         Target::Pod(_) | Target::Job(_) | Target::Jobs | Target::CronJob(_) => None,
     }?;
     // With no selector, only a workload holds pods together.
-    let is_whole_namespace = matches!(question.target, Target::All) && question.selector.whole.is_empty();
+    let is_whole_namespace =
+        matches!(question.target, Target::All | Target::Node(_)) && question.selector.whole.is_empty();
     let is_in_group = |other: &&PodSummary| {
         let has_same_workload =
             other.key == last.key || (last.workload.is_some() && other.workload == last.workload);
@@ -96,9 +97,9 @@ pub fn end_in_words(pod: &JobPod, namespace: &str, node: Option<&str>) -> String
 }
 
 /// A sentence about the failure that came before the first, if there was one.
-pub fn earlier_failure(first: &FirstFailure) -> Option<String> {
+pub fn earlier_failure(first: &FirstFailure, layout: Layout) -> Option<String> {
     let earlier = first.earlier?;
-    let time = earlier.stopped_at.map_or(String::new(), |time| format!(" at {time}"));
+    let time = earlier.stopped_at.map_or(String::new(), |time| format!(" {}", layout.at(time)));
     let (verb, how) = (sentence::verb(earlier.result), how(earlier));
     Some(format!(
         "Earlier, pod {} {verb}{time} ({how}) while pod {} was running. If they work together, the trouble may have begun there.",

@@ -14,7 +14,7 @@ pub fn sentence(scope: &Scope, answer: &JobAnswer) -> String {
 /// What follows the Job's name.
 pub fn predicate(scope: &Scope, answer: &JobAnswer) -> String {
     match &answer.stage {
-        Stage::Ended(conclusion) => ended(answer, conclusion),
+        Stage::Ended(conclusion) => ended(scope, answer, conclusion),
         Stage::HeldUp(held_up) => format!(
             "{}: the work of pod {} has ended, and another container keeps the pod and the Job from ending.",
             held_up.result.map_or("has not ended", sentence::verb),
@@ -24,7 +24,7 @@ pub fn predicate(scope: &Scope, answer: &JobAnswer) -> String {
     }
 }
 
-fn ended(answer: &JobAnswer, conclusion: &Conclusion) -> String {
+fn ended(scope: &Scope, answer: &JobAnswer, conclusion: &Conclusion) -> String {
     let job = answer.job;
     let attempt = answer.attempt();
     let verb = match conclusion.outcome {
@@ -70,8 +70,8 @@ fn ended(answer: &JobAnswer, conclusion: &Conclusion) -> String {
     sentences.extend(match (job.exists, &answer.end, job.ended_at()) {
         (true, ..) | (false, None, None) => None,
         (false, Some(_), None) => Some("The Job is gone".to_owned()),
-        (false, Some(_), Some(time)) => Some(format!("The Job is gone, and ended at {time}")),
-        (false, None, Some(time)) => Some(format!("Its last pod ended at {time}")),
+        (false, Some(_), Some(time)) => Some(format!("The Job is gone, and ended {}", scope.layout.at(time))),
+        (false, None, Some(time)) => Some(format!("Its last pod ended {}", scope.layout.at(time))),
     });
     sentences.extend(conclusion.outcome.map(|outcome| format!("Outcome: {outcome}")));
     format!("{verb}: {}.", sentences.join(". "))

@@ -7,14 +7,13 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::{
-    Filter, JobAnswer,
+    Filter, JobAnswer, Scope,
     job_answer::Stage,
+    layout::{Layout, Page},
     standing::standing,
-    table::{self, Row},
+    table::{self, Column, Need::*, Row, counted},
 };
 use crate::api::{Cause, JobOutcome, JobState, Outcome};
-
-const HEADINGS: [&str; 8] = ["NAMESPACE", "JOB", "OUTCOME", "ATTEMPTS", "DURATION", "CAUSE", "POD", "ENDED"];
 
 /// A line of `why jobs -o json`. It is public interface.
 #[serde_with::skip_serializing_none]
@@ -77,10 +76,10 @@ pub fn as_json(out: &mut impl Write, answers: &[&JobAnswer], now: Timestamp) -> 
 
 /// A sentence of totals by outcome, and a row for each Job. `noun` is what one of them is called.
 pub fn table(
-    out: &mut impl Write,
+    page: &mut Page,
+    scope: &Scope,
     answers: &[&JobAnswer],
     noun: &str,
-    with_namespace: bool,
     now: Timestamp,
 ) -> io::Result<()> {
     let standing =
@@ -91,12 +90,25 @@ pub fn table(
             (false, ..) => format!("{count} not known"),
             (true, ..) => format!("{count} not ended"),
         });
-    let count = answers.len();
-    writeln!(out, "{count} {noun}{}: {}.", if count == 1 { "" } else { "s" }, totals.format(", "))?;
-    table::columns(out, &HEADINGS, answers.iter().map(|answer| row(answer, now)).collect(), with_namespace)
+    page.text(&format!("{}: {}.", counted(answers.len(), noun), totals.format(", ")))?;
+    let columns = [
+        Column::namespace(scope.question.namespace.is_none()),
+        Column("JOB", Name),
+        Column("OUTCOME", Result),
+        Column("ATTEMPTS", IfRoom(2)),
+        Column("DURATION", IfRoom(3)),
+        Column("CAUSE", Always),
+        Column("POD", IfRoom(1)),
+        Column("ENDED", IfRoom(4)),
+        Column("NODE", Wide),
+    ];
+    let layout = page.layout;
+    table::write(page, &columns, answers.iter().map(|answer| row(scope, answer, layout, now)))
 }
 
-fn row(answer: &JobAnswer, now: Timestamp) -> Row {
+fn row(scope: &Scope, answer: &JobAnswer, layout: Layout, now: Timestamp) -> Row {
+    let summary =
+        answer.pod().and_then(|pod| scope.pods_of(answer.job).find(|each| std::ptr::eq(&each.pod, pod)));
     let job = answer.job;
     let outcome = answer.conclusion().map(|conclusion| conclusion.outcome.map_or("Unknown", Into::into));
     let gone = if job.exists { "" } else { " (deleted)" };
@@ -105,10 +117,11 @@ fn row(answer: &JobAnswer, now: Timestamp) -> Row {
         job.name.clone(),
         table::or_dash(outcome.map(str::to_owned)),
         answer.attempts().to_string(),
-        table::or_dash(duration(answer, now).map(|time| format!("{time:#}").replace(' ', ""))),
+        table::or_dash(duration(answer, now).map(|time| layout.duration(time))),
         table::or_dash(cause(answer)),
         table::or_dash(answer.pod().map(|pod| pod.name.clone())),
-        table::time(job.ended_at()) + gone,
+        table::or_dash(job.ended_at().map(|time| layout.time(time))) + gone,
+        table::or_dash(summary.and_then(|summary| summary.node.as_deref()).map(str::to_owned)),
     ];
     Row { result: answer.result().unwrap_or(Outcome::Unknown), cells }
 }

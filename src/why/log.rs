@@ -1,8 +1,8 @@
 //! The end of the log of the run that matters. If it cannot be read, the answer says so and stands.
 
-use std::time::Duration;
+use std::{io, time::Duration};
 
-use super::{Attempt, last_failure::last_run};
+use super::{Attempt, last_failure::last_run, layout::Page};
 use crate::{
     cause::ContainerRuns,
     pod::Rank,
@@ -12,10 +12,20 @@ use crate::{
 const TIMEOUT: Duration = Duration::from_secs(3);
 const BYTE_LIMIT: usize = 1 << 20;
 
-/// A section of a report. Its text is the pod's, and the caller makes it safe to show.
+/// A section of a report.
 pub struct Log {
-    pub title: String,
-    pub lines: Vec<String>,
+    title: String,
+    lines: Vec<String>,
+    /// Why there are no lines, or not the last ones.
+    remark: Option<String>,
+}
+
+impl Log {
+    pub(super) fn write(&self, page: &mut Page) -> io::Result<()> {
+        page.title(&self.title)?;
+        self.lines.iter().try_for_each(|line| page.quoted(2, line))?;
+        self.remark.iter().try_for_each(|remark| page.labelled("  ", remark))
+    }
 }
 
 /// Reads the log's last lines. Returns `None` if no container has run.
@@ -23,7 +33,8 @@ pub async fn read_log(api: &ApiServer, attempt: &Attempt, line_count: usize) -> 
     let (container, is_previous) = run_to_show(attempt)?;
     let name = &container.name;
     let title = format!("Log of {name}{}", if is_previous { ", from its previous run" } else { "" });
-    let instead = |line: String| Some(Log { title: title.clone(), lines: vec![line] });
+    let instead =
+        |remark: String| Some(Log { title: title.clone(), lines: Vec::new(), remark: Some(remark) });
     if !attempt.exists {
         return instead("(It went with the pod.)".to_owned());
     }
@@ -38,13 +49,11 @@ pub async fn read_log(api: &ApiServer, attempt: &Attempt, line_count: usize) -> 
         Err(error) => return instead(format!("(It cannot be read: {error}.)")),
     };
     // A virtual kubelet may send more than was asked for.
-    let mut lines: Vec<_> =
-        text.lines().rev().take(line_count).map(|line| format!("| {}", line.replace('\t', "    "))).collect();
+    let mut lines: Vec<_> = text.lines().rev().take(line_count).map(str::to_owned).collect();
     lines.reverse();
-    if text.len() >= BYTE_LIMIT {
-        lines.push("(These lines are too long, so the end is missing. kubectl logs has it.)".to_owned());
-    }
-    if lines.is_empty() { instead("(It is empty.)".to_owned()) } else { Some(Log { title, lines }) }
+    let remark = (text.len() >= BYTE_LIMIT)
+        .then(|| "(These lines are too long, so the end is missing. kubectl logs has it.)".to_owned());
+    if lines.is_empty() { instead("(It is empty.)".to_owned()) } else { Some(Log { title, lines, remark }) }
 }
 
 /// The container, and whether the run is the one before that in its state.

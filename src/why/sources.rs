@@ -1,11 +1,11 @@
 //! Which sources of an answer could be read, and the warnings about those that could not.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    io::{Write, stderr},
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{service::Resource, text::one_line};
+use crate::{
+    service::{Resource, terminal},
+    text::one_line,
+};
 
 const WARNING_LIMIT: usize = 20;
 
@@ -51,5 +51,5 @@ impl Sources {
 }
 
 pub fn print_warning(warning: &str) {
-    let _ = writeln!(stderr(), "warning: {}", one_line(warning, 1024));
+    terminal::tell(&format!("warning: {}", one_line(warning, 1024)));
 }

@@ -1,161 +1,149 @@
-//! Many pods at a glance.
+//! Chooses the columns of a table that fit, and writes them.
 
-use std::{
-    collections::BTreeMap,
-    io::{self, Write},
-};
+use std::io::{self, Write};
 
 use itertools::Itertools;
-use jiff::Timestamp;
+use tabwriter::TabWriter;
+use textwrap::core::display_width;
 
-use super::{
-    Attempt, Scope, exit, last_failure::last_failure, pods::PodSummary, report::colour, sentence,
-    standing::standing,
-};
+use super::layout::{Layout, Page, colour};
 use crate::{
-    api::{Cause, Certainty, Outcome},
-    ending::Ending,
-    text::one_line,
+    api::{Cause, Outcome},
+    text::{one_line, wrap},
 };
 
-const ENDED: [&str; 8] = ["NAMESPACE", "POD", "RESULT", "CAUSE", "EXIT", "CONTAINER", "RESTARTS", "ENDED"];
-const LIVE: [&str; 8] = ["NAMESPACE", "POD", "STATE", "LAST FAILURE", "EXIT", "CONTAINER", "RESTARTS", "AT"];
-const RESULT_COLUMN: usize = 2;
+const CELL_LIMIT: usize = 512;
+const GAP: usize = 3;
+const INDENT: &str = "  ";
 
-/// One pod's row. Its first cell is the namespace, and its third has the colour of the result.
+/// When a column is shown.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    /// It has a name that a person must type, so it is never cut or left out.
+    Name,
+    /// It has the row's result, in that result's colour.
+    Result,
+    Always,
+    /// A narrow terminal gives up the columns with the lowest number first.
+    IfRoom(u8),
+    /// Only with `-o wide`.
+    Wide,
+    Never,
+}
+
+pub struct Column(pub &'static str, pub Need);
+
+impl Column {
+    /// A question about one namespace needs no such column.
+    pub fn namespace(is_needed: bool) -> Self {
+        Self("NAMESPACE", if is_needed { Need::Name } else { Need::Never })
+    }
+}
+
 pub struct Row {
     pub result: Outcome,
+    /// One for each column.
     pub cells: Vec<String>,
 }
 
-/// A sentence of totals by cause, the pods that have ended in that order, and then the live ones.
-pub fn table(
-    out: &mut impl Write,
-    scope: &Scope,
-    pods: &[&PodSummary],
-    with_namespace: bool,
-) -> io::Result<()> {
-    let mut totals = BTreeMap::<Cause, usize>::new();
-    let mut ended = Vec::new();
-    let mut live = Vec::new();
-    for summary in pods {
-        let attempt = scope.pods.attempt(&summary.key);
-        if summary.work_has_ended {
-            *totals.entry(summary.pod.cause).or_default() += 1;
-            ended.extend(attempt.map(|attempt| (summary.pod.ended_at, ended_row(&attempt))));
-        } else {
-            live.extend(attempt.as_ref().map(live_row));
-        }
-    }
-    let (count, live_count) = (pods.len(), pods.len() - totals.values().sum::<usize>());
-    let not_ended = (live_count > 0).then(|| format!("{live_count} not ended"));
-    let totals = totals.iter().map(|(cause, count)| format!("{count} {cause}")).chain(not_ended).join(", ");
-    writeln!(out, "{count} pod{}: {totals}.", if count == 1 { "" } else { "s" })?;
-    ended.sort_by_key(|(time, _)| *time);
-    columns(out, &ENDED, ended.into_iter().map(|(_, row)| row).collect(), with_namespace)?;
-    columns(out, &LIVE, live, with_namespace)
+struct Table<'a> {
+    columns: &'a [Column],
+    /// The headings are the first.
+    rows: Vec<Row>,
+    widths: Vec<usize>,
 }
 
-/// An empty line, the headings and the rows, or nothing if there are no rows.
-pub fn columns(
-    out: &mut impl Write,
-    headings: &[&str],
-    mut rows: Vec<Row>,
-    with_namespace: bool,
-) -> io::Result<()> {
-    if rows.is_empty() {
+/// Writes an empty line, the headings and the rows, or nothing if there are no rows.
+pub fn write(page: &mut Page, columns: &[Column], rows: impl IntoIterator<Item = Row>) -> io::Result<()> {
+    let table = Table::new(columns, rows);
+    if table.rows.len() == 1 {
         return Ok(());
     }
-    rows.iter_mut().flat_map(|row| &mut row.cells).for_each(|cell| *cell = one_line(&*cell, 256));
-    rows.insert(
-        0,
-        Row { result: Outcome::Unknown, cells: headings.iter().map(|&heading| heading.to_owned()).collect() },
-    );
-    let width = |column: usize| rows.iter().map(|row| row.cells[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..headings.len()).map(width).collect();
-    writeln!(out)?;
-    for Row { result, cells } in &rows {
-        let Some((last, cells)) = cells.split_last() else { continue };
-        for (column, (cell, width)) in
-            cells.iter().zip(&widths).enumerate().skip(usize::from(!with_namespace))
-        {
-            let style = colour(if column == RESULT_COLUMN { *result } else { Outcome::Unknown });
-            write!(out, "{style}{cell:width$}{style:#}   ")?;
-        }
-        writeln!(out, "{last}")?;
+    page.gap()?;
+    table.lines(page.layout)?.iter().try_for_each(|line| page.row(line))
+}
+
+impl<'a> Table<'a> {
+    fn new(columns: &'a [Column], rows: impl IntoIterator<Item = Row>) -> Self {
+        let cells = columns.iter().map(|Column(heading, _)| heading.to_string()).collect();
+        let mut rows: Vec<_> = [Row { result: Outcome::Unknown, cells }].into_iter().chain(rows).collect();
+        rows.iter_mut().flat_map(|row| &mut row.cells).for_each(|cell| *cell = one_line(&*cell, CELL_LIMIT));
+        let width =
+            |column: usize| rows.iter().map(|row| display_width(&row.cells[column])).max().unwrap_or(0);
+        Self { columns, widths: (0..columns.len()).map(width).collect(), rows }
     }
-    Ok(())
-}
 
-fn ended_row(Attempt { ending, exists, .. }: &Attempt) -> Row {
-    let spec = ending.spec();
-    let exit = match (spec.exit_code, spec.exit) {
-        (Some(code), Certainty::Inferred) => format!("{code} (inferred)"),
-        (Some(code), _) => code_cell(code),
-        (None, _) => "unknown".to_owned(),
-    };
-    let state = match exists {
-        false => " (deleted)",
-        true if ending.lingers() => " (still Running)",
-        true => "",
-    };
-    let cells = vec![
-        ending.namespace().to_owned(),
-        spec.pod.name.clone(),
-        spec.result.to_string(),
-        with_detail(spec.cause, spec.detail.as_deref()),
-        exit,
-        or_dash(spec.container.clone()),
-        restarts(ending),
-        time(ending.work_ended_at()) + state,
-    ];
-    Row { result: spec.result, cells }
-}
+    fn lines(&self, layout: Layout) -> io::Result<Vec<String>> {
+        let wanted = self.having(|need| need != Need::Never && (need != Need::Wide || layout.is_wide));
+        let Some(width) = layout.width.filter(|_| layout.is_brief()) else { return self.aligned(&wanted) };
+        let fitting = self.fitted(wanted.clone(), width);
+        if self.width_of(&fitting) <= width {
+            return self.aligned(&fitting);
+        }
+        // The names take a line of their own, and the other columns go under them.
+        let (names, others): (Vec<_>, Vec<_>) =
+            wanted.iter().partition(|&&place| self.need(place) == Need::Name);
+        let width_under = width - INDENT.len();
+        let pairs = self.aligned(&names)?.into_iter().zip(self.aligned(&self.fitted(others, width_under))?);
+        let mut lines = Vec::new();
+        for (names, rows) in &pairs.chunk_by(|(names, _)| names.clone()) {
+            lines.extend(wrap(&names, width));
+            let under = rows.flat_map(|(_, others)| wrap(&others, width_under));
+            lines.extend(under.map(|line| format!("{INDENT}{line}")));
+        }
+        Ok(lines)
+    }
 
-fn live_row(Attempt { ending, live, .. }: &Attempt) -> Row {
-    let standing = standing(ending.timeline(), live);
-    let failure = last_failure(ending.timeline());
-    let failure = failure.as_ref();
-    let cells = vec![
-        ending.namespace().to_owned(),
-        ending.spec().pod.name.clone(),
-        standing.state,
-        or_dash(failure.map(|failure| with_detail(failure.cause, failure.detail.map(Into::into)))),
-        or_dash(failure.and_then(|failure| failure.exit_code).map(code_cell)),
-        or_dash(failure.map(|failure| failure.container.name.clone())),
-        restarts(ending),
-        time(failure.and_then(|failure| failure.time)),
-    ];
-    Row { result: if standing.is_stuck { Outcome::Failed } else { Outcome::Unknown }, cells }
+    /// These columns, less those that have to go for the rest to fit.
+    fn fitted(&self, mut places: Vec<usize>, width: usize) -> Vec<usize> {
+        let usefulness = |&place: &usize| match self.need(place) {
+            Need::IfRoom(rank) => Some((rank, place)),
+            _ => None,
+        };
+        while self.width_of(&places) > width
+            && let Some((_, least_useful)) = places.iter().filter_map(usefulness).min()
+        {
+            places.retain(|&place| place != least_useful);
+        }
+        places
+    }
+
+    fn aligned(&self, places: &[usize]) -> io::Result<Vec<String>> {
+        let mut aligned = Vec::new();
+        let mut writer = TabWriter::new(&mut aligned).minwidth(0).padding(GAP).ansi(true);
+        for Row { result, cells } in &self.rows {
+            let cell = |&place: &usize| {
+                let style = colour(if self.need(place) == Need::Result { *result } else { Outcome::Unknown });
+                format!("{style}{}{style:#}", cells[place])
+            };
+            writeln!(writer, "{}", places.iter().map(cell).format("\t"))?;
+        }
+        writer.flush()?;
+        Ok(String::from_utf8_lossy(&aligned).lines().map(str::to_owned).collect())
+    }
+
+    fn having(&self, test: impl Fn(Need) -> bool) -> Vec<usize> {
+        self.columns.iter().positions(|Column(_, need)| test(*need)).collect()
+    }
+
+    fn need(&self, place: usize) -> Need {
+        self.columns[place].1
+    }
+
+    fn width_of(&self, places: &[usize]) -> usize {
+        places.iter().map(|&place| self.widths[place] + GAP).sum::<usize>().saturating_sub(GAP)
+    }
 }
 
 pub fn with_detail(cause: Cause, detail: Option<&str>) -> String {
     detail.map_or(cause.to_string(), |detail| format!("{cause} ({detail})"))
 }
 
-pub fn time(time: Option<Timestamp>) -> String {
-    or_dash(time.map(|time| time.to_string()))
-}
-
-fn code_cell(code: i32) -> String {
-    match exit::meaning(code) {
-        // A Windows code's name would not fit.
-        Some(meaning) => format!("{code} ({})", meaning.split(',').next().unwrap_or_default()),
-        None => code.to_string(),
-    }
-}
-
-fn restarts(ending: &Ending) -> String {
-    let counts = ending.spec().containers.iter().map(|container| i64::from(container.restart_count));
-    counts.sum::<i64>().to_string()
-}
-
 pub fn or_dash(text: Option<String>) -> String {
     text.unwrap_or_else(|| "-".to_owned())
 }
 
-/// One ending of `--watch`.
-pub fn line(out: &mut impl Write, ending: &Ending) -> io::Result<()> {
-    let style = colour(ending.spec().result);
-    writeln!(out, "{style}{}{style:#}", one_line(sentence::answer(ending, &Default::default()), 1200))
+/// Such as `1 pod` or `3 pods`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

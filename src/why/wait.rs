@@ -1,21 +1,19 @@
 //! `--wait`: when the work has ended, and what is being waited for until then.
 
-use std::{
-    io::{Write, stderr},
-    time::Duration,
-};
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
 use super::{
     JobAnswer, Scope, Target,
-    answer::LINE_LIMIT,
     first_lines::{first_lines, obstacle},
-    job_sentence, sentence,
+    job_sentence,
+    layout::LINE_LIMIT,
+    sentence,
     session::Session,
 };
-use crate::text::one_line;
+use crate::{service::terminal, text::one_line};
 
 /// How often a wait looks at what it is waiting for. That can read every pod of a Job.
 const REVIEW_INTERVAL: Duration = Duration::from_millis(250);
@@ -98,7 +96,7 @@ async fn wait_for_subject(
 fn tell(scope: &Scope, now: Timestamp, told: &mut String) {
     let waiting_for = waiting_for(scope, now);
     if waiting_for != *told {
-        let _ = writeln!(stderr(), "waiting: {waiting_for}");
+        terminal::tell(&format!("waiting: {waiting_for}"));
         *told = waiting_for;
     }
 }
