@@ -63,6 +63,18 @@ impl<'a> AuditEvent<'a> {
         self.impersonated_user.as_ref().or(self.user.as_ref()).map_or("", |user| &user.username)
     }
 
+    /// Whoever made the call in that user's name.
+    pub fn impersonator(&self) -> Option<&str> {
+        self.impersonated_user.as_ref().and(self.user.as_ref()).map(|user| &*user.username)
+    }
+
+    /// A parameter of the call, such as `labelSelector`. It is empty if the call has none.
+    pub fn parameter(&self, name: &str) -> String {
+        let query = self.request_uri.split_once('?').unwrap_or_default().1;
+        let found = form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name);
+        found.unwrap_or_default().1.into_owned()
+    }
+
     pub fn request(&self) -> Option<&'a str> {
         body(self.request_object)
     }

@@ -12,7 +12,7 @@ use super::{Observations, Target, target::WORKLOADS};
 use crate::{
     ending::WatchEventType,
     pod::{Object, StoredPod},
-    saved::{self, Document},
+    saved::{self, AuditEvent, Document},
     service::Resource,
     webhook::admission::{Review, Subject},
 };
@@ -26,6 +26,9 @@ struct Reader<'a> {
     held: BTreeMap<(u64, u64), (String, WatchEventType)>,
     count: u64,
     held_bytes: usize,
+    has_pods_from_log: bool,
+    /// An audit log has status writes without the pod that they left.
+    lacks_responses: bool,
 }
 
 /// Reads every input into `observations`. Each input comes with its name, for errors.
@@ -33,7 +36,14 @@ pub fn read_files(
     inputs: impl IntoIterator<Item = (String, io::Result<impl Read>)>,
     observations: &mut Observations,
 ) -> anyhow::Result<()> {
-    let mut reader = Reader { observations, held: BTreeMap::new(), count: 0, held_bytes: 0 };
+    let mut reader = Reader {
+        observations,
+        held: BTreeMap::new(),
+        count: 0,
+        held_bytes: 0,
+        has_pods_from_log: false,
+        lacks_responses: false,
+    };
     for (name, input) in inputs {
         let mut is_empty = true;
         let read = input.and_then(|input| {
@@ -56,7 +66,13 @@ pub fn read_files(
         read.with_context(|| format!("cannot read {name}"))?;
         ensure!(!is_empty, "cannot read {name}: there is nothing in it");
     }
-    Ok(reader.release(0)?)
+    reader.release(0)?;
+    let scope = &mut reader.observations.scope;
+    // A log with no pod in it, given beside the pod or its record, is only there to name the deleter.
+    if reader.lacks_responses && (reader.has_pods_from_log || scope.pods.summaries().next().is_none()) {
+        scope.sources.warn("the audit log has status writes without their response, which are left out");
+    }
+    Ok(())
 }
 
 impl Reader<'_> {
@@ -64,15 +80,7 @@ impl Reader<'_> {
         let now = Timestamp::now();
         match document {
             Document::Pod { json, deleted } => self.hold(json, deleted)?,
-            Document::Audit(event) => match event.resulting_pod() {
-                Some(json) => self.hold(json, false)?,
-                None if event.writes_status() => {
-                    let warning =
-                        "the audit log has status writes without their response, which are left out";
-                    self.observations.scope.sources.warn(warning);
-                }
-                None => {}
-            },
+            Document::Audit(event) => self.take_call(&event)?,
             Document::Review(json) => match Review::decode(json.as_bytes())?.subject {
                 Subject::StatusWrite(write) => {
                     self.observations.take_pod(&write.stored, WatchEventType::Modified, now);
@@ -101,6 +109,23 @@ impl Reader<'_> {
             Document::OtherAudit | Document::Irrelevant => {}
         }
         Ok(())
+    }
+
+    fn take_call(&mut self, call: &AuditEvent) -> serde_json::Result<()> {
+        let scope = &mut self.observations.scope;
+        if scope.question.covers_namespace(&call.object_ref.namespace) {
+            scope.pods.audit_log.observe(call);
+        }
+        match call.resulting_pod() {
+            Some(json) => {
+                self.has_pods_from_log = true;
+                self.hold(json, false)
+            }
+            None => {
+                self.lacks_responses |= call.writes_status();
+                Ok(())
+            }
+        }
     }
 
     /// Notes a workload that has the name of the pod that is asked about.

@@ -5,7 +5,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Question, Target, deleters::Deleters, live::LiveState, nodes::Nodes, owner_events::priority};
+use super::{
+    Question, Target, audit_log::AuditLog, deleters::Deleters, live::LiveState, nodes::Nodes,
+    owner_events::priority,
+};
 use crate::{
     api::StatedReason,
     ending::{Ending, FairMap, Key, Tracker, TrackerOptions},
@@ -40,6 +43,7 @@ pub struct PodSummary {
     pub work_has_ended: bool,
     /// Such as `CronJob/nightly`. `None` for a pod with no owner.
     pub workload: Option<Box<str>>,
+    pub node: Option<Box<str>>,
     /// Its Job lists it among its pods.
     pub has_job: bool,
     /// It is within `--since`.
@@ -51,6 +55,7 @@ pub struct PodSummary {
 pub struct Pods {
     pub tracker: Tracker,
     pub deleters: Deleters,
+    pub audit_log: AuditLog,
     pub nodes: Nodes,
     /// The pods that have the target among their owners, but not as their controller.
     pub co_owned: HashSet<Key>,
@@ -75,6 +80,7 @@ impl Pods {
         Self {
             tracker: Tracker::new(options),
             deleters: Deleters::new(),
+            audit_log: AuditLog::new(),
             nodes: Nodes::new(),
             co_owned: HashSet::new(),
             has_overflowed: false,
@@ -98,6 +104,7 @@ impl Pods {
             pod: ending.as_job_pod(),
             work_has_ended: ending.work_has_ended(),
             workload: ending.workload().map(|workload| format!("{}/{}", workload.kind, workload.name).into()),
+            node: ending.spec().node.as_deref().map(Box::from),
             has_job: question.job_of(ending).is_some(),
             is_recent: question.filter.is_recent(ending),
             is_shown: question.filter.shows(ending),
@@ -142,8 +149,12 @@ impl Pods {
         let ending = self.tracker.ending(key)?;
         let mut live = self.live.get(key).cloned().unwrap_or_default();
         live.obstacle = self.obstacles.get(key).cloned();
-        live.node = ending.spec().node.as_ref().and_then(|node| self.nodes.state(node)).cloned();
-        live.deleted_by = self.deleters.of(&ending);
-        Some(Attempt { ending, exists: self.tracker.exists(key), live })
+        live.node =
+            ending.spec().node.as_ref().and_then(|node| self.nodes.get(node)).map(|node| node.state.clone());
+        let exists = self.tracker.exists(key);
+        let sentences =
+            self.deleters.of(&ending).into_iter().chain(self.audit_log.deleter_of(&ending, exists));
+        live.deleted_by = sentences.reduce(|one, other| format!("{one} {other}"));
+        Some(Attempt { ending, exists, live })
     }
 }
