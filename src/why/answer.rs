@@ -12,15 +12,15 @@ use super::{
     first_lines::{FirstLine, first_lines},
     group::{self, GroupFailure},
     job_table,
+    layout::{Page, colour},
+    node_answer,
+    pod_table::{self, Identity},
     pods::PodSummary,
-    report::{colour, report},
+    report::report,
     sources::print_warning,
-    summary,
-    table::table,
+    summary::{By, Summary},
 };
-use crate::{api::FAIL_IF_INTERRUPTED_ANNOTATION, cause::Detail, job::OptIn, text::one_line};
-
-pub(super) const LINE_LIMIT: usize = 2000;
+use crate::{api::FAIL_IF_INTERRUPTED_ANNOTATION, cause::Detail, job::OptIn};
 
 pub struct Answer<'a> {
     scope: &'a Scope,
@@ -63,25 +63,16 @@ impl<'a> Answer<'a> {
     }
 
     pub fn write(&self, out: &mut impl Write, log: Option<&Log>) -> io::Result<()> {
-        let scope = self.scope;
-        let with_namespace = scope.question.namespace.is_none();
+        let (scope, page) = (self.scope, &mut Page::new(out, self.scope.layout));
         if let (true, Some(latest), Some((_, others))) =
             (is_about_one_pod(scope, &self.pods), &self.explained, self.pods.split_last())
         {
-            report(out, latest, log)?;
-            if !others.is_empty() {
-                write!(out, "\nOthers have had this name. ")?;
-                table(out, scope, others, with_namespace)?;
-            }
-            return Ok(());
+            report(page, latest, log)?;
+            return self.write_namesakes(page, others);
         }
-        let mut is_first = true;
-        let mut begin_part =
-            |out: &mut dyn Write| if std::mem::take(&mut is_first) { Ok(()) } else { writeln!(out) };
         for (result, sentence) in &self.first_lines {
-            begin_part(out)?;
-            let style = colour(*result).bold();
-            writeln!(out, "{style}{}{style:#}", one_line(sentence, LINE_LIMIT))?;
+            page.gap()?;
+            page.styled(colour(*result).bold(), sentence)?;
         }
         let (job_noun, lists_pods) = match scope.question.target {
             Target::Jobs => (Some("Job"), false),
@@ -91,22 +82,37 @@ impl<'a> Answer<'a> {
         };
         let jobs = self.shown_jobs();
         if let Some(noun) = job_noun.filter(|_| !jobs.is_empty()) {
-            begin_part(out)?;
-            job_table::table(out, &jobs, noun, with_namespace, self.now)?;
+            page.gap()?;
+            job_table::table(page, scope, &jobs, noun, self.now)?;
         }
-        if lists_pods && !self.pods.is_empty() {
-            begin_part(out)?;
-            table(out, scope, &self.pods, with_namespace)?;
+        let is_node = matches!(scope.question.target, Target::Node(_));
+        let mut pods = self.pods.clone();
+        pods.retain(|pod| lists_pods && (!is_node || node_answer::is_listed(scope, pod)));
+        if !pods.is_empty() {
+            page.gap()?;
+            pod_table::write(page, scope, &pods, Identity::Name)?;
         }
+        node_answer::write_events(page, scope)?;
         for note in self.notes().into_iter().chain(self.left_out().filter(|_| lists_pods)) {
-            begin_part(out)?;
-            writeln!(out, "{}", one_line(note, LINE_LIMIT))?;
+            page.gap()?;
+            page.text(&note)?;
         }
         if let Some(explained) = &self.explained {
-            begin_part(out)?;
-            report(out, explained, log)?;
+            page.gap()?;
+            report(page, explained, log)?;
         }
         Ok(())
+    }
+
+    /// The earlier pods of one name, as a StatefulSet has them.
+    fn write_namesakes(&self, page: &mut Page, pods: &[&PodSummary]) -> io::Result<()> {
+        if pods.is_empty() {
+            return Ok(());
+        }
+        page.gap()?;
+        pod_table::write(page, self.scope, pods, Identity::Uid)?;
+        page.gap()?;
+        page.text("To open one of them, give its UID in place of the name.")
     }
 
     /// One `PodExit` a line, or for `why jobs` one Job a line.
@@ -128,12 +134,12 @@ impl<'a> Answer<'a> {
         Ok(())
     }
 
-    pub fn write_summary(&self, out: &mut impl Write, as_json: bool) -> io::Result<()> {
-        let groups = summary::groups(self.scope, &self.pods);
+    pub fn write_summary(&self, out: &mut impl Write, by: By, as_json: bool) -> io::Result<()> {
+        let summary = Summary::new(self.scope, &self.pods, by);
         if as_json {
-            summary::as_json(out, groups)
+            summary.write_json(out)
         } else {
-            summary::table(out, groups, self.scope.question.namespace.is_none())
+            summary.write(&mut Page::new(out, self.scope.layout), self.scope)
         }
     }
 
@@ -151,7 +157,7 @@ impl<'a> Answer<'a> {
         let first_failures = explained_jobs.iter().filter_map(|job| job.conclusion()?.first_failure);
         let earlier = first_failures
             .chain(self.failure.as_ref().map(|failure| failure.first))
-            .find_map(|first| group::earlier_failure(&first));
+            .find_map(|first| group::earlier_failure(&first, scope.layout));
         let pods = explained_jobs.iter().flat_map(|job| &job.ended);
         let stopped = match pods.filter(|pod| pod.detail == Some(Detail::JobFailed)).count() {
             0 => None,
@@ -210,6 +216,7 @@ fn is_about_one_pod(scope: &Scope, pods: &[&PodSummary]) -> bool {
 fn is_worth_opening_with(scope: &Scope, GroupFailure { first, .. }: &GroupFailure) -> bool {
     match scope.question.target {
         Target::All => !scope.question.selector.whole.is_empty(),
+        Target::Node(_) => false,
         Target::Workload { .. } => first.followers > 0 && !first.pod.was_plainly_deleted(),
         _ => true,
     }

@@ -48,8 +48,8 @@ pub fn exit_code(scope: &Scope, now: Timestamp) -> Result<u8, NoExitCode> {
             Some(newest) => first_failure().unwrap_or(of_pod(&newest.pod)),
             None => Ok(NOT_ENDED),
         },
-        Target::All | Target::Jobs | Target::Owner { .. } if is_at_work => Ok(NOT_ENDED),
-        Target::All | Target::Jobs | Target::Owner { .. } => {
+        Target::All | Target::Node(_) | Target::Jobs | Target::Owner { .. } if is_at_work => Ok(NOT_ENDED),
+        Target::All | Target::Node(_) | Target::Jobs | Target::Owner { .. } => {
             first_failure().or_else(newest_unsuccessful_job).unwrap_or(Ok(0))
         }
     }?;

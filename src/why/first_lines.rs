@@ -6,7 +6,7 @@ use super::{
     JobAnswer, Scope, Target,
     cron_jobs::Runs,
     group::{self, GroupFailure},
-    job_sentence, sentence,
+    job_sentence, node_answer, sentence,
     standing::standing,
 };
 use crate::api::{JobOutcome, JobState, Outcome};
@@ -29,6 +29,7 @@ pub fn first_lines(scope: &Scope, jobs: &[JobAnswer], failure: Option<&GroupFail
             let namespaces = jobs.iter().map(|run| &*run.job.namespace).chain(scope.cron_jobs.namespaces());
             namespaces.sorted().dedup().map(|namespace| of_cron_job(scope, namespace, name, jobs)).collect()
         }
+        Target::Node(name) => Vec::from_iter(node_answer::first_line(scope, name)),
         Target::All => Vec::from_iter(of_failure),
         Target::Workload { .. } => of_obstacle().into_iter().chain(of_failure).collect(),
         Target::Owner { .. } => {
@@ -89,11 +90,14 @@ fn of_first_failure(scope: &Scope, GroupFailure { first, summary }: &GroupFailur
 /// `jobs` are the runs of every namespace, oldest first.
 fn of_cron_job(scope: &Scope, namespace: &str, name: &str, jobs: &[JobAnswer]) -> FirstLine {
     let runs: Vec<_> = jobs.iter().filter(|run| run.job.namespace == namespace).collect();
-    let findings = scope.cron_jobs.get(namespace, name).findings(&Runs {
-        newest: runs.last().map(|run| run.job),
-        oldest_active: runs.iter().map(|run| run.job).find(|job| !job.is_over()),
-        deleted_for_newest: deleted_for_newest(scope, name, &runs),
-    });
+    let findings = scope.cron_jobs.get(namespace, name).findings(
+        scope.layout,
+        &Runs {
+            newest: runs.last().map(|run| run.job),
+            oldest_active: runs.iter().map(|run| run.job).find(|job| !job.is_over()),
+            deleted_for_newest: deleted_for_newest(scope, name, &runs),
+        },
+    );
     let (subject, findings) = (format!("CronJob {namespace}/{name}"), findings.join(", and "));
     let Some(newest) = runs.last() else { return (Outcome::Unknown, format!("{subject} {findings}.")) };
     let opening = match &*findings {

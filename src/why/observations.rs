@@ -122,6 +122,12 @@ impl Observations {
             "Pod" if live::is_obstacle(&said) => {
                 pods.add_obstacle(Key::of_pod(object.namespace, object.name, object.uid), said);
             }
+            "Node"
+                if object.is_node()
+                    && matches!(&question.target, Target::Node(name) if name == object.name) =>
+            {
+                pods.nodes.observe_event(&said);
+            }
             "Pod" => owner_events.observe_note(&object, &said),
             "CronJob" if question.target.is(object.kind, object.name) => {
                 cron_jobs.observe_event(&object, said)
@@ -164,6 +170,12 @@ impl Observations {
             }
             Resource::Jobs => self.scope.jobs.end_list(),
             Resource::PodExits => self.scope.sources.has_records = Some(true),
+            Resource::Nodes
+                if let Target::Node(name) = &self.scope.question.target
+                    && self.scope.pods.nodes.get(name).is_none() =>
+            {
+                self.scope.pods.nodes.observe_absence(name)
+            }
             _ => {}
         }
     }

@@ -36,7 +36,8 @@ impl Question {
         let owner_is = |kind: &str| pod.owner().is_some_and(|owner| owner.kind == kind);
         let is_target = match &self.target {
             Target::All => true,
-            Target::Pod(name) => pod.name == &**name,
+            Target::Pod(name) => pod.name == &**name || pod.uid == &**name,
+            Target::Node(name) => whole.spec.node_name == &**name,
             Target::Job(_) => self.is_among_owners_of(pod),
             Target::Jobs | Target::CronJob(_) => owner_is("Job"),
             Target::Workload { name, .. } => pod.owner().is_some_and(|owner| owner.name.starts_with(name)),
@@ -54,7 +55,8 @@ impl Question {
         let spec = ending.spec();
         match &self.target {
             Target::All => true,
-            Target::Pod(name) => spec.pod.name == *name,
+            Target::Pod(name) => spec.pod.name == *name || spec.pod.uid == *name,
+            Target::Node(name) => spec.node.as_ref() == Some(name),
             Target::Jobs => self.job_of(ending).is_some(),
             target => {
                 spec.owner.as_ref().is_some_and(|owner| target.is(&owner.kind, &owner.name))
@@ -89,14 +91,14 @@ impl Question {
             Target::Jobs => true,
             Target::Job(name) => job.name == &**name,
             Target::CronJob(_) | Target::Owner { .. } => self.is_among_owners_of(job),
-            Target::Pod(_) | Target::Workload { .. } => false,
+            Target::Pod(_) | Target::Node(_) | Target::Workload { .. } => false,
         };
         is_target && self.covers_namespace(&job.namespace)
     }
 
     /// Whether an Event about this object can add to the answer.
     pub(super) fn may_be_about(&self, object: &InvolvedObject) -> bool {
-        let is_other_pod = matches!(&self.target, Target::Pod(name) if object.name != name);
+        let is_other_pod = matches!(&self.target, Target::Pod(name) if object.name != name && object.uid != name && !object.uid.is_empty());
         object.is_node()
             || (self.covers_namespace(object.namespace) && !(object.kind == "Pod" && is_other_pod))
     }
@@ -109,7 +111,7 @@ impl Question {
                     && object.name.rsplit_once('-').is_some_and(|(start, _)| start == name)
             }
             Target::Job(_) | Target::Workload { .. } => self.target.is(object.kind, object.name),
-            Target::Pod(_) => false,
+            Target::Pod(_) | Target::Node(_) => false,
             Target::All => self.is_about_files && object.kind == "Job",
             Target::Jobs | Target::CronJob(_) | Target::Owner { .. } => object.kind == "Job",
         }
@@ -130,8 +132,9 @@ impl Question {
             poll_interval: Some(POLL_INTERVAL),
             ..self.query(Resource::Pods)
         };
-        match &self.target {
-            Target::Pod(name) => named(all, name),
+        match (&self.target, self.target.pod_name()) {
+            (_, Some(name)) => named(all, name),
+            (Target::Node(name), _) => Query { fields: Some(format!("spec.nodeName={name}")), ..all },
             _ => all,
         }
     }
@@ -142,6 +145,7 @@ impl Question {
         let owners = match &self.target {
             Target::Job(name) => vec![named(jobs, name)],
             _ if self.is_watch => vec![jobs],
+            Target::Node(name) => vec![jobs, named(Query::new(Resource::Nodes, None), name)],
             Target::CronJob(name) => vec![jobs, named(self.query(Resource::CronJobs), name)],
             Target::Workload { kind: "Deployment", name, .. } => {
                 vec![named(self.query(Resource::Deployments), name), self.query(Resource::ReplicaSets)]
@@ -160,8 +164,8 @@ impl Question {
         // Records of the first release have no label for the workload.
         let owned_by = |kind| format!("{}owner-kind={kind}", labels::PREFIX);
         let of_target = match &self.target {
-            Target::All | Target::Owner { .. } => String::new(),
-            Target::Pod(name) => labels::pod_name_selector(name),
+            Target::All | Target::Node(_) | Target::Owner { .. } => String::new(),
+            Target::Pod(_) => self.target.pod_name().map(labels::pod_name_selector).unwrap_or_default(),
             Target::Job(_) | Target::Jobs | Target::CronJob(_) => owned_by("Job"),
             Target::Workload { owner_kind, .. } => owned_by(owner_kind),
         };
@@ -181,7 +185,9 @@ impl fmt::Display for Question {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.target {
             Target::All => f.write_str("pod")?,
+            Target::Pod(uid) if self.target.pod_name().is_none() => write!(f, "pod with the UID {uid}")?,
             Target::Pod(name) => write!(f, "pod named {name}")?,
+            Target::Node(name) => write!(f, "pod on node {name}")?,
             Target::Jobs => f.write_str("Job")?,
             Target::Job(name) => write!(f, "pod of Job {name}")?,
             Target::CronJob(name) => write!(f, "pod of CronJob {name}")?,

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Attempt, Question, Target,
+    Attempt, Layout, Question, Target,
     cron_jobs::CronJobs,
     jobs::{Jobs, KnownJob},
     owner_events::OwnerEvents,
@@ -31,6 +31,8 @@ const PODS_SEARCHED: usize = 200;
 pub struct Scope {
     pub question: Question,
     pub sources: Sources,
+    /// It is a pipe's until the answer is printed, so that what a wait says does not change with every second.
+    pub layout: Layout,
     pub(super) pods: Pods,
     pub(super) jobs: Jobs,
     pub(super) cron_jobs: CronJobs,
@@ -43,6 +45,7 @@ impl Scope {
     pub(super) fn new(question: Question) -> Self {
         Self {
             sources: Sources::default(),
+            layout: Layout::default(),
             pods: Pods::new(&question),
             jobs: Jobs::default(),
             cron_jobs: CronJobs::new(),
@@ -70,6 +73,9 @@ impl Scope {
             self.pods.leave_out(key);
             return is_covered;
         }
+        if matches!(self.question.target, Target::Node(_)) {
+            ending.spec().node_events.iter().for_each(|event| self.pods.nodes.observe_event(event));
+        }
         let known = self.pods.summary(key);
         let is_new_to_job = !known.is_some_and(|known| known.has_job) && !self.question.is_watch;
         // An ending that has been forgotten knew more than one state of a finished pod does.
@@ -87,14 +93,14 @@ impl Scope {
     /// The queries that depend on a named pod. Its own Events are enough, unless its owner may have deleted it.
     pub(super) fn queries_after_pods(&self, is_following: bool) -> Vec<Query> {
         let namespace = self.question.namespace.as_deref();
-        let Target::Pod(name) = &self.question.target else { return vec![Query::events(namespace, None)] };
+        let Some(name) = self.question.target.pod_name() else { return vec![Query::events(namespace, None)] };
         let may_be_deleted = |ending: &Ending| {
             ending.timeline().deleted_at().is_some() || (is_following && !ending.work_has_ended())
         };
         let endings = self.pods.summaries().filter_map(|pod| self.pods.tracker.ending(&pod.key));
         let owners: Vec<_> =
             endings.filter(may_be_deleted).filter_map(|ending| ending.spec().owner.clone()).collect();
-        let events = Query::events(namespace, Some(&**name).filter(|_| owners.is_empty()));
+        let events = Query::events(namespace, Some(name).filter(|_| owners.is_empty()));
         let is_in_rollout = owners.iter().any(|owner| owner.kind == "ReplicaSet") && !self.question.is_watch;
         [events]
             .into_iter()
@@ -110,7 +116,7 @@ impl Scope {
             Target::Owner { .. } => self.jobs.latest().collect(),
             Target::CronJob(_) => self.jobs.all().collect(),
             Target::Jobs => self.jobs.all().filter(|job| job.is_selected).collect(),
-            Target::All | Target::Pod(_) | Target::Workload { .. } => Vec::new(),
+            Target::All | Target::Pod(_) | Target::Node(_) | Target::Workload { .. } => Vec::new(),
         };
         let recent = jobs.into_iter().filter(|job| self.question.filter.includes_time(job.ended_at()));
         recent.sorted_by_key(|job| job.age_order()).collect()

@@ -12,7 +12,7 @@ use indicatif::ProgressBar;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{
-    Observations, Target,
+    Observations,
     outages::{Outages, Subject},
     sources::Unread,
 };
@@ -94,7 +94,7 @@ impl<'a> Session<'a> {
         let question = &self.observations.scope.question;
         // Which Events a named pod needs depends on that pod.
         let before_events =
-            if matches!(question.target, Target::Pod(_)) { PodList::Ended } else { PodList::Begun };
+            if question.target.pod_name().is_some() { PodList::Ended } else { PodList::Begun };
         let pods = question.pods_query();
         self.start(question.context_queries());
         self.read_context(HEAD_START, Option::is_none).await?;

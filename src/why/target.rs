@@ -1,4 +1,4 @@
-//! What a person can name: a pod, a Job, every Job, or any other owner of pods.
+//! What a person can name: a pod, a node, a Job, every Job, or any other owner of pods.
 
 use std::{fmt, str::FromStr};
 
@@ -12,12 +12,14 @@ pub(super) const WORKLOADS: [(&str, &str, &[&str]); 6] = [
     ("ReplicaSet", "ReplicaSet", &["replicaset", "replicasets", "rs"]),
 ];
 
-/// `NAME`, `TYPE/NAME` or `jobs`.
+/// `NAME`, `UID`, `TYPE/NAME` or `jobs`.
 #[derive(Clone, Debug, Default)]
 pub enum Target {
     #[default]
     All,
+    /// By its name or its UID.
     Pod(String),
+    Node(String),
     Job(String),
     Jobs,
     CronJob(String),
@@ -79,6 +81,7 @@ impl FromStr for Target {
             Some(("CronJob", ..)) => Self::CronJob(name),
             Some((kind, owner_kind, _)) => Self::Workload { kind, owner_kind, name },
             None if is_among(&["pod", "pods", "po"]) => Self::Pod(name),
+            None if is_among(&["node", "nodes", "no"]) => Self::Node(name),
             None => Self::Owner { kind: TypedKind(kind.to_owned()), name },
         })
     }
@@ -88,12 +91,20 @@ impl Target {
     /// Whether this is the owner of that kind and name.
     pub(super) fn is(&self, other_kind: &str, other_name: &str) -> bool {
         match self {
-            Self::All | Self::Pod(_) | Self::Jobs => false,
+            Self::All | Self::Pod(_) | Self::Node(_) | Self::Jobs => false,
             Self::Job(name) => other_kind == "Job" && name == other_name,
             Self::CronJob(name) => other_kind == "CronJob" && name == other_name,
             Self::Workload { kind, name, .. } => other_kind == *kind && name == other_name,
             Self::Owner { kind, name } => name == other_name && kind.means(other_kind),
         }
+    }
+
+    /// The name by which the API server can select the pod. It cannot select by a UID.
+    pub(super) fn pod_name(&self) -> Option<&str> {
+        let Self::Pod(name) = self else { return None };
+        let is_uid = name.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+            && name.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit());
+        (!is_uid).then_some(name)
     }
 
     /// Whether the pods that it covers can be those of Jobs, which then decide.
