@@ -5,13 +5,14 @@ use pod_status_guard::{
     check::{Checker, Format},
     policy::Policy,
     saved,
-    why::{self, Answer, Observations, Question, Target},
+    why::{self, Answer, By, Layout, Observations, Question, Target},
 };
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
-    for target in [Target::All, "story".parse().unwrap(), "job/job".parse().unwrap()] {
-        let question =
-            Question { target, namespace: None, selector: Default::default(), filter: Default::default() };
+    let targets = ["story", "job/job", "jobs", "cronjob/job", "jobset/job", "node/n1"].map(|text| text.parse().unwrap());
+    for target in [Target::All].into_iter().chain(targets) {
+        let (selector, filter) = Default::default();
+        let question = Question { target, namespace: None, selector, filter, is_about_files: true, is_watch: false };
         let mut observations = Observations::new(question);
         if why::read_files([(String::new(), Ok(file))], &mut observations).is_err() {
             break;
@@ -19,16 +20,19 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
         observations.finish();
         let now = Default::default();
         let mut text = Vec::new();
-        if let Some(answer) = Answer::new(&observations, true, now) {
-            answer.write(&mut text, None).unwrap();
+        for width in [None, Some(40)] {
+            observations.scope.layout = Layout { width, is_wide: false, now };
+            if let Some(answer) = Answer::new(&observations.scope, now) {
+                answer.write(&mut text, None).unwrap();
+                answer.write_summary(&mut text, By::Node, false).unwrap();
+            }
         }
-        why::summary(&mut text, observations.scope.attempts(), true).unwrap();
-        why::exit_code(&observations.scope, now);
+        let _ = why::exit_code(&observations.scope, now);
         // Colours are the only escapes.
         let text = String::from_utf8(text).unwrap().replace("\u{1b}[", "");
         assert!(!text.contains(|each: char| each.is_control() && each != '\n'));
     }
     let mut checker = Checker::new(Policy::default(), Format::Text, false);
-    let _ = saved::read(file, |record| checker.take("", record));
+    let _ = saved::read(file, |record| checker.take("", record, false));
     checker.finish().unwrap();
 });

@@ -2,6 +2,7 @@
 
 mod certs;
 mod check;
+mod completion;
 mod doctor;
 mod input;
 mod kubeconfig;
@@ -14,18 +15,18 @@ mod witness;
 
 use std::{
     fmt::Arguments,
-    io::{Write, stderr, stdout},
+    io::{Write, stdout},
     path::PathBuf,
     process::ExitCode,
 };
 
-use clap::{Args, CommandFactory, FromArgMatches, Parser, error::ErrorKind};
+use clap::{Args, FromArgMatches, Parser, error::ErrorKind};
 use kubeconfig::KubeconfigArgs;
 use policy::PolicyArgs;
 
 use crate::{
     api::NAME,
-    service::{LogFormat, start_logging},
+    service::{LogFormat, start_logging, terminal},
     text::one_line,
 };
 
@@ -74,6 +75,7 @@ impl LogArgs {
 }
 
 pub fn main() -> ExitCode {
+    completion::answer_shell();
     let command = match parse() {
         Ok(command) => command,
         Err(error)
@@ -95,12 +97,7 @@ pub fn main() -> ExitCode {
         Command::Why(args) => block_on(why::run(args)),
         #[cfg(unix)]
         Command::Witness(args) => block_on_one_thread(witness::run(args)).map(succeed),
-        Command::Completion { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Command::command(), NAME, &mut script);
-            print(format_args!("{}", String::from_utf8_lossy(&script)));
-            Ok(ExitCode::SUCCESS)
-        }
+        Command::Completion { shell } => completion::print_script(shell).map(succeed),
     };
     result.unwrap_or_else(|error| fail(&format!("{error:#}"), 1))
 }
@@ -153,7 +150,7 @@ fn usage_line(error: &clap::Error) -> String {
 }
 
 fn fail(message: &str, code: u8) -> ExitCode {
-    let _ = writeln!(stderr(), "error: {}", one_line(message, 2048));
+    terminal::tell(&format!("error: {}", one_line(message, 2048)));
     ExitCode::from(code)
 }
 

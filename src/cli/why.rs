@@ -9,19 +9,20 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
+use clap_complete::ArgValueCompleter;
 use humantime::format_duration;
 use jiff::Timestamp;
 
 use super::{
-    KubeconfigArgs,
+    KubeconfigArgs, completion,
     input::{files_in, progress_of_files, progress_of_objects},
 };
 use crate::{
-    check::Format,
     ending::Ending,
-    service::ApiServer,
+    service::{ApiServer, terminal},
     why::{
-        self, Announce, Answer, Filter, Follow, Log, Observations, Question, Scope, Selector, Target, Waited,
+        self, Announce, Answer, By, Filter, Follow, Layout, Log, Observations, Page, Question, Scope,
+        Selector, Target, Waited,
     },
 };
 
@@ -35,10 +36,13 @@ const TERMINAL_TAIL: u16 = 10;
     is no answer. 124 if --wait times out, and 121 if --start-timeout does."
 )]
 pub struct Args {
-    /// A pod; any owner of pods or Jobs, such as job/NAME, cronjob/NAME or jobset/NAME; or jobs, for a row for each Job [default: every pod]
-    #[arg(value_name = "NAME | TYPE/NAME | jobs")]
-    target: Option<Target>,
-    /// The namespace [default: the context's]
+    /// A pod's name or UID; any owner of pods or Jobs, such as job/NAME or jobset/NAME; node/NAME; or jobs, for a row for each Job [default: every pod]
+    #[arg(value_name = "NAME | TYPE/NAME | jobs", add = ArgValueCompleter::new(completion::targets))]
+    target: Option<String>,
+    /// The name, if only a type came before it, as in `why job NAME`
+    #[arg(value_name = "NAME", add = ArgValueCompleter::new(completion::names))]
+    name: Option<String>,
+    /// The namespace [default: the context's, or all for a node]
     #[arg(long, short, env = "POD_STATUS_GUARD_WHY_NAMESPACE", value_name = "NAME", value_parser = namespace)]
     namespace: Option<String>,
     /// Look in every namespace
@@ -59,6 +63,9 @@ pub struct Args {
     /// Print one row for each workload and cause, the worst first
     #[arg(long, env = "POD_STATUS_GUARD_SUMMARY", conflicts_with = "watch")]
     summary: bool,
+    /// What --summary counts pods by [default: workload]
+    #[arg(long, env = "POD_STATUS_GUARD_BY", value_name = "WHAT", requires = "summary")]
+    by: Option<By>,
     /// Show this many lines of the deciding run's log [default: 10 on a terminal, and else 0]
     #[arg(long, env = "POD_STATUS_GUARD_TAIL", value_name = "LINES", value_parser = clap::value_parser!(u16).range(..=10_000))]
     tail: Option<u16>,
@@ -80,11 +87,39 @@ pub struct Args {
     /// Exit with the work's own exit code
     #[arg(long, env = "POD_STATUS_GUARD_EXIT_CODE")]
     exit_code: bool,
-    /// The form of the answer; json is one PodExit a line, or with jobs one Job
+    /// The form of the answer
     #[arg(long, short, env = "POD_STATUS_GUARD_OUTPUT", value_name = "FORMAT", default_value = "text")]
     output: Format,
     #[command(flatten)]
     cluster: KubeconfigArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Text,
+    /// Text with every column, the node, and whole times
+    Wide,
+    /// One PodExit a line, or with jobs one Job
+    Json,
+}
+
+impl Args {
+    /// kubectl takes `TYPE NAME` for `TYPE/NAME`.
+    fn target(&self) -> Result<Target, String> {
+        let text = match (&self.target, &self.name) {
+            (None, _) => return Ok(Target::All),
+            (Some(target), None) => target.clone(),
+            (Some(target), Some(_)) if target.contains('/') => {
+                return Err("give one TYPE/NAME, or one TYPE NAME".to_owned());
+            }
+            (Some(kind), Some(name)) => format!("{kind}/{name}"),
+        };
+        text.parse().map_err(|cause| format!("invalid value '{text}': {cause}"))
+    }
+
+    fn layout(&self, now: Timestamp) -> Layout {
+        Layout { width: terminal::width_of_stdout(), is_wide: self.output == Format::Wide, now }
+    }
 }
 
 /// It becomes part of a URL.
@@ -107,7 +142,11 @@ pub fn usage_status() -> u8 {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    match answer(&args).await {
+    let target = match args.target() {
+        Ok(target) => target,
+        Err(cause) => return Ok(super::fail(&format!("{cause} (see --help)"), usage_status())),
+    };
+    match answer(&args, target).await {
         // A script must not take this for the work's own exit with 1.
         Err(error) if args.exit_code => Ok(super::fail(&format!("{error:#}"), why::CANNOT_ANSWER)),
         result => result,
@@ -123,9 +162,9 @@ struct Inquiry {
     waited: Option<Waited>,
 }
 
-fn question(args: &Args) -> anyhow::Result<Question> {
+fn question(args: &Args, target: Target) -> anyhow::Result<Question> {
     let question = Question {
-        target: args.target.clone().unwrap_or_default(),
+        target,
         namespace: args.namespace.clone().filter(|_| !args.all_namespaces),
         selector: args.selector.clone().unwrap_or_default(),
         filter: Filter { since: args.since, is_failed_only: args.failed, causes: args.cause.clone() },
@@ -147,8 +186,8 @@ fn question(args: &Args) -> anyhow::Result<Question> {
     Ok(question)
 }
 
-async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
-    let question = question(args)?;
+async fn answer(args: &Args, target: Target) -> anyhow::Result<ExitCode> {
+    let question = question(args, target)?;
     let limit = args.timeout.filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX);
     let inquiry = if args.filename.is_empty() {
         ask_cluster(args, question, limit).await?
@@ -166,16 +205,15 @@ async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
     if args.watch {
         return Ok(ExitCode::SUCCESS);
     }
-    if let Some(api) = &api
-        && let Some(pod) = Answer::new(&observations.scope, api.now()).and_then(|answer| answer.explained)
-    {
-        why::ask_about_node(api, &mut observations, &pod).await;
+    if let Some(api) = &api {
+        why::ask_about_node(api, &mut observations).await;
     }
     if args.output == Format::Json && !matches!(observations.scope.question.target, Target::Jobs) {
         observations.attach_job_verdicts();
     }
-    let scope = &observations.scope;
     let now = api.as_ref().map_or_else(Timestamp::now, ApiServer::now);
+    observations.scope.layout = args.layout(now);
+    let scope = &observations.scope;
     let answer = Answer::new(scope, now);
     if let Some(answer) = &answer {
         let log = read_log(args, api.as_ref(), answer).await;
@@ -208,7 +246,7 @@ async fn answer(args: &Args) -> anyhow::Result<ExitCode> {
 
 async fn ask_cluster(args: &Args, mut question: Question, limit: Duration) -> anyhow::Result<Inquiry> {
     let config = args.cluster.config().await?;
-    if !args.all_namespaces {
+    if !args.all_namespaces && !matches!(question.target, Target::Node(_)) {
         question.namespace.get_or_insert(config.default_namespace.clone());
     }
     let server = config.cluster_url.to_string();
@@ -216,7 +254,7 @@ async fn ask_cluster(args: &Args, mut question: Question, limit: Duration) -> an
     let mut observations = Observations::new(question);
     let follow = match (args.wait, args.watch) {
         (true, _) => Follow::UntilWorkEnds(args.start_timeout.filter(|limit| !limit.is_zero())),
-        (_, true) => Follow::Forever(announcer(args.output)),
+        (_, true) => Follow::Forever(announcer(args)),
         _ => Follow::No,
     };
     let progress = progress_of_objects();
@@ -228,7 +266,7 @@ async fn ask_cluster(args: &Args, mut question: Question, limit: Duration) -> an
 async fn read_files(args: &Args, question: Question) -> anyhow::Result<Observations> {
     let mut observations = Observations::new(question);
     if args.watch {
-        observations.announce_with(announcer(args.output));
+        observations.announce_with(announcer(args));
     }
     let paths = files_in(&args.filename);
     let read = move || {
@@ -239,11 +277,15 @@ async fn read_files(args: &Args, question: Question) -> anyhow::Result<Observati
     tokio::task::spawn_blocking(read).await?
 }
 
-fn announcer(format: Format) -> Announce {
+fn announcer(args: &Args) -> Announce {
+    let (format, layout) = (args.output, args.layout(Timestamp::now()));
     Box::new(move |ending| {
         let mut out = anstream::stdout();
-        match if format == Format::Json { print_json(&mut out, ending) } else { why::line(&mut out, ending) }
-        {
+        let printed = match format {
+            Format::Json => print_json(&mut out, ending),
+            Format::Text | Format::Wide => why::line(&mut Page::new(&mut out, layout), ending),
+        };
+        match printed {
             Ok(()) => {}
             // Nobody reads the watch any more.
             Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
@@ -259,16 +301,18 @@ fn announcer(format: Format) -> Announce {
 async fn read_log(args: &Args, api: Option<&ApiServer>, answer: &Answer<'_>) -> Option<Log> {
     let lines = args.tail.unwrap_or(if io::stdout().is_terminal() { TERMINAL_TAIL } else { 0 });
     let pod =
-        answer.explained.as_ref().filter(|_| lines > 0 && args.output == Format::Text && !args.summary)?;
+        answer.explained.as_ref().filter(|_| lines > 0 && args.output != Format::Json && !args.summary)?;
     why::read_log(api?, pod, lines.into()).await
 }
 
 fn print(args: &Args, answer: &Answer, log: Option<&Log>) -> io::Result<()> {
     let mut out = BufWriter::new(anstream::stdout());
     match args.output {
-        format if args.summary => answer.write_summary(&mut out, format == Format::Json)?,
+        format if args.summary => {
+            answer.write_summary(&mut out, args.by.unwrap_or_default(), format == Format::Json)?
+        }
         Format::Json => answer.write_json(&mut out)?,
-        Format::Text => answer.write(&mut out, log)?,
+        Format::Text | Format::Wide => answer.write(&mut out, log)?,
     }
     out.flush()
 }

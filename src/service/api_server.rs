@@ -12,7 +12,7 @@ use http_body_util::BodyExt;
 use hyper::{
     HeaderMap, Method, Request,
     body::Bytes,
-    header::{CONTENT_TYPE, DATE, RETRY_AFTER},
+    header::{ACCEPT, CONTENT_TYPE, DATE, RETRY_AFTER},
 };
 use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
 use kube::{Client, client::Body, core::Status};
@@ -21,8 +21,9 @@ use serde_json::json;
 use super::{
     cluster::{Error, TIMEOUT, call, call_within},
     connection::{Connection, Renew},
+    list::read_page,
 };
-use crate::text::one_line;
+use crate::{pod::Object, text::one_line};
 
 /// The kinds of object that say how pods end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::IntoStaticStr)]
@@ -87,6 +88,24 @@ impl ApiServer {
         };
         let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type);
         call(self.send(request.body(body).map_err(Error::broken)?, TIMEOUT).await?.collect_bytes()).await
+    }
+
+    /// The names of a collection's first objects, or none if they cannot be read. Only their metadata is sent.
+    pub async fn names(&self, collection: &str, limit: usize) -> Vec<String> {
+        const METADATA: &str =
+            "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+        let request =
+            Request::get(format!("{collection}?limit={limit}")).header(ACCEPT, METADATA).body(Vec::new());
+        let page =
+            async { call(self.send(request.map_err(Error::broken)?, TIMEOUT).await?.collect_bytes()).await };
+        let mut names = Vec::new();
+        let _ = read_page(&*page.await.unwrap_or_default(), |item| {
+            names.extend(
+                serde_json::from_str(item.get()).map(|Object { metadata }| metadata.name.to_string()),
+            );
+            true
+        });
+        names
     }
 
     /// The first bytes of an answer that may be very long, or slow.
