@@ -12,7 +12,7 @@ use std::{
 use axum::{
     body::{Body, Bytes},
     extract::{Request, State},
-    http::{Method, StatusCode},
+    http::{Method, StatusCode, header::DATE},
     response::{IntoResponse, Response},
 };
 use futures::{StreamExt, stream};
@@ -37,6 +37,12 @@ pub struct Mock {
     pub records: Objects,
     pub events: Objects,
     pub jobs: Objects,
+    /// Any other resource, by its plural.
+    pub others: Vec<(&'static str, Objects)>,
+    /// Of every container.
+    pub log: String,
+    /// The time that it gives in every answer, if not the present one.
+    pub date: Option<&'static str>,
     pub lists_of_events: AtomicUsize,
     /// Lines for whoever watches pods, and `Killing` Events.
     pub pod_changes: watch::Sender<Objects>,
@@ -85,6 +91,12 @@ impl Mock {
 }
 
 async fn answer(State(mock): State<Arc<Mock>>, request: Request) -> Response {
+    let mut response = route(&mock, request).await;
+    response.headers_mut().extend(mock.date.map(|date| (DATE, date.parse().unwrap())));
+    response
+}
+
+async fn route(mock: &Mock, request: Request) -> Response {
     let (head, body) = request.into_parts();
     let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
     let (resource, query) =
@@ -103,7 +115,11 @@ async fn answer(State(mock): State<Arc<Mock>>, request: Request) -> Response {
             mock.lists_of_events.fetch_add(usize::from(!query.contains("continue=")), Relaxed);
             page(&mock.events, query)
         }
-        (Method::GET, ..) => page(&Objects::default(), query),
+        (Method::GET, _, "log") => mock.log.clone().into_response(),
+        (Method::GET, ..) => {
+            let found = mock.others.iter().find(|(plural, _)| *plural == resource);
+            page(&found.cloned().unwrap_or_default().1, query)
+        }
         _ => mock.write(body).await,
     }
 }

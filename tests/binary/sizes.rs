@@ -1,50 +1,24 @@
 //! The recorder and `why` under many or large objects. A mock API server makes those up, since only
 //! the reader is on trial.
 
-use std::{process::Command, sync::Arc};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use support::{
     eventually,
-    guard::{Guard, json_lines},
+    guard::json_lines,
     pki::write,
     process::{isolated, run},
     story::*,
     traces,
 };
-use tokio::sync::broadcast;
 
 use crate::{
     BINARY,
     mock::{Mock, Objects},
+    mock_cluster::Cluster,
 };
-
-struct Cluster {
-    mock: Arc<Mock>,
-    kubeconfig: String,
-    _keep: (tokio::runtime::Runtime, tempfile::TempDir),
-}
-
-impl Cluster {
-    fn start(mock: Mock) -> Self {
-        let (runtime, folder) = (tokio::runtime::Runtime::new().unwrap(), tempfile::tempdir().unwrap());
-        let mock = Arc::new(Mock { stored: Some(broadcast::Sender::new(1 << 14)), ..mock });
-        Self { kubeconfig: mock.serve(&runtime, folder.path()), mock, _keep: (runtime, folder) }
-    }
-
-    fn command(&self, args: &[&str]) -> Command {
-        let mut command = isolated(BINARY);
-        command.env("KUBECONFIG", &self.kubeconfig).args(args);
-        command
-    }
-
-    fn recorder(&self) -> Guard {
-        let recorder = Guard::spawn(&mut self.command(&["record", "--admin-listen=127.0.0.1:0"]), "");
-        recorder.wait_until_ready();
-        recorder
-    }
-}
 
 fn objects(count: usize, make: impl Fn(usize) -> Value + Send + Sync + 'static) -> Objects {
     Objects(count, Arc::new(move |number| make(number).to_string()))
@@ -81,7 +55,7 @@ fn ten_thousand_pods_take_less_than_64_mb() {
             .0
     });
     let cluster = Cluster::start(Mock { pods, ..Mock::default() });
-    let recorder = cluster.recorder();
+    let recorder = cluster.recorder(&[]);
     eventually("all are recorded", || recorder.metric("recorder_records", &[]) == 10_000.0);
     let peak = recorder.process.peak_memory();
     assert!(peak < 64_000_000, "{peak} bytes");
@@ -101,7 +75,7 @@ fn large_pods_take_little_memory() {
         }
     });
     let assert_small = |cluster: Cluster| {
-        let recorder = cluster.recorder();
+        let recorder = cluster.recorder(&[]);
         eventually("all are recorded", || recorder.metric("recorder_records", &[]) == 210.0);
         assert!(recorder.process.peak_memory() < 64 << 20, "{} bytes", recorder.process.peak_memory());
         recorder
@@ -119,7 +93,7 @@ fn large_pods_take_little_memory() {
 #[test]
 fn events_with_huge_fields_take_little_memory() {
     let cluster = Cluster::start(Mock { pods: objects(1, |_| ended("last", 0).0), ..Mock::default() });
-    let recorder = cluster.recorder();
+    let recorder = cluster.recorder(&[]);
     let before = recorder.process.peak_memory();
     eventually("it watches Events", || cluster.mock.event_changes.receiver_count() > 0);
     cluster.mock.event_changes.send_replace(objects(121, |number| {
@@ -155,7 +129,7 @@ fn ten_thousand_routine_events_of_other_pods_hide_no_cause() {
     let cluster = Cluster::start(Mock { pods: objects(1, move |_| pod.clone()), events, ..Mock::default() });
     let told = run(&mut cluster.command(&["why", "job/x"]));
     assert!(told.contains("LivenessProbeFailed"), "{told}");
-    let recorder = cluster.recorder();
+    let recorder = cluster.recorder(&[]);
     eventually("it is recorded", || recorder.process.stdout().contains("LivenessProbeFailed"));
     assert_eq!(recorder.metric("recorder_dropped_total", &[]), 0.0);
 }

@@ -1,6 +1,7 @@
 //! What users install: the chart, `install.yaml`, the image, the crate and the recorder.
 
 mod api_server_faults;
+mod audited;
 mod backstop;
 mod chart;
 mod controllers;

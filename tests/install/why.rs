@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// No controller runs here to aggregate `view`, so the account is bound to its parts.
-fn viewer(cluster: &ControlPlane) -> String {
+pub fn viewer(cluster: &ControlPlane) -> String {
     let admin = &cluster.admin;
     admin.create(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "viewer", "namespace": "default"}}));
     for role in admin.list("/apis/rbac.authorization.k8s.io/v1/clusterroles?labelSelector=rbac.authorization.k8s.io/aggregate-to-view=true") {
@@ -82,17 +82,23 @@ pub fn owned_by(pod: Pod, owner: &Value) -> Pod {
 }
 
 #[test]
-fn the_recorder_and_why_give_every_scenario_its_answer() {
+fn the_recorder_and_why_give_each_played_scenario_its_answer() {
     let rig = Rig::shared();
-    let (kubeconfig, recorder, scenarios) = (viewer(&rig.cluster), rig.recorder(&[]), endings::all());
+    let (kubeconfig, recorder, scenarios) =
+        (viewer(&rig.cluster), rig.recorder(&[]), endings::for_a_cluster());
     let watch = watch(&rig.cluster.admin, &kubeconfig);
-    let pods: Vec<_> = thread::scope(|scope| {
+    let played: Vec<_> = thread::scope(|scope| {
         let plays: Vec<_> =
             scenarios.iter().map(|scenario| scope.spawn(|| scenario.play(&rig.cluster.admin))).collect();
         plays.into_iter().map(|play| play.join().unwrap()).collect()
     });
     rig.flush(&recorder);
-    for (scenario, pod) in scenarios.iter().zip(&pods) {
+    let (ended, stuck): (Vec<_>, Vec<_>) = played.iter().partition(|(scenario, _)| scenario.ends());
+    for (scenario, _) in stuck {
+        scenario.assert_said_in(&ask(&kubeconfig, scenario.name).1);
+        assert!(!recorder.process.stdout().contains(scenario.name), "{} has not ended", scenario.name);
+    }
+    for (scenario, pod) in ended {
         // Events and Jobs have watches of their own, so either answer can still improve after the pod's end.
         let is_told = |spec: &Value| scenario.is_told_by(spec);
         rig.record_of(pod, is_told);
@@ -209,7 +215,8 @@ fn wait_exits_with_the_works_code_also_beside_a_helper() {
     for (name, next, code) in [
         ("fails", task(exit(7)), 7),
         ("succeeds", task(exit(0)), 0),
-        ("lost", task(placeholder()).failed().container("proxy", placeholder()), 121),
+        ("lost", task(placeholder()).failed().container("proxy", placeholder()), 122),
+        ("unknown", task(closed()).failed().container("proxy", closed()), 121),
         ("evicted", task(exit(143)).failed().container("proxy", exit(143)).because("Evicted"), 122),
     ] {
         let pod = finish(admin, name, &task(running()));
