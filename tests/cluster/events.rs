@@ -52,7 +52,7 @@ fn a_hundred_repeats_on_two_replicas_make_one_event_and_a_dry_run_makes_none() {
 
 #[test]
 fn reviews_do_not_wait_for_an_api_server_that_refuses_events_or_hangs() {
-    let cluster = ControlPlane::start();
+    let mut cluster = ControlPlane::start();
     let guard = Guard::with_files(installed(&cluster)().arg("--events"));
     let mut uids = 0..;
     let mut repair_pods = |count| {

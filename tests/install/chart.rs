@@ -2,7 +2,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use support::{
-    control_plane::{ControlPlane, Options},
+    control_plane::{ControlPlane, LATEST, Options},
     guard::{Guard, serve},
     items,
     manifests::{self, MUTATING, NAME, VALIDATING, render},
@@ -15,7 +15,11 @@ use support::{
 use crate::BINARY;
 
 fn cluster(version: &'static str) -> ControlPlane {
-    ControlPlane::with(Options { version, ..Options::default() })
+    if version == LATEST {
+        ControlPlane::start()
+    } else {
+        ControlPlane::with(Options { version, ..Options::default() })
+    }
 }
 
 fn of_kind<'a>(objects: &'a [Value], kind: &str) -> Vec<&'a Value> {

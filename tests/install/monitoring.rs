@@ -51,7 +51,7 @@ fn promtool_accepts_the_metrics_and_the_alerts_and_dashboard_use_only_those() {
 
 #[test]
 fn the_api_servers_metrics_in_the_alerts_exist_when_calls_and_conditions_fail() {
-    let (cluster, mut guard) = (ControlPlane::start(), Guard::start(BINARY, &[]));
+    let (cluster, mut guard) = (ControlPlane::with(Options::default()), Guard::start(BINARY, &[]));
     let pod = cluster.admin.stage(&never().failed());
     guard.process.kill();
     let mut registrations = manifests::registrations(&manifests::install_yaml(), &guard.address, &guard.ca);
@@ -138,7 +138,7 @@ fn each_alert_links_to_its_cure() {
 
 #[test]
 fn doctors_probe_fires_no_alert_and_its_output_has_no_secret() {
-    let cluster = ControlPlane::start();
+    let cluster = ControlPlane::with(Options::default());
     let nobody = format!("127.0.0.1:{}", support::process::free_port());
     for registration in manifests::registrations(&manifests::install_yaml(), &nobody, "") {
         let url = format!("https://{nobody}/mutate/5ec7e7");

@@ -1,0 +1,55 @@
+//! Takes an API server's storage back to what it held at its start, so that another test can use it as new.
+
+use serde_json::{Value, json};
+
+use crate::{http, items, manifests::encode};
+
+/// Removing more objects than this takes longer than starting another API server.
+const KEY_LIMIT: usize = 300;
+/// The kinds of object that an API server starts with, and that a test may change.
+const BUILT_IN: [&str; 3] = ["namespaces", "clusterroles", "clusterrolebindings"];
+
+pub struct Snapshot {
+    url: String,
+    revision: i64,
+    built_in: Vec<Value>,
+}
+
+impl Snapshot {
+    pub fn take(url: &str) -> Self {
+        let mut snapshot = Self { url: url.to_owned(), revision: 0, built_in: Vec::new() };
+        let header = &snapshot.call("range", &json!({"key": encode("none")}))["header"];
+        snapshot.revision = header["revision"].as_str().unwrap().parse().unwrap();
+        snapshot.built_in = snapshot.built_in_now();
+        snapshot
+    }
+
+    /// Removes every object that was created since. Returns whether that is all that had changed.
+    pub fn restore(&self) -> bool {
+        let added = self.keys("/registry", json!({"min_create_revision": self.revision + 1}));
+        let can_restore = added.len() <= KEY_LIMIT && self.built_in_now() == self.built_in;
+        for entry in added.iter().filter(|_| can_restore) {
+            self.call("deleterange", &json!({"key": entry["key"]}));
+        }
+        can_restore
+    }
+
+    fn built_in_now(&self) -> Vec<Value> {
+        let of_kind =
+            |kind| self.keys(&format!("/registry/{kind}"), json!({"max_create_revision": self.revision}));
+        BUILT_IN.into_iter().flat_map(of_kind).collect()
+    }
+
+    fn keys(&self, folder: &str, mut request: Value) -> Vec<Value> {
+        // A zero follows the slash in ASCII.
+        request["key"] = encode(&format!("{folder}/")).into();
+        request["range_end"] = encode(&format!("{folder}0")).into();
+        request["keys_only"] = true.into();
+        items(&self.call("range", &request)["kvs"]).to_vec()
+    }
+
+    fn call(&self, method: &str, request: &Value) -> Value {
+        let response = ureq::post(format!("{}/v3/kv/{method}", self.url)).send(request.to_string());
+        http::text(response.unwrap()).1.parse().unwrap()
+    }
+}
