@@ -810,7 +810,7 @@ spec:
               app.kubernetes.io/component: recorder
       containers:
         - name: recorder
-          image: "pod-status-guard:0.2.0"
+          image: "pod-status-guard:0.3.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
