@@ -133,7 +133,7 @@ impl Lab {
                 .arg(format!("--root-ca-file={}", write(&folder, "cluster-ca.crt", cluster.ca.pem())))
                 .arg(format!(
                     "--service-account-private-key-file={}",
-                    cluster.folder().join("accounts.key").display()
+                    cluster.service_account_key().display()
                 )),
         );
         let watch = Watch::start(&cluster.admin);
