@@ -24,7 +24,7 @@ enum Loss {
 }
 
 /// Each pair of ranks has a TCP connection, and a rank exits with 1 when any of its three breaks.
-/// The file `hog-RANK` makes a rank pass its memory limit.
+/// The file `hog-RANK` makes a rank pass its memory limit, and `crash-RANK` makes it crash. Kubernetes turns `$$` into `$`.
 fn rank_script(first_port: usize) -> String {
     format!(
         r#"rank=$JOB_COMPLETION_INDEX
@@ -38,7 +38,7 @@ for peer in 0 1 2 3; do
 done
 until [ -e /work/hog-$rank -o -e /work/crash-$rank ]; do sleep 0.3; done
 [ -e /work/hog-$rank ] && exec dd if=/dev/zero of=/dev/null bs=100M count=1
-sh -c 'kill -SEGV $$'; exit $?"#
+sh -c 'kill -SEGV $$$$'; exit $?"#
     )
 }
 
