@@ -272,6 +272,22 @@ fn pods_that_opted_in_and_end_by_themselves_are_stored_as_without_the_guard() {
 }
 
 #[test]
+fn a_pod_that_can_never_start_still_says_so_when_it_is_deleted() {
+    run_in("1.34.3", &["mode=repair"], |lab| {
+        let invalid = pod("", "Never", "").set("/spec/containers/0/image", "Not/Valid");
+        create_job(lab, "invalid", true, invalid, json!({"podFailurePolicy": policy()}));
+        eventually("it cannot start", || {
+            pod_of(lab, "invalid").is_some_and(|pod| state(&pod)["waiting"]["reason"] == "InvalidImageName")
+        });
+        lab.kubectl(&["delete", "pods", "--namespace", GUARDED, "--selector=job-name=invalid"]);
+        assert_eq!(end_of(lab, "invalid"), ("Failed", 1));
+        let repairs =
+            lab.kubectl(&["get", "events", "--namespace", GUARDED, "--field-selector=reason=StatusRepaired"]);
+        println!("result: {repairs}");
+    });
+}
+
+#[test]
 fn why_names_a_rollout_and_a_scale_down() {
     run_in("1.34.3", &["mode=repair"], |lab| {
         // It ignores SIGTERM, so its pods stay long enough to be asked about.
