@@ -246,7 +246,9 @@ fn an_evicted_pod_that_exits_0_is_recorded_as_evicted() {
                 .take()
         };
         eventually("it is recorded as evicted", || record()["cause"] == "Evicted");
-        assert_eq!((&record()["result"], &record()["exitCode"]), (&json!("Interrupted"), &json!(0)));
+        // It passed its own storage limit, as a retry would too.
+        let told = ["result", "detail", "exitCode"].map(|field| record()[field].take());
+        assert_eq!(told, [json!("Failed"), json!("StorageLimitExceeded"), json!(0)]);
         println!(
             "result: its own status said {}, reason {}",
             evicted["status"]["phase"], evicted["status"]["reason"]
