@@ -283,7 +283,8 @@ fn a_pod_that_can_never_start_still_says_so_when_it_is_deleted() {
         assert_eq!(end_of(lab, "invalid"), ("Failed", 1));
         let repairs =
             lab.kubectl(&["get", "events", "--namespace", GUARDED, "--field-selector=reason=StatusRepaired"]);
-        println!("result: {repairs}");
+        // The guard stated the cause while the pod was still Pending, in the write that reset the reason.
+        assert!(repairs.contains("cause-stated: 'Pending' sent over 'Pending'"), "{repairs}");
     });
 }
 
