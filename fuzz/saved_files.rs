@@ -9,10 +9,12 @@ use pod_status_guard::{
 };
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
-    let targets = ["story", "job/job", "jobs", "cronjob/job", "jobset/job", "node/n1"].map(|text| text.parse().unwrap());
+    let targets = ["story", "job/job", "jobs", "cronjob/job", "jobset/job", "node/n1"]
+        .map(|text| text.parse().unwrap());
     for target in [Target::All].into_iter().chain(targets) {
         let (selector, filter) = Default::default();
-        let question = Question { target, namespace: None, selector, filter, is_about_files: true, is_watch: false };
+        let question =
+            Question { target, namespace: None, selector, filter, is_about_files: true, is_watch: false };
         let mut observations = Observations::new(question);
         if why::read_files([(String::new(), Ok(file))], &mut observations).is_err() {
             break;
