@@ -13,6 +13,8 @@ const REASONS: &[&str] = &[
     "SpotInterrupted", "InstanceStopping", "InstanceTerminating", "InstanceUnhealthy", "TerminatingOnInterruption",
     // AWS's node termination handler.
     "SpotInterruption", "SQSTermination", "ScheduledEvent", "ASGLifecycle", "StateChange", "RebalanceRecommendation",
+    // Google's node termination handler, on GKE.
+    "ImpendingNodeTermination",
     // The node problem detector, on AKS.
     "PreemptScheduled", "TerminateScheduled", "RedeployScheduled", "RebootScheduled",
     // Karpenter's consolidation, and the cluster autoscaler.

@@ -140,19 +140,7 @@ fn cause(spec: &PodExitSpec, timeline: &Timeline) -> String {
         (Cause::CouldNotStart, None) => {
             return format!("{container} could not start{}", start_error(spec, reason));
         }
-        (Cause::Deadline, _) => {
-            let whose = if spec.reason.is_none() { "its Job" } else { "it" };
-            let before = match (detail, detail_in_words) {
-                (Some(Detail::NeverScheduled), _) => " before the pod was scheduled".to_owned(),
-                (Some(Detail::SidecarNotStarted), _) => {
-                    let sidecar = spec.container.as_deref().unwrap_or_default();
-                    format!(" before the work could begin, because sidecar {sidecar} kept failing to start")
-                }
-                (_, Some(why)) => format!(" before {container} could start, because {why}"),
-                (_, None) => String::new(),
-            };
-            format!("{whose} ran past its activeDeadlineSeconds{before}")
-        }
+        (Cause::Deadline, _) => deadline(spec, detail),
         _ if detail == Some(Detail::MarkedFinished) => {
             format!("someone marked it {} while it was running", spec.phase)
         }
@@ -166,6 +154,20 @@ fn cause(spec: &PodExitSpec, timeline: &Timeline) -> String {
     };
     let has_started = timeline.containers.iter().any(ContainerRuns::latest_has_begun);
     if has_started || spec.exit_code.is_some() { format!("{stop}, and {exited}") } else { stop }
+}
+
+fn deadline(spec: &PodExitSpec, detail: Option<Detail>) -> String {
+    let whose = if spec.reason.is_none() { "its Job" } else { "it" };
+    let container = spec.container.as_deref().unwrap_or_default();
+    let before = match (detail, detail.and_then(|detail| detail.get_message())) {
+        (Some(Detail::NeverScheduled), _) => " before the pod was scheduled".to_owned(),
+        (Some(Detail::SidecarNotStarted), _) => {
+            format!(" before the work could begin, because sidecar {container} kept failing to start")
+        }
+        (_, Some(why)) => format!(" before container {container} could start, because {why}"),
+        (_, None) => String::new(),
+    };
+    format!("{whose} ran past its activeDeadlineSeconds{before}")
 }
 
 /// The component whose Event explains a deletion.
