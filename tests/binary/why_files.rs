@@ -49,8 +49,8 @@ fn a_support_bundle_is_read_for_its_objects_and_only_a_damaged_one_gets_a_warnin
     assert_eq!((code, &*warnings), (3, ""));
     assert_eq!(output(&["check", path]).0, 0);
 
-    write(folder, "commented.jsonl", format!("# saved by hand\n{}", never().0));
-    assert!(output(&["why", "-f", path]).2.contains("commented.jsonl"));
+    write(folder, "edited.jsonl", format!("{{\"kind\": NaN}}\n{}", never().0));
+    assert!(output(&["why", "-f", path]).2.contains("edited.jsonl"));
     write(folder, "cut-off.json", r#"{"kind": "Pod", "metadata": {"#);
     let (code, _, warnings) = output(&["why", "-f", path, "--exit-code"]);
     assert!(code == 125 && warnings.contains("cut-off.json"), "{warnings}");
