@@ -165,7 +165,7 @@ fn the_staged_rollout_ends_with_everything_enforced() {
 
 #[test]
 fn each_released_value_is_still_understood() {
-    for file in ["values.yaml", "values-0.2.0.yaml"] {
+    for file in ["values.yaml", "values-0.2.0.yaml", "values-0.3.0.yaml"] {
         let values = format!("--values=tests/data/released/{file}");
         assert_eq!(kinds(&render(&[&values, "--set=recorder.enabled=true"]), "Deployment").len(), 2);
     }

@@ -74,8 +74,8 @@ fn the_json_of_check_keeps_its_keys_and_values() {
 #[test]
 fn the_definition_of_a_record_has_only_gained_optional_fields() {
     let today = manifests::parse(&run(isolated(BINARY).args(["record", "--print-crd"])));
-    for name in ["podexits.yaml", "podexits-with-runs.yaml", "podexits-with-verdicts.yaml"] {
-        assert_kept(&manifests::parse(&released(name))[0], &today[0], name);
+    for name in ["podexits", "podexits-with-runs", "podexits-with-verdicts", "podexits-with-outcomes"] {
+        assert_kept(&manifests::parse(&released(&format!("{name}.yaml")))[0], &today[0], name);
     }
 }
 
@@ -100,8 +100,8 @@ fn opened(name: &str) -> Value {
 }
 
 #[test]
-fn released_records_with_runs_and_a_jobs_verdict_open_whole() {
-    for name in ["podexit-with-runs.json", "podexit-with-a-verdict.json"] {
+fn released_records_with_runs_and_their_jobs_end_open_whole() {
+    for name in ["podexit-with-runs.json", "podexit-with-a-verdict.json", "podexit-with-an-outcome.json"] {
         let stored: Value = released(name).parse().unwrap();
         assert_kept(&stored["spec"], &opened(name), name);
     }
