@@ -177,13 +177,13 @@ impl<'a> Answer<'a> {
         [earlier, stopped, self.last_deletion(), misplaced, gone].into_iter().flatten().collect()
     }
 
-    /// Why a Deployment deleted the last pod that it did.
+    /// Why a Deployment deleted the last pod that it did. One that is still stopping has no cause yet.
     fn last_deletion(&self) -> Option<String> {
         let is_deployment = matches!(self.scope.question.target, Target::Workload { kind: "Deployment", .. });
         let deleted = self.pods.iter().filter(|summary| is_deployment && summary.pod.was_plainly_deleted());
         let last = deleted.max_by_key(|summary| summary.pod.order())?;
         let deleted_by = self.scope.pods.attempt(&last.key)?.live.deleted_by?;
-        Some(format!("Pod {} was the last to be deleted. {deleted_by}", last.pod.name))
+        Some(format!("Of the pods that have ended, {} was deleted last. {deleted_by}", last.pod.name))
     }
 
     /// A sentence that counts the pods whose endings there was no room for.

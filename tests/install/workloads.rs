@@ -152,7 +152,10 @@ fn a_deployment_names_a_stalled_rollout_an_undo_and_a_scale_down() {
     let third = start_pod(admin, &new_pod(&rig, "web"));
     assert_opens_with(&rig, name_of(&second), &undo);
     assert_opens_with(&rig, name_of(&first), "deleted it in a rollout.");
-    assert!(assert_opens_with(&rig, "deployment/web", "pods").contains(&undo));
+    rig.record_of(&second, |spec| spec["cause"] == "Deleted");
+    let answer = assert_opens_with(&rig, "deployment/web", "pods");
+    let last_deletion = format!("{} was deleted last. Deployment web {undo}", name_of(&second));
+    assert!(answer.contains(&last_deletion), "{answer}");
 
     kubectl("scale deployment/web --replicas=0");
     assert_opens_with(&rig, name_of(&third), "deleted it to scale down.");
