@@ -17,7 +17,7 @@ use support::{
 use crate::{BINARY, guarded};
 
 fn send(cluster: &ControlPlane, stored: &Pod, sent: &Pod) -> Reply {
-    let staged = cluster.admin.stage(&stored.clone().label(CANARY, "1"));
+    let staged = cluster.store(&stored.clone().label(CANARY, "1"));
     cluster.node.write_status(&staged, &sent.0["status"], "?dryRun=All")
 }
 

@@ -59,7 +59,7 @@ fn compare(cluster: &ControlPlane, guard: &Guard, writes: &[(String, Pod, Pod)])
     let tally = Mutex::new(Tally::default());
     in_parallel(0..writes.len(), |number| {
         let (name, stored, sent) = &writes[number];
-        let staged = Pod(cluster.admin.stage(stored));
+        let staged = Pod(cluster.store(stored));
         let sent = staged.clone().set("/status", sent.0["status"].clone());
         let write = |pod: &Pod| cluster.node.write_status(&staged.0, &pod.0["status"], "?dryRun=All");
         let (verdict, reply) = (guard.ask("validate", review(&staged, &sent)), write(&sent));
