@@ -8,7 +8,7 @@ use support::{
     eventually,
     guard::{Guard, json_lines},
     items,
-    manifests::{self, NAME, helm_template, render},
+    manifests::{self, NAME, render},
     pki::write,
     process::{isolated, run},
     repository,
@@ -67,8 +67,10 @@ fn the_backstop_is_there_wherever_a_guard_can_repair_what_it_holds() {
 fn auditing_never_denies_however_it_is_asked_for() {
     let cluster = ControlPlane::start();
     let apply = |values: &str| {
-        let yaml = run(&mut helm_template(&["--set=createNamespace=true", values]));
-        run(cluster.kubectl().args(["apply", "-f", &write(cluster.folder(), "rendered.yaml", yaml)]));
+        let mut policies = render(&[values]);
+        policies.retain(|object| object["kind"].as_str().unwrap().starts_with("ValidatingAdmissionPolicy"));
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": policies}).to_string();
+        run(cluster.kubectl().args(["apply", "-f", &write(cluster.folder(), "policies.json", list)]));
     };
     for values in [
         "--set=mode=audit",
