@@ -2,6 +2,7 @@
 
 mod api_server_faults;
 mod audited;
+mod awaiting;
 mod backstop;
 mod chart;
 mod controllers;
@@ -18,9 +19,7 @@ mod recorder_faults;
 mod recorder_jobs;
 mod recorder_limits;
 mod retries;
-mod waits;
 mod why;
 mod witness;
-mod workloads;
 
 const BINARY: &str = support::binary!();

@@ -4,8 +4,8 @@ use serde_json::Value;
 use support::{api::path_of, eventually, guard::Guard, process::isolated, repository};
 
 use crate::{
+    awaiting::waits::Work,
     recorder::{Rig, lines},
-    waits::Work,
 };
 
 fn outcomes_printed(recorder: &Guard) -> Vec<Value> {
