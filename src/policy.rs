@@ -5,8 +5,8 @@ use std::fmt;
 use strum::{Display, IntoStaticStr};
 
 use crate::{
-    api::FAIL_IF_INTERRUPTED_ANNOTATION,
-    pod::{Sent, StoredPod},
+    api::{FindingInWords, Remark},
+    pod::{Sent, Status, StoredPod},
     rules::{self, Class, Finding, Rule, RuleSet},
 };
 
@@ -188,11 +188,20 @@ impl Policy {
         }
     }
 
+    /// Whether the verdicts on this write depend on the times in `managedFields`.
+    pub fn reads_dates(&self, stored: &StoredPod, incoming: &Status) -> bool {
+        rules::reads_dates(stored, incoming, self.opts_in(&stored.metadata.namespace))
+    }
+
+    fn opts_in(&self, namespace: &str) -> bool {
+        self.fail_if_interrupted_namespaces.iter().any(|name| name == namespace)
+    }
+
     /// Applies the rules to a write, and says what this webhook does about each finding.
     pub fn verdicts<'a>(&self, webhook: Webhook, stored: &'a StoredPod, sent: Sent<'a>) -> Vec<Verdict<'a>> {
         let namespace = &*stored.metadata.namespace;
         let mode = self.mode_in(namespace);
-        let namespace_opts_in = self.fail_if_interrupted_namespaces.iter().any(|name| name == namespace);
+        let namespace_opts_in = self.opts_in(namespace);
         let judgement =
             rules::judge(stored, sent, rules::Settings { enforced: self.enforced, namespace_opts_in });
         let is_enforced = |rule| mode != Mode::Audit && self.enforced.contains(rule);
@@ -225,31 +234,21 @@ impl Policy {
 impl fmt::Display for Verdict<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Finding { rule, container, stored, sent, kept, .. } = &self.finding;
-        write!(f, "{rule}")?;
-        if *rule == Rule::OptInInvalid {
-            return write!(f, ": {stored} is '{sent}', but only 'true' and 'false' mean anything");
-        }
-        if let Some(container) = container {
-            write!(f, " in container {container}")?;
-        }
-        write!(f, ": '{sent}' sent over '{stored}'")?;
-        match self.action {
-            Action::Repaired if kept == stored => f.write_str("; restored"),
-            Action::Repaired => write!(f, "; repaired to '{kept}'"),
-            Action::Warned => f.write_str("; not repaired"),
-            Action::Audited => f.write_str("; audited only"),
-            Action::Denied | Action::Deferred => Ok(()),
-            Action::Noted if *rule == Rule::SuccessInterrupted => {
-                write!(
-                    f,
-                    "; {kept} counts it as done. To retry, annotate its pods {FAIL_IF_INTERRUPTED_ANNOTATION}=true"
-                )
+        let remark = match (self.action, rule) {
+            (_, Rule::OptInInvalid) => {
+                return write!(f, "{rule}: {stored} is '{sent}', but only 'true' and 'false' mean anything");
             }
-            Action::Noted => f.write_str(match rule {
-                Rule::ExitUnknown => "; the real exit code never reached the API server",
-                Rule::MessageMasked => "; the cause is in the pod's Events",
-                _ => "",
-            }),
-        }
+            (Action::Repaired, _) if kept == stored => Remark::Other("restored"),
+            (Action::Repaired, _) => Remark::RepairedTo(kept),
+            (Action::Warned, _) => Remark::Other("not repaired"),
+            (Action::Audited, _) => Remark::Other("audited only"),
+            (Action::Noted, Rule::SuccessInterrupted) => Remark::CountedBy(kept),
+            (Action::Noted, Rule::ExitUnknown) => {
+                Remark::Other("the real exit code never reached the API server")
+            }
+            (Action::Noted, Rule::MessageMasked) => Remark::Other("the cause is in the pod's Events"),
+            (Action::Denied | Action::Deferred | Action::Noted, _) => Remark::None,
+        };
+        FindingInWords { rule: rule.name(), container: *container, sent, stored, remark }.fmt(f)
     }
 }

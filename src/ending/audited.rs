@@ -7,19 +7,10 @@
 //! Anyone who may create Events could write that, so it fills in only what the status no longer says.
 
 use crate::{
-    api::{Cause, ReasonOrigin, Role, StatedReason, Worded},
+    api::{Cause, FindingInWords, ReasonOrigin, Role, StatedReason, Worded},
     cause::{Effect, KnownReason, Timeline, stated_reason},
     pod::{Phase, Rank, Run},
 };
-
-/// One Event lists several findings. Each becomes a reason of its own, with its container.
-pub fn findings_in(message: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
-    let findings = message.split_once("): ").map_or(message, |(_, findings)| findings);
-    findings.split(". ").map(|finding| {
-        let head = finding.split_once(": '").map_or("", |(head, _)| head);
-        (finding, head.split_once(" in container ").map(|(_, container)| container))
-    })
-}
 
 pub fn restore(timeline: &mut Timeline) {
     let found: Vec<_> =
@@ -45,11 +36,10 @@ pub fn restore(timeline: &mut Timeline) {
     }
 }
 
-/// What was sent and what was stored, as `policy::Verdict` words them.
+/// What was sent, and what was stored.
 fn values_in(finding: &StatedReason) -> Option<(Worded<'_>, Worded<'_>)> {
-    let (_, values) = finding.message.as_deref()?.split_once(": '")?;
-    let (sent, rest) = values.split_once("' sent over '")?;
-    Some((Worded::parse(sent), Worded::parse(rest.rsplit_once('\'')?.0)))
+    let finding = FindingInWords::parse(finding.message.as_deref()?)?;
+    Some((Worded::parse(finding.sent), Worded::parse(finding.stored)))
 }
 
 fn restore_exit(timeline: &mut Timeline, name: &str, stored: Worded) {

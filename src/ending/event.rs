@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{Key, audited, shared};
+use super::{Key, shared};
 use crate::{
     api::{
-        ReasonOrigin, StatedReason,
+        self, ReasonOrigin, StatedReason,
         evidence::{self, WitnessedExit},
     },
     cause::{Effect, KnownReason, NAME_LIMIT, add_reason, node_events, stated_reason},
@@ -151,7 +151,8 @@ impl Event<'_> {
             return exit.map(|exit| PodEvent::Witnessed(exit.into())).into_iter().collect();
         }
         let said: Vec<_> = match &*self.reason {
-            "StatusNotRepaired" => audited::findings_in(&self.message).take(10).collect(),
+            "StatusNotRepaired" => {
+ api::findings_in(&self.message).take(10).map(|(words, finding)| (words, finding.container)).collect() },
             _ => vec![(&*self.message, self.container())],
         };
         let reasons = said.into_iter().map(|(message, container)| StatedReason {

@@ -13,17 +13,30 @@ use jiff::Timestamp;
 
 use super::{CauseCondition, Finding, Repair, Rule, Write, pod_status::phase, repaired};
 use crate::{
-    api::{CAUSE_CONDITIONS_ANNOTATION, FAIL_IF_INTERRUPTED_ANNOTATION, Verdict, labels::PREFIX},
+    api::{CAUSE_CONDITIONS_ANNOTATION, FAIL_IF_INTERRUPTED_ANNOTATION, Verdict, interrupted_success, labels::PREFIX},
     cause::{RetryFacts, Snapshot, Timeline},
     pod::{ConditionType, Metadata, Phase, RestartPolicy, Status, StoredPod},
 };
 
-/// Whether a write finishes a pod that is being deleted or disrupted. Only then do the rules need the
-/// times in `managedFields`.
-pub fn finishes_stopped_pod(pod: &StoredPod, incoming: &Status) -> bool {
+/// Whether a rule will ask if the work had ended before the pod was stopped. Only that takes the times in
+/// `managedFields`.
+pub fn reads_dates(pod: &StoredPod, incoming: &Status, namespace_opts_in: bool) -> bool {
+    finishes_stopped_pod(pod, incoming) && {
+        let opt_in = OptIn::of(pod, namespace_opts_in);
+        opt_in.states_cause || may_count_as_success(pod, incoming, &opt_in)
+    }
+}
+
+/// Whether a write finishes a pod that is being deleted or disrupted.
+fn finishes_stopped_pod(pod: &StoredPod, incoming: &Status) -> bool {
     let is_disrupted = |status: &Status| status.holds(ConditionType::DisruptionTarget);
     finishes_work(pod, incoming)
         && (pod.metadata.is_deleting() || is_disrupted(&pod.status) || is_disrupted(incoming))
+}
+
+/// A Job will count this write as a success, and the pod has not said what an interruption means for it.
+fn may_count_as_success(pod: &StoredPod, incoming: &Status, opt_in: &OptIn) -> bool {
+    incoming.phase == Some(Phase::Succeeded) && opt_in.choice.is_none() && pod.metadata.is_tracked_by_job()
 }
 
 fn finishes_work(pod: &StoredPod, incoming: &Status) -> bool {
@@ -37,13 +50,11 @@ pub fn findings<'a>(pod: &StoredPod, write: &Write<'a>, others: &[Finding<'a>]) 
     } else if !finishes_work(pod, write.incoming) {
         return Vec::from_iter(start_error_reset(pod, write));
     }
-    let OptIn { choice, fails_if_interrupted, states_cause } = OptIn::of(pod, write);
+    let opt_in @ OptIn { fails_if_interrupted, states_cause, .. } = OptIn::of(pod, write.namespace_opts_in);
     let claims_success = write.incoming.phase == Some(Phase::Succeeded);
     let is_stopped = finishes_stopped_pod(pod, write.incoming);
-    let may_lose_work = claims_success
-        && choice.is_none()
-        && (is_stopped || !write.stored.reason.is_empty() || !write.incoming.reason.is_empty())
-        && pod.metadata.is_tracked_by_job();
+    let may_lose_work = may_count_as_success(pod, write.incoming, &opt_in)
+        && (is_stopped || !write.stored.reason.is_empty() || !write.incoming.reason.is_empty());
 
     let mut findings = Vec::from_iter(opt_in_invalid(pod));
     if !states_cause && !may_lose_work {
@@ -57,7 +68,7 @@ pub fn findings<'a>(pod: &StoredPod, write: &Write<'a>, others: &[Finding<'a>]) 
         findings.extend(cause_stated(write, conditions(facts, is_stopped, times)));
     }
     if let Some(Verdict::Interrupted(cause)) = facts.verdict.filter(|_| claims_success) {
-        let (stored, sent) = (phase(write.stored), format!("Succeeded, though interrupted ({cause})"));
+        let (stored, sent) = (phase(write.stored), interrupted_success(cause));
         if fails_if_interrupted {
             let repairs = vec![Repair::FailAsInterrupted];
             findings
@@ -71,6 +82,7 @@ pub fn findings<'a>(pod: &StoredPod, write: &Write<'a>, others: &[Finding<'a>]) 
 }
 
 /// What a pod and its namespace have asked for.
+#[derive(Clone, Copy)]
 struct OptIn {
     /// The pod's own value of `fail-if-interrupted`.
     choice: Option<bool>,
@@ -79,10 +91,10 @@ struct OptIn {
 }
 
 impl OptIn {
-    fn of(pod: &StoredPod, write: &Write) -> Self {
+    fn of(pod: &StoredPod, namespace_opts_in: bool) -> Self {
         let annotations = &pod.metadata.annotations;
         let choice = annotations.fail_if_interrupted.as_deref().and_then(|value| value.parse().ok());
-        let fails_if_interrupted = choice.unwrap_or(write.namespace_opts_in);
+        let fails_if_interrupted = choice.unwrap_or(namespace_opts_in);
         let states_cause = fails_if_interrupted || annotations.cause_conditions.as_deref() == Some("true");
         Self { choice, fails_if_interrupted, states_cause }
     }
@@ -104,7 +116,7 @@ fn timeline(pod: &StoredPod, states: &[(&Status, &Metadata)]) -> Timeline {
 /// `InvalidImageName` to `ContainerCreating`. The finishing write then no longer shows why the pod could not start.
 fn start_error_reset<'a>(pod: &StoredPod, write: &Write) -> Option<Finding<'a>> {
     let deleted = pod.metadata.deletion_requested_at()?;
-    if !OptIn::of(pod, write).states_cause
+    if !OptIn::of(pod, write.namespace_opts_in).states_cause
         || pod.spec.restart_policy() == RestartPolicy::Always
         || write.incoming.condition(ConditionType::CouldNotStart).is_some()
     {

@@ -17,7 +17,7 @@ mod witnessed;
 mod write;
 
 pub use finding::{CauseCondition, EntryRepair, Finding, NewExit, Repair};
-pub use interruptions::finishes_stopped_pod;
+pub use interruptions::reads_dates;
 pub use rule::{Class, Rule, RuleSet};
 
 use crate::pod::{Sent, StoredPod};

@@ -58,8 +58,7 @@ fn event(write: &StatusWrite, verdicts: &[&Verdict], reason: &str, key: u64) -> 
     let pod = &write.stored.metadata;
     let node = &write.stored.spec.node_name;
     let node = if node.is_empty() { "no node".to_owned() } else { format!("node {node}") };
-    let findings: Vec<_> = verdicts.iter().take(10).map(ToString::to_string).collect();
-    let message = format_args!("Status written by {} (pod on {node}): {}", write.writer, findings.join(". "));
+    let message = api::event_message(&write.writer, &node, verdicts.iter().take(10));
     let namespace = Some(one_line(&pod.namespace, 63));
     let now = Some(Time(Timestamp::now()));
     Event {

@@ -69,7 +69,8 @@ impl OwnerEvents {
     /// Takes an Event about a pod, in case it is the guard's note `success-interrupted`.
     pub fn observe_note(&mut self, pod: &InvolvedObject, event: &StatedReason) {
         let message = event.message.as_deref().filter(|_| event.source.as_deref() == Some(api::NAME));
-        let Some((job, cause)) = message.and_then(api::counted_interruption) else { return };
+        let mut findings = message.into_iter().flat_map(api::findings_in);
+let Some((job, cause)) = findings.find_map(|(_, finding)| finding.counted_interruption()) else { return };
         let time = event.latest_time();
         let noted = JobPod {
             name: pod.name.to_owned(),

@@ -13,10 +13,7 @@ pub use managed_fields::without_managed_fields;
 pub use response::{CANARY_LIMITS, CANARY_OPT_INS, canary_greeting};
 pub use review::{NotAReview, Review, StatusWrite, Subject};
 
-use crate::{
-    policy::{Action, Mode, Policy, Verdict, Webhook},
-    rules::finishes_stopped_pod,
-};
+use crate::policy::{Action, Mode, Policy, Verdict, Webhook};
 
 /// What the guard makes of one review.
 #[derive(Debug, Default)]
@@ -43,7 +40,7 @@ pub fn answer(
     };
     let decode_and_respond = || match Review::decode(&without_managed_fields(body))? {
         Review { subject: Subject::StatusWrite(write), .. }
-            if finishes_stopped_pod(&write.stored, &write.incoming.status) =>
+            if policy.reads_dates(&write.stored, &write.incoming.status) =>
         {
             Review::decode(body).map(&respond)
         }
