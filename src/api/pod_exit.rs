@@ -69,6 +69,9 @@ pub struct PodExitSpec {
     pub node_events: Vec<StatedReason>,
     /// The container that an annotation named as the one that does the work.
     pub main_container: Option<String>,
+    /// The pod's annotation fail-if-interrupted was "false", so its Job loses no work if it is stopped.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_stop_at_any_time: bool,
     /// Someone wrote a finished phase while a container was still running.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub marked_finished: bool,
@@ -293,7 +296,7 @@ pub struct ContainerExit {
     /// Some run of this container had a process killed for lack of memory.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub oom_killed: bool,
-    /// The container's memory limit, such as 64Mi. Only with oomKilled, and absent if it had none.
+    /// The memory limit that was in force, such as 64Mi: the container's own, or else its pod's. Only with oomKilled, and absent if it had none.
     pub memory_limit: Option<String>,
     /// The first run that failed and the latest five, oldest first, of those whose real exit was seen.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

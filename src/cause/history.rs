@@ -156,6 +156,10 @@ impl ContainerRuns {
     fn order_after(&self, known: &Self) -> RunOrder {
         if self.names_no_run() || known.names_no_run() || is_same_run(&self.latest, &known.latest) {
             RunOrder::Same
+        } else if known.latest.started_at.is_some()
+            && known.exits.iter().any(|exit| exit.has_id_and_start_of(&self.latest))
+        {
+            RunOrder::Earlier
         } else {
             self.latest.compare(&known.latest)
         }

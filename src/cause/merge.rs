@@ -143,6 +143,7 @@ impl Timeline {
         }
         self.is_scheduled |= other.is_scheduled;
         self.phase_was_held |= other.phase_was_held;
+        self.may_stop_at_any_time |= other.may_stop_at_any_time;
         self.engine = self.engine.or(other.engine);
         self.created_at = self.created_at.or(other.created_at);
         self.started_at = self.started_at.or(other.started_at);

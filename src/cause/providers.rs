@@ -12,12 +12,10 @@ use super::{
 };
 use crate::pod::{Rank, Run, Status};
 
-const RUNTIMES_OF_KUBELETS: [&str; 3] = ["containerd", "cri-o", "docker"];
-
-/// Whether a finished pod's reason says that the provider stopped it for its deletion. The library says
-/// only `Terminated`, and providers have reasons of their own, such as `MockProviderPodDeleted`.
+/// Whether a deleted pod's reason says that the provider stopped it for that. The library says `Terminated`,
+/// as a kubelet does only in a shutdown. Providers have reasons of their own, such as `MockProviderPodDeleted`.
 pub fn was_stopped_for_deletion(status: &Status) -> bool {
-    (status.reason == "Terminated" && status.message.is_empty()) || status.reason.contains("Deleted")
+    (status.reason == "Terminated" && !status.message.contains("shutdown")) || status.reason.contains("Deleted")
 }
 
 /// A run that has ended, although its state is `waiting`.
@@ -41,8 +39,7 @@ impl Timeline {
     pub fn is_virtual(&self) -> bool {
         let is_providers = |reason: &str| reason == "NotFound" || reason.contains("Provider");
         let is_providers_run = |run: &Run| {
-            let runtime = run.container_id.split_once("://").map(|(runtime, _)| runtime);
-            runtime.is_some_and(|runtime| !RUNTIMES_OF_KUBELETS.contains(&runtime))
+            (run.container_id.contains("://") && !run.has_runtime_id())
                 || run.reason == "Terminated"
                 || is_providers(&run.reason)
         };

@@ -21,7 +21,7 @@ use crate::{
     },
     pod::{
         Condition, ConditionType, Container, ContainerKind, ContainerStatus, Metadata, RestartPolicy,
-        Restarts, Run, State, Status, StoredPod, whole_seconds,
+        Restarts, Run, State, Status, StoredPod, memory_limit, whole_seconds,
     },
     text::printable,
 };
@@ -59,6 +59,7 @@ impl Snapshot<'_> {
             phase_was_held: self.corrected().any(|corrected| corrected == Corrected::PhaseReverted),
             main_container: main.map(|name| printable(name, NAME_LIMIT)),
             engine: self.engine(),
+            may_stop_at_any_time: metadata.annotations.fail_if_interrupted.as_deref() == Some("false"),
             ..Timeline::default()
         };
         self.read_containers(&mut timeline);
@@ -87,6 +88,8 @@ impl Snapshot<'_> {
         let spec = &self.pod.spec;
         let restarts = spec.restarts();
         let mut may_restart_all = false;
+        // The times of the exits that set off a restart of all containers.
+        let mut triggers = Vec::new();
         for kind in ContainerKind::ALL {
             let entries = self.status.containers(kind).iter().rev();
             let entries: HashMap<_, _> = entries.map(|entry| (&*entry.name, &entry.view)).collect();
@@ -102,14 +105,23 @@ impl Snapshot<'_> {
                     let reason = stated_reason(ReasonOrigin::Waiting, "", &waiting.reason, &waiting.message);
                     add_if_known(timeline, StatedReason { container: Some(runs.name.clone()), ..reason });
                 }
-                may_restart_all |= container.restarts_others(runs.latest.exit_code);
+                if container.restarts_others(runs.latest.exit_code) {
+                    may_restart_all = true;
+                    triggers.extend(runs.latest.rank.is_real().then_some(runs.latest.finished_at).flatten());
+                }
                 timeline.containers.push(runs);
             }
         }
-        // A container with a `RestartAllContainers` rule can restart the others, until it exits with another code.
-        if may_restart_all && !self.status.is_finished() {
-            let others = timeline.containers.iter_mut().filter(|container| container.role != Role::Ephemeral);
-            others.for_each(|container| container.may_restart = true);
+        // A container with a `RestartAllContainers` rule can restart the others, until it exits with another
+        // code. In a finished pod, the exits that followed its own were part of a restart that was cut short.
+        let is_restarting = self.status.holds(ConditionType::AllContainersRestarting);
+        for container in timeline.containers.iter_mut().filter(|container| container.role != Role::Ephemeral) {
+            let run = &container.latest;
+            let follows = |&trigger: &Timestamp| {
+                run.finished_at.is_some_and(|end| trigger < end || (trigger == end && run.was_signalled()))
+            };
+            container.may_restart |= is_restarting
+                || if self.status.is_finished() { triggers.iter().any(follows) } else { may_restart_all };
         }
     }
 
@@ -136,7 +148,11 @@ impl Snapshot<'_> {
             .read_into(&mut runs, fails_the_pod);
         runs.may_restart = restarts.follow_own_exit(kind, container, code(&runs.latest));
         if runs.was_oom_killed {
-            runs.memory_limit = container.memory_limit().map(|limit| printable(&limit, NAME_LIMIT));
+            // A resize changes the spec at once, and the status only when it has taken effect.
+            let own = memory_limit(entry.resources.or(container.resources));
+            let of_pod = || memory_limit(self.status.resources.or(self.pod.spec.resources));
+            let limit = own.or_else(|| self.pod.spec.resources.and_then(|_| of_pod()));
+            runs.memory_limit = limit.map(|limit| printable(&limit, NAME_LIMIT));
         }
         runs
     }
@@ -274,16 +290,8 @@ impl Snapshot<'_> {
             && !self.pod.metadata.deletion_may_have_moved()
             && let Some(written_at) = self.dated_by.status_written_at()
         {
-            let lag = clock::lag_bound(self.status, &timeline.containers, written_at);
-            // From 1.34, a kubelet acknowledges a deletion with a write that repeats the older exits. Its
-            // date shows only how old they are. The kubelet reports no further exit until the pod's end.
-            let acknowledges_deletion = self.status.observed_generation.is_some()
-                && !self.status.is_finished()
-                && timeline.deletion_requested_at.is_some_and(|requested| requested <= written_at);
-            for container in &mut timeline.containers {
-                container.clock_lag =
-                    lag.filter(|_| !(acknowledges_deletion && container.latest.has_exited()));
-            }
+            let lag = clock::lag_bound(self.status, timeline, written_at);
+            timeline.containers.iter_mut().for_each(|container| container.clock_lag = lag);
         }
     }
 

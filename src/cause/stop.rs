@@ -71,10 +71,11 @@ fn by_kubelet(timeline: &Timeline) -> Option<Stop<'_>> {
 
 /// Whether a reason of the kubelet's really stopped the pod. Three kinds only look as if they had.
 fn stops(timeline: &Timeline, reason: &StatedReason, row: &KnownReason) -> bool {
-    // A virtual kubelet says "Terminated" of a pod that it stopped for a deletion.
-    let is_deletion = reason.reason == "Terminated"
-        && !reason.is_about_shutdown()
-        && timeline.deletion_requested_at.is_some();
+    // A virtual kubelet says "Terminated" of a pod that it stopped for a deletion or an eviction.
+    let was_removed = timeline.deletion_requested_at.is_some()
+        || timeline.reasons_with(Effect::Disrupts).next().is_some()
+        || timeline.stated_verdict().is_some_and(|verdict| verdict != Verdict::Interrupted(Cause::NodeLost));
+    let is_deletion = reason.reason == "Terminated" && !reason.is_about_shutdown() && was_removed;
     // A restarted kubelet refuses pods that had long succeeded, or finds them past their deadline.
     let has_a_deadline =
         timeline.reasons.iter().any(|other| other.reason == reason.reason && other.time.is_some());

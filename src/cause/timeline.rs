@@ -39,6 +39,8 @@ pub struct Timeline {
     pub false_endings: u32,
     /// The container that the pod's annotation names as its work.
     pub main_container: Option<String>,
+    /// The pod's annotation says that its work is not lost if it is stopped.
+    pub may_stop_at_any_time: bool,
     /// The workflow engine whose task the pod runs.
     pub engine: Option<Engine>,
     pub containers: Vec<ContainerRuns>,

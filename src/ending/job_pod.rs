@@ -21,11 +21,9 @@ impl Ending {
         // The Job replaces a pod that is being deleted, so no helper holds that one up.
         let is_held_up = self.lingers() && spec.deletion_requested_at.is_none();
         let helper = if timeline.has_running_proxy() { Helper::Proxy } else { Helper::Other };
-        let label = self.record().metadata.labels.as_ref().and_then(|labels| labels.get(INDEX_LABEL));
-        let in_name = || index_in_name(&spec.pod.name, &spec.owner.as_ref()?.name);
         JobPod {
             name: spec.pod.name.clone(),
-            index: label.and_then(|index| index.parse().ok()).or_else(in_name),
+            index: self.index(),
             result: spec.result,
             cause: spec.cause,
             detail,
@@ -33,6 +31,7 @@ impl Ending {
             phase: timeline.phase,
             was_stopped_by_job: met_jobs_deadline
                 || matches!(detail, Some(Detail::JobFailed | Detail::JobSucceeded | Detail::JobSuspended)),
+            may_stop_at_any_time: spec.may_stop_at_any_time,
             has_restarted: timeline.work().any(|container| container.latest.restart_count > Some(0)),
             helper: is_held_up.then_some(helper),
             created_at: spec.created_at,
@@ -40,6 +39,14 @@ impl Ending {
             stopped_at: self.stopped_at(),
             ended_at: self.work_ended_at(),
         }
+    }
+
+    /// The pod's completion index, in an Indexed Job.
+    pub(super) fn index(&self) -> Option<u32> {
+        let spec = self.spec();
+        let label = self.record().metadata.labels.as_ref().and_then(|labels| labels.get(INDEX_LABEL));
+        let in_name = || index_in_name(&spec.pod.name, &spec.owner.as_ref()?.name);
+        label.and_then(|index| index.parse().ok()).or_else(in_name)
     }
 
     /// Notes on the record how the pod's Job ended, unless the record already says more.

@@ -29,7 +29,7 @@ pub use terminations::Termination;
 pub use tracker::{AttachedVerdict, Tracker, TrackerOptions, Update, WatchEventType};
 
 use crate::{
-    api::{Cause, PodExit, PodExitSpec, Role, Workload, labels},
+    api::{Cause, PodExit, PodExitSpec, Role, StatedReason, Workload, labels},
     cause::{self, Snapshot, Timeline},
     pod::{StoredPod, whole_seconds},
 };
@@ -181,7 +181,10 @@ impl Ending {
             labels::apply(&self.record.spec, self.record.metadata.labels.get_or_insert_default());
         }
         cause::node_events::keep_relevant(&mut self.record.spec, &facts.node_events);
-        for reason in &facts.reasons {
+        let has_ended_its_job =
+            facts.deciding_pods.as_ref().is_some_and(|pods| pods.include(&self.spec().pod.name, self.index()));
+        let is_jobs_end = |reason: &StatedReason| matches!(&*reason.reason, "Complete" | "Failed");
+        for reason in facts.reasons.iter().filter(|reason| !(has_ended_its_job && is_jobs_end(reason))) {
             if cause::may_explain_deletion(&self.timeline, reason) {
                 self.add(|timeline| cause::add_reason(&mut timeline.reasons, reason));
             }

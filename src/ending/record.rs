@@ -31,6 +31,7 @@ pub fn write(timeline: &Timeline, spec: &mut PodExitSpec) {
     });
     spec.stated_reasons.clone_from(&timeline.reasons);
     spec.main_container.clone_from(&timeline.main_container);
+    spec.may_stop_at_any_time = timeline.may_stop_at_any_time;
     spec.marked_finished = timeline.marked_finished;
     spec.false_endings = timeline.false_endings;
     spec.created_at = timeline.created_at;
@@ -143,6 +144,7 @@ pub fn read(PodExit { metadata, spec, .. }: &PodExit) -> Timeline {
             .any(|correction| correction.meaning() == Corrected::PhaseReverted),
         false_endings: spec.false_endings,
         main_container: spec.main_container.clone(),
+        may_stop_at_any_time: spec.may_stop_at_any_time,
         engine: Engine::of(owner, has_label),
         containers: spec.containers.iter().map(read_container).collect(),
     }

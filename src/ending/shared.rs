@@ -4,7 +4,7 @@ use super::{Key, identity::schedule_in};
 use crate::{
     api::{JobOutcome, StatedReason, Workload},
     cause::NAME_LIMIT,
-    job::{Job, JobEnd},
+    job::{DecidingPods, Job, JobEnd},
     text::printable,
 };
 
@@ -17,6 +17,8 @@ pub struct SharedFacts {
     pub workload: Option<Workload>,
     /// Reasons to delete pods, oldest first. Each reason's time says which pods it is about.
     pub reasons: Vec<StatedReason>,
+    /// The pods that the Job's end cannot have stopped.
+    pub deciding_pods: Option<Box<DecidingPods>>,
     /// Events about a node that can explain why its pods were interrupted, oldest first.
     pub node_events: Vec<StatedReason>,
     pub end: Option<Box<JobEnd>>,
@@ -49,7 +51,9 @@ impl SharedFacts {
             None => schedule_in(name).map(|_| workload("Job", name)),
         };
         let end = job.end(is_gone).map(Box::new);
-        Self { workload, reasons: job.reasons_to_delete_pods(), end, ..Self::default() }
+        let deciding_pods = Some(job.deciding_pods()).filter(|pods| *pods != DecidingPods::default());
+        let (reasons, deciding_pods) = (job.reasons_to_delete_pods(), deciding_pods.map(Box::new));
+        Self { workload, reasons, deciding_pods, end, ..Self::default() }
     }
 
     /// Adds newer facts, and returns whether anything changed.
@@ -57,6 +61,7 @@ impl SharedFacts {
         let before = self.clone();
         self.workload = other.workload.or(self.workload.take());
         self.end = self.end.take().or(other.end);
+        self.deciding_pods = self.deciding_pods.take().or(other.deciding_pods);
         add_latest(&mut self.reasons, other.reasons);
         add_latest(&mut self.node_events, other.node_events);
         *self != before
@@ -72,7 +77,8 @@ impl SharedFacts {
             size_of_val(end) + 64 + texts.map(String::len).sum::<usize>()
         });
         let of_reasons: usize = self.reasons.iter().chain(&self.node_events).map(size_of_reason).sum();
-        size_of::<Self>() + of_workload + of_end + of_reasons
+        let of_deciding = self.deciding_pods.as_ref().map_or(0, |pods| 64 + NAME_LIMIT + pods.indexes.len());
+        size_of::<Self>() + of_deciding + of_workload + of_end + of_reasons
     }
 }
 

@@ -4,7 +4,7 @@
 //! it counts a failure and runs the index again. If it sees the phase Succeeded first, it counts a success,
 //! and the work is lost. The pod looks the same either way, so what the Job did next tells them apart.
 
-use super::{Conclusion, JobEnd, JobPod, pod::not_retried};
+use super::{Conclusion, JobEnd, JobPod, object::SUCCESS_POLICY, pod::not_retried};
 use crate::{api::JobOutcome, pod::Phase};
 
 /// `pods` are in the order in which they stopped.
@@ -23,11 +23,11 @@ pub fn conclude<'a>(end: &JobEnd, pods: &[&'a JobPod]) -> Conclusion<'a> {
 
 /// The work was done. The last attempt that did not succeed explains a recovery.
 pub fn success<'a>(end: Option<&JobEnd>, pods: &[&'a JobPod]) -> Conclusion<'a> {
-    let last_success = pods.iter().copied().rfind(|pod| pod.has_succeeded());
+    let last_success = pods.iter().copied().rfind(|pod| pod.has_done_its_part());
     let setback = pods.iter().copied().rfind(|pod| pod.left_work_undone() || pod.has_restarted);
     // A success policy stops the other pods, and the Job may count those as failed.
     let counted_a_failure = end
-        .filter(|end| end.verdict.reason.as_deref() != Some("SuccessPolicy"))
+        .filter(|end| end.verdict.reason.as_deref() != Some(SUCCESS_POLICY))
         .and_then(|end| end.failures)
         .is_some_and(|failures| failures.counted > 0);
     let has_recovered = setback.is_some() || counted_a_failure;
@@ -37,14 +37,17 @@ pub fn success<'a>(end: Option<&JobEnd>, pods: &[&'a JobPod]) -> Conclusion<'a> 
 
 /// How many more pods than the known ones must have succeeded, for there to be `wanted`.
 pub fn missing_successes(wanted: i32, pods: &[&JobPod]) -> usize {
-    let known = pods.iter().filter(|pod| pod.has_succeeded()).count();
+    let known = pods.iter().filter(|pod| pod.has_done_its_part()).count();
     usize::try_from(wanted).unwrap_or(0).max(1).saturating_sub(known)
 }
 
 /// A pod that the Job took for a success, because it answered SIGTERM with exit code 0.
 fn counted_without_its_work<'a>(end: &JobEnd, pods: &[&'a JobPod]) -> Option<&'a JobPod> {
+    // Only a success policy has a Job stop pods as it completes, whatever a record of 0.3.0 says of one.
+    let stops_pods = end.verdict.reason.as_deref() == Some(SUCCESS_POLICY);
+    let is_undone = |pod: &&JobPod| if stops_pods { pod.left_work_undone() } else { !pod.has_done_its_part() };
     let undone: Vec<_> =
-        pods.iter().copied().filter(|pod| pod.phase == Phase::Succeeded && pod.left_work_undone()).collect();
+        pods.iter().copied().filter(|pod| pod.phase == Phase::Succeeded).filter(is_undone).collect();
     // With no index, a later pod may be for other work. It is a retry only if the Job counted a failure too.
     let failed = pods.iter().filter(|pod| pod.phase == Phase::Failed).count();
     let were_counted_as_failed = end.failures.is_some_and(|count| count.counted >= failed + undone.len());
@@ -56,6 +59,6 @@ fn counted_without_its_work<'a>(end: &JobEnd, pods: &[&'a JobPod]) -> Option<&'a
 fn may_have_counted_an_unseen_end(end: &JobEnd, pods: &[&JobPod]) -> bool {
     let undone: Vec<_> = pods.iter().copied().filter(|pod| pod.left_work_undone()).collect();
     let is_covered = end.failures.is_some_and(|count| count.counted >= undone.len());
-    let is_open = |pod: &JobPod| !pod.phase.is_finished() && !pod.was_stopped_by_job;
+    let is_open = |pod: &JobPod| !pod.phase.is_finished() && !pod.was_stopped_by_job && !pod.may_stop_at_any_time;
     !is_covered && undone.into_iter().any(is_open)
 }

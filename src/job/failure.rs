@@ -5,9 +5,10 @@
 
 use super::{
     Conclusion, FirstFailure, Group, JobEnd, JobPod, first_failure,
+    object::{is_among, pod_named_in},
     pod::{not_retried, seconds_between},
 };
-use crate::api::{Cause, JobOutcome, JobVerdict, Outcome};
+use crate::api::{Cause, JobOutcome, Outcome};
 
 /// A Job waits at least this many seconds before a retry. So if it failed this soon after a pod's end,
 /// there was no time for another attempt.
@@ -18,14 +19,14 @@ pub fn conclude<'a>(end: &JobEnd, pods: &[&'a JobPod]) -> Conclusion<'a> {
     let verdict = &end.verdict;
     let explain = |pod| Conclusion::after(pod, first_failure(pod, pods, Group::Job));
     let conclusion = match verdict.reason.as_deref() {
-        Some("PodFailurePolicy") if let Some(name) = pod_named_in(verdict) => {
+        Some("PodFailurePolicy") if let Some(name) = verdict.message.as_deref().and_then(pod_named_in) => {
             pods.iter().copied().find(|pod| pod.name == name && !pod.has_succeeded()).map(explain)
         }
         // The clock ended this Job, and not a failure that came shortly before.
         Some("DeadlineExceeded") => (pods.iter().copied().find(|pod| pod.cause == Cause::Deadline))
             .or_else(|| last_attempt(end, pods))
             .map(|pod| Conclusion::after(pod, FirstFailure::alone(pod, pods))),
-        _ => last_attempt(end, pods).map(explain),
+        _ => deleted_as_it_failed(end, pods).or_else(|| last_attempt(end, pods)).map(explain),
     };
     conclusion.unwrap_or(Conclusion::new(JobOutcome::Failed, None))
 }
@@ -48,9 +49,18 @@ pub fn explain_unfinished<'a>(pod: &'a JobPod, pods: &[&'a JobPod]) -> Conclusio
     Conclusion::after(pod, first)
 }
 
-/// A failure policy's message is such as "Container app for pod default/import-x7 failed with exit code 42".
-fn pod_named_in(verdict: &JobVerdict) -> Option<&str> {
-    verdict.message.as_ref()?.split(' ').find_map(|word| word.split_once('/')).map(|(_, name)| name)
+/// Someone deletes one of two pods. The Job counts that, fails, and deletes the other, all in one second, so
+/// both look as if the Job had stopped them. But if every failure that it counted is known, and the rest
+/// do not pass its limit, then one of these was deleted first.
+fn deleted_as_it_failed<'a>(end: &JobEnd, pods: &[&'a JobPod]) -> Option<&'a JobPod> {
+    let failures = end.failures.filter(|_| end.verdict.reason.as_deref() == Some("BackoffLimitExceeded"))?;
+    let undone = || pods.iter().copied().filter(|pod| !pod.has_succeeded());
+    let (stopped, others): (Vec<_>, Vec<_>) = undone().partition(|pod| pod.was_stopped_by_job);
+    // Under `restartPolicy: OnFailure` a Job counts restarts too.
+    let is_short = undone().count() >= failures.counted
+        && others.len() <= failures.backoff_limit?
+        && !pods.iter().any(|pod| pod.has_restarted);
+    stopped.first().copied().filter(|_| is_short)
 }
 
 /// The pod that used up the Job's retries, or those of an index, unless that pod is gone.
@@ -85,12 +95,4 @@ fn may_be_followed_by_unknown_pod(end: &JobEnd, pod: &JobPod, pods: &[&JobPod]) 
     let is_just_before_the_end = failed_for_the_limit
         && seconds_between(pod.ended_at, end.verdict.time).is_some_and(|gap| gap <= SHORTEST_BACKOFF);
     known().count() < failures.counted && !has_reached_limit && !is_just_before_the_end
-}
-
-/// `indexes` is a list such as `0,3-5`.
-fn is_among(index: u32, indexes: &str) -> bool {
-    indexes.split(',').any(|range| {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        first.parse().ok().zip(last.parse().ok()).is_some_and(|(first, last)| (first..=last).contains(&index))
-    })
 }

@@ -14,7 +14,7 @@ mod pod;
 
 pub use first_failure::{FirstFailure, Group, Order, first_failure};
 pub use helpers::{HeldUp, held_up_by_helper};
-pub use object::{FailureCount, Job, JobEnd, OptIn, Progress};
+pub use object::{DecidingPods, FailureCount, Job, JobEnd, OptIn, Progress};
 pub use pod::{Helper, JobPod};
 
 use crate::api::{JobOutcome, JobState, JobVerdict, Outcome};

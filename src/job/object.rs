@@ -7,13 +7,15 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use crate::{
     api::{JobState, JobVerdict, ReasonOrigin, StatedReason},
-    cause::{MESSAGE_LIMIT, REASON_LIMIT, stated_reason},
+    cause::{MESSAGE_LIMIT, NAME_LIMIT, REASON_LIMIT, stated_reason},
     pod::{Condition, List, Metadata, Object, Text},
     text::printable,
 };
 
 /// The value of `managedBy` that means Kubernetes' own Job controller.
 const JOB_CONTROLLER: &str = "kubernetes.io/job-controller";
+/// The reason of a Job that has completed before all of its pods did.
+pub(super) const SUCCESS_POLICY: &str = "SuccessPolicy";
 
 /// The parts of a Job that matter.
 #[derive(Default, Deserialize)]
@@ -68,6 +70,22 @@ pub struct FailureCount {
     pub has_policy: bool,
 }
 
+/// The pods for whose end a Job ended, as far as it names them. It cannot have stopped those, however
+/// close in time their deletion is to its own end.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DecidingPods {
+    /// The indexes that a success policy counted, or that failed for good, such as `0,3-5`.
+    pub indexes: String,
+    /// The pod that matched a rule of the failure policy.
+    pub name: Option<String>,
+}
+
+impl DecidingPods {
+    pub fn include(&self, name: &str, index: Option<u32>) -> bool {
+        self.name.as_deref() == Some(name) || index.is_some_and(|index| is_among(index, &self.indexes))
+    }
+}
+
 /// How far a Job has come, and how far it can still go.
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
@@ -93,6 +111,7 @@ struct JobStatus<'a> {
     active: i32,
     failed: i32,
     succeeded: i32,
+    completed_indexes: Text<'a>,
     failed_indexes: Text<'a>,
     uncounted_terminated_pods: UncountedPods,
 }
@@ -191,6 +210,23 @@ impl Job<'_> {
         self.conditions().filter_map(|condition| self.reason_to_delete_pods(condition)).collect()
     }
 
+    pub fn deciding_pods(&self) -> DecidingPods {
+        let mut deciding = DecidingPods::default();
+        for condition in self.conditions() {
+            match &*condition.reason {
+                SUCCESS_POLICY => deciding.indexes = printable(&self.status.completed_indexes, MESSAGE_LIMIT),
+                "FailedIndexes" | "MaxFailedIndexesExceeded" => {
+                    deciding.indexes = printable(&self.status.failed_indexes, MESSAGE_LIMIT);
+                }
+                "PodFailurePolicy" => {
+                    deciding.name = pod_named_in(&condition.message).map(|name| printable(name, NAME_LIMIT));
+                }
+                _ => {}
+            }
+        }
+        deciding
+    }
+
     fn reason_to_delete_pods(&self, condition: &Condition) -> Option<StatedReason> {
         let mut time = condition.last_transition_time.time();
         let reason = match &*condition.kind {
@@ -199,7 +235,8 @@ impl Job<'_> {
                 "DeadlineExceeded"
             }
             "FailureTarget" | "Failed" if !self.failed_with_its_only_pod() => "Failed",
-            "SuccessCriteriaMet" | "Complete" => "Complete",
+            // Any other Job completes only when none of its pods is active.
+            "SuccessCriteriaMet" | "Complete" if condition.reason == SUCCESS_POLICY => "Complete",
             "Suspended" => "Suspended",
             _ => return None,
         };
@@ -226,4 +263,17 @@ impl Job<'_> {
 
 fn count(number: i32) -> usize {
     usize::try_from(number).unwrap_or(0)
+}
+
+/// A failure policy's message is such as "Container app for pod default/import-x7 failed with exit code 42".
+pub(super) fn pod_named_in(message: &str) -> Option<&str> {
+    message.split(' ').find_map(|word| word.split_once('/')).map(|(_, name)| name)
+}
+
+/// `indexes` is a list such as `0,3-5`.
+pub(super) fn is_among(index: u32, indexes: &str) -> bool {
+    indexes.split(',').any(|range| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        first.parse().ok().zip(last.parse().ok()).is_some_and(|(first, last)| (first..=last).contains(&index))
+    })
 }

@@ -24,6 +24,8 @@ pub struct JobPod {
     pub phase: Phase,
     /// The Job's controller deleted the pod, which says nothing of the pod's work.
     pub was_stopped_by_job: bool,
+    /// Its annotation says that no work is lost if it is stopped.
+    pub may_stop_at_any_time: bool,
     /// A container of its work ran more than once, as under `restartPolicy: OnFailure`.
     pub has_restarted: bool,
     /// The kind of container that keeps the pod Running, although its work has ended.
@@ -50,14 +52,20 @@ impl JobPod {
         self.result == Outcome::Succeeded
     }
 
-    /// It did not succeed, and the Job still needed its work.
+    /// It succeeded, or it exited with 0 on a stop that its annotation allows.
+    pub fn has_done_its_part(&self) -> bool {
+        let was_stopped = self.result == Outcome::Interrupted && self.phase == Phase::Succeeded;
+        self.has_succeeded() || (was_stopped && self.may_stop_at_any_time)
+    }
+
+    /// It did not do its part, and the Job still needed that.
     pub fn left_work_undone(&self) -> bool {
-        !self.has_succeeded() && self.detail != Some(Detail::JobSucceeded)
+        !self.has_done_its_part() && self.detail != Some(Detail::JobSucceeded)
     }
 
     /// It failed or was interrupted, and not by its own Job.
     pub fn is_failure(&self) -> bool {
-        !self.has_succeeded() && !self.was_stopped_by_job
+        !self.has_done_its_part() && !self.was_stopped_by_job
     }
 
     /// It was deleted while nothing was watching, so it may have had any result.

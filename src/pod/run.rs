@@ -92,7 +92,10 @@ impl<'a> Run<'a> {
 
     /// Which run this account is about, given that it arrived after `known`.
     ///
-    /// No one field is enough. Some providers keep one ID across restarts and some send none, a
+    /// A container runtime gives each run an ID of its own, so that ID with the same start settles it.
+    /// From 1.36 a kubelet raises the count when it shows an exited container as running.
+    ///
+    /// Otherwise no one field is enough. Some providers keep one ID across restarts and some send none, a
     /// reboot resets the count, and times are in whole seconds. A running container must never be
     /// hidden, so for an account with a restart count any one sign of a new run is enough. An
     /// account with no count, such as `lastState`, is often about the past, and is later only if it
@@ -102,6 +105,7 @@ impl<'a> Run<'a> {
         let by_start = self.started_at.zip(known.started_at).map(|(own, other)| own.cmp(&other));
         let by_count = self.restart_count.zip(known.restart_count).map(|(own, other)| own.cmp(&other));
         match (by_start, by_count) {
+            _ if self.has_id_and_start_of(known) && self.has_runtime_id() => RunOrder::Same,
             (Some(Less), Some(Less) | None) => RunOrder::Earlier,
             (Some(Greater), _) | (_, Some(Greater)) => RunOrder::Later,
             (_, Some(Less | Equal)) if has_another_id => RunOrder::Later,
@@ -110,13 +114,30 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// This account, to be compared by its ID and its start alone.
-    pub fn without_restart_count(self) -> Self {
-        Self { restart_count: None, ..self }
+    /// Which run one entry's state is about, beside the stored entry's. From 1.36 a kubelet never lowers
+    /// the count, so when it goes back to the run before, only the stored `lastState` shows that.
+    pub fn compare_entries(incoming: &ContainerStatus, stored: &ContainerStatus) -> RunOrder {
+        let (sent, known) = (Run::in_state(incoming), Run::in_state(stored));
+        let is_in_last_state = known.started_at.is_some()
+            && stored.last_state.exit().is_some_and(|last| sent.has_id_and_start_of(&Run::of_exit(last)))
+            && !sent.has_id_and_start_of(&known);
+        if is_in_last_state { RunOrder::Earlier } else { sent.compare(&known) }
+    }
+
+    pub fn has_id_and_start_of(&self, other: &Run) -> bool {
+        self.started_at.is_some()
+            && self.started_at == other.started_at
+            && self.has_id()
+            && self.container_id == other.container_id
     }
 
     pub fn has_id(&self) -> bool {
         !self.container_id.is_empty()
+    }
+
+    /// The ID is from a kubelet's container runtime, and not from a virtual kubelet's provider.
+    pub fn has_runtime_id(&self) -> bool {
+        ["containerd://", "cri-o://", "docker://"].iter().any(|runtime| self.container_id.starts_with(runtime))
     }
 
     pub fn has_exited(&self) -> bool {
@@ -160,15 +181,25 @@ mod tests {
         let json = [next.0.to_string(), known.0.to_string()];
         let [next, known]: [ContainerStatus; 2] =
             json.each_ref().map(|json| serde_json::from_str(json).unwrap());
-        Run::in_state(&next).compare(&Run::in_state(&known))
+        Run::compare_entries(&next, &known)
     }
 
     #[test]
     fn any_one_sign_shows_a_later_run() {
         assert_eq!(order(running().set("/containerID", "containerd://other"), exit(1)), Later);
         assert_eq!(order(running().started(2), exit(1)), Later);
-        assert_eq!(order(running().set("/restartCount", 1), exit(1)), Later);
+        let of_provider = |entry: Entry| entry.set("/containerID", "aci://1");
+        assert_eq!(order(of_provider(running()).set("/restartCount", 1), of_provider(exit(1))), Later);
         assert_eq!(order(running(), exit(1)), Same);
+    }
+
+    #[test]
+    fn a_runtimes_id_and_the_start_outweigh_the_count() {
+        assert_eq!(order(running().set("/restartCount", 1), exit(1)), Same);
+        let second = || recovered(2, 0).after(recovered(1, 1));
+        assert_eq!(order(recovered(1, 1).set("/restartCount", 1), second()), Earlier);
+        assert_eq!(order(running().set("/restartCount", 2), second()), Earlier);
+        assert_eq!(order(recovered(1, 1), recovered(1, 1).after(recovered(1, 1))), Same);
     }
 
     #[test]

@@ -12,6 +12,8 @@ pub struct Spec<'a> {
     #[serde(borrow)]
     pub node_name: Text<'a>,
     pub active_deadline_seconds: Option<i64>,
+    /// Of the pod as a whole.
+    pub resources: Option<&'a RawValue>,
     #[serde(borrow)]
     init_containers: List<Container<'a>>,
     #[serde(borrow)]
@@ -102,7 +104,7 @@ pub struct Container<'a> {
     /// Kept as JSON, which costs a review no decoding.
     liveness_probe: Option<&'a RawValue>,
     startup_probe: Option<&'a RawValue>,
-    resources: Option<&'a RawValue>,
+    pub resources: Option<&'a RawValue>,
     lifecycle: Option<&'a RawValue>,
 }
 
@@ -122,11 +124,6 @@ impl<'a> Container<'a> {
         rules.any(|rule| rule.action != RestartAction::Restart && code.is_none_or(|code| rule.matches(code)))
     }
 
-    /// As it was written, such as `64Mi`.
-    pub fn memory_limit(&self) -> Option<String> {
-        decoded(self.resources)["limits"]["memory"].as_str().map(str::to_owned)
-    }
-
     /// One of its probes has the kubelet kill it at the first failure.
     pub fn has_probe_threshold_of_one(&self) -> bool {
         [self.liveness_probe, self.startup_probe]
@@ -138,6 +135,11 @@ impl<'a> Container<'a> {
     pub fn has_hook(&self, name: &str) -> bool {
         !decoded(self.lifecycle)[name].is_null()
     }
+}
+
+/// The limit in a `resources`, as it was written, such as `64Mi`.
+pub fn memory_limit(resources: Option<&RawValue>) -> Option<String> {
+    decoded(resources)["limits"]["memory"].as_str().map(str::to_owned)
 }
 
 fn decoded(json: Option<&RawValue>) -> serde_json::Value {

@@ -4,6 +4,7 @@ use std::{fmt, sync::OnceLock};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use strum::{Display, EnumString, IntoStaticStr};
 
 use super::{
@@ -23,6 +24,8 @@ pub struct Status<'a> {
     pub start_time: Text<'a>,
     /// A kubelet that sets this writes the status again as soon as it sees a deletion.
     pub observed_generation: Option<serde::de::IgnoredAny>,
+    /// What is in force for the pod as a whole.
+    pub resources: Option<&'a RawValue>,
     #[serde(borrow)]
     pub conditions: List<Located<'a, Condition<'a>>>,
     #[serde(borrow)]
@@ -122,12 +125,13 @@ pub struct Condition<'a> {
     pub last_transition_time: Text<'a>,
 }
 
-/// The conditions that have a rule.
+/// The conditions that a rule or a cause goes by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
 pub enum ConditionType {
     Ready,
     ContainersReady,
     DisruptionTarget,
+    AllContainersRestarting,
     #[strum(serialize = "pod-status-guard.io/ExitWitnessed")]
     ExitWitnessed,
     #[strum(serialize = "pod-status-guard.io/Interrupted")]
@@ -164,6 +168,8 @@ pub struct ContainerStatus<'a> {
     pub ready: Option<bool>,
     /// It has passed its startup probe and its postStart hook.
     pub started: Option<bool>,
+    /// What is in force, which the spec does not show while a resize waits.
+    pub resources: Option<&'a RawValue>,
 }
 
 impl ContainerStatus<'_> {

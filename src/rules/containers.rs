@@ -66,18 +66,14 @@ impl<'a> ContainerWrite<'_, 'a> {
     }
 
     /// CRI-O can forget that an init container has finished, and show that very run as running.
-    /// From 1.36 the kubelet raises the restart count when it sees that, so the count says nothing.
     pub fn is_finished_init_run(&self) -> bool {
         let is_running_again = self.kind == ContainerKind::Init
             && self.spec.restart_policy.is_none()
             && self.incoming_state().is_running()
             && self.stored_state().exit().is_some_and(|exit| exit.is_real() && exit.code == 0);
         let Some((stored, incoming)) = self.both().filter(|_| is_running_again) else { return false };
-        let stored = Run::in_state(stored);
-        let incoming = Run::in_state(incoming).without_restart_count();
-        stored.has_id()
-            && stored.container_id == incoming.container_id
-            && incoming.compare(&stored) != RunOrder::Later
+        let (known, sent) = (Run::in_state(stored), Run::in_state(incoming));
+        known.has_id() && known.container_id == sent.container_id && sent.compare(&known) != RunOrder::Later
     }
 
     /// Which run the incoming entry is about, beside the stored one.
@@ -85,7 +81,7 @@ impl<'a> ContainerWrite<'_, 'a> {
         let Some((stored, incoming)) = self.both() else { return RunOrder::Same };
         match self.enforced_evidence() {
             Some(evidence) => evidence.order(incoming, stored),
-            None => Run::in_state(incoming).compare(&Run::in_state(stored)),
+            None => Run::compare_entries(incoming, stored),
         }
     }
 
@@ -104,7 +100,8 @@ impl<'a> ContainerWrite<'_, 'a> {
             RunOrder::Later => true,
             RunOrder::Earlier => false,
             RunOrder::Same if known.rank.is_real() => false,
-            // That nothing tells two runs apart does not make them one, unless an exit is at stake anyway.
+            // With no start, the exit could be an older run's. It may replace a placeholder or an inferred
+            // exit, which say even less, but must not end a run that is stored as running.
             RunOrder::Same if known.started_at.is_none() => known.has_exited(),
             RunOrder::Same => exit.started_at.is_some(),
         };

@@ -50,6 +50,9 @@ impl<'a> Evidence<'a> {
     /// Which run the incoming entry is about. The witness's runtime gives each run an ID of its own,
     /// which outweighs the restart count and the start that come with a lost exit.
     pub fn order(&self, incoming: &ContainerStatus, stored: &ContainerStatus) -> RunOrder {
+        if Run::compare_entries(incoming, stored) == RunOrder::Earlier && !self.is_missing_from(incoming) {
+            return RunOrder::Earlier;
+        }
         let stored = self.run_in(stored);
         let sent = Run::in_state(incoming);
         let is_witnessed = self.is_missing_from(incoming);

@@ -2,7 +2,7 @@
 
 use super::{JobAnswer, Scope, group, job_answer::Stage, jobs::KnownJob, sentence, standing};
 use crate::{
-    api::{FAIL_IF_INTERRUPTED_ANNOTATION, JobOutcome, JobState, Outcome},
+    api::{Cause, FAIL_IF_INTERRUPTED_ANNOTATION, JobOutcome, JobState, Outcome},
     ending::Ending,
     job::{Conclusion, OptIn},
 };
@@ -87,8 +87,12 @@ fn verdict(answer: &JobAnswer, conclusion: &Conclusion) -> String {
     let reason = verdict.reason.as_ref().map_or(String::new(), |reason| format!(" ({reason})"));
     match (verdict.state, conclusion.outcome) {
         (JobState::Complete, Some(JobOutcome::WorkLost)) => format!(
-            "it is Complete, but only because {} exited with 0 when it was stopped, so its work may not be done",
-            conclusion.pod.map_or("a pod".to_owned(), |pod| format!("pod {}", pod.name))
+            "it is Complete, but only because {} exited with 0 {}, so its work may not be done",
+            conclusion.pod.map_or("a pod".to_owned(), |pod| format!("pod {}", pod.name)),
+            match conclusion.pod.map(|pod| pod.cause) {
+                Some(Cause::OutOfMemory) => "after one of its processes was killed for lack of memory",
+                _ => "when it was stopped",
+            }
         ),
         (JobState::Complete, None) => {
             "it is Complete, but it counted a pod that was not seen to end, which may have been interrupted"

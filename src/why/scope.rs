@@ -198,7 +198,7 @@ impl Scope {
             let known: HashSet<_> = job
                 .pods
                 .iter()
-                .filter(|key| pods.summary(key).is_some_and(|each| each.pod.has_succeeded()))
+                .filter(|key| pods.summary(key).is_some_and(|each| each.pod.has_done_its_part()))
                 .collect();
             job.successes_gone_before = counted.saturating_sub(known.len());
         }

@@ -109,3 +109,29 @@ fn the_guards_words_in_the_annotation_are_read_into_types() {
         assert_eq!(correction.meaning(), meaning, "{rule}: {sent}");
     }
 }
+
+#[test]
+fn a_virtual_kubelets_terminated_does_not_outrank_the_eviction() {
+    let stopped = || {
+        let exit = exit(0).reason("Terminated").set("/state/terminated/finishedAt", "2026-01-01T00:59:50Z");
+        let pod = never().succeeded().app(exit).deleting().set("/metadata/deletionGracePeriodSeconds", 0);
+        pod.set("/status/reason", "Terminated").set("/status/message", "Pod was terminated")
+    };
+    let with = |kind: &str, reason: &str| {
+        let condition = json!({"type": kind, "status": "True", "reason": reason, "lastTransitionTime": "2026-01-01T00:59:45Z"});
+        stopped().set("/status/conditions", json!([condition]))
+    };
+    let evicted = || with("DisruptionTarget", "EvictionByEvictionAPI");
+    for (case, pod, cause) in [
+        ("its deletion is known", evicted(), "Evicted"),
+        ("its deletion is not", evicted().without("/metadata/deletionTimestamp"), "Evicted"),
+        ("the guard has said so", with("pod-status-guard.io/Interrupted", "Deleted"), "Deleted"),
+        (
+            "a kubelet means a shutdown",
+            evicted().set("/status/message", "imminent node shutdown"),
+            "NodeLost",
+        ),
+    ] {
+        assert_eq!(record_of(pod)["cause"], cause, "{case}");
+    }
+}

@@ -152,8 +152,11 @@ fn shuffled(seen: &[Seen], random: &mut fastrand::Rng) -> Vec<Seen> {
 fn replica(seen: &[Seen]) -> (Vec<Ending>, Value) {
     let mut tracker: Tracker = tracker(1 << 20);
     let updates = seen.iter().flat_map(|seen| feed(&mut tracker, seen));
-    let written = updates.filter(|update| update.is_news).map(|update| stored(&update.ending)).collect();
-    (written, json!(tracker.endings().next().map(|(ending, _)| ending.record().clone())))
+    let updates: Vec<_> = updates.collect();
+    let written =
+        updates.iter().filter(|update| update.is_news).map(|update| stored(&update.ending)).collect();
+    let known = updates.first().and_then(|update| tracker.ending(&update.key));
+    (written, json!(known.map(|ending| ending.record().clone())))
 }
 
 /// The fields in which two records differ.

@@ -250,16 +250,16 @@ fn a_tracker_that_is_only_for_failures_forgets_successes() {
         selector: String::new(),
     };
     let mut tracker = Tracker::new(options);
+    let mut keys = Vec::new();
     for number in 0..3000 {
         let pod = if number == 0 { never().failed().app(exit(3)) } else { never().succeeded().app(exit(0)) };
         let json = pod.set("/metadata/name", format!("pod-{number}")).0.to_string();
-        tracker.observe_pod(
-            &serde_json::from_str(&json).unwrap(),
-            WatchEventType::Deleted,
-            jiff::Timestamp::now(),
+        let pod = serde_json::from_str(&json).unwrap();
+        keys.extend(
+            tracker.observe_pod(&pod, WatchEventType::Deleted, Timestamp::now()).map(|update| update.key),
         );
     }
-    let codes: Vec<_> = tracker.endings().filter_map(|(ending, _)| ending.spec().exit_code).collect();
+    let codes: Vec<_> = keys.iter().filter_map(|key| tracker.ending(key)?.spec().exit_code).collect();
     assert!(codes.len() == 1001 && codes.contains(&3), "{}", codes.len());
 }
 
@@ -274,6 +274,7 @@ fn a_full_tracker_that_keeps_all_forgets_successes_and_healthy_pods_before_any_f
         selector: String::new(),
     };
     let mut tracker = Tracker::new(options);
+    let mut keys = Vec::new();
     // The failures come first, and are all in the namespace that has most.
     for number in 0..1000 {
         let pod = match number {
@@ -283,8 +284,9 @@ fn a_full_tracker_that_keeps_all_forgets_successes_and_healthy_pods_before_any_f
         };
         let namespace = format!("team-{}", if number < 100 { 0 } else { number });
         let pod = pod.set("/metadata/name", format!("pod-{number}")).set("/metadata/namespace", namespace);
-        feed(&mut tracker, &(Timestamp::MAX, json!({"type": "LISTED", "object": pod.0})));
+        let updates = feed(&mut tracker, &(Timestamp::MAX, json!({"type": "LISTED", "object": pod.0})));
+        keys.extend(updates.into_iter().map(|update| update.key));
     }
-    let codes: Vec<_> = tracker.endings().map(|(ending, _)| ending.spec().exit_code).collect();
+    let codes: Vec<_> = keys.iter().filter_map(|key| Some(tracker.ending(key)?.spec().exit_code)).collect();
     assert!(codes.len() < 200 && codes.iter().filter(|code| **code == Some(3)).count() == 100, "{codes:?}");
 }

@@ -15,10 +15,10 @@ fn at(second: i64) -> String {
 }
 
 /// A finished pod, and the Event that explains it if it needs one. Its times are close, so that many tie.
-fn pod_of_job(rng: &mut Rng, number: usize) -> Vec<Value> {
+fn pod_of_job(rng: &mut Rng, number: usize, codes: &[i32]) -> Vec<Value> {
     let (started, name) = (rng.choice([1, 1, 1, 60]).unwrap(), format!("train-{}-{number}", rng.u8(0..3)));
     let stopped = started + rng.choice([50, 51, 52, 54, 59, 130]).unwrap();
-    let code = rng.choice([0, 0, 1, 1, 7, 137, 139]).unwrap();
+    let code = *rng.choice(codes).unwrap();
     let entry = (if code == 137 { exit(code).reason("OOMKilled") } else { exit(code) })
         .set("/state/terminated/startedAt", at(started))
         .set("/state/terminated/finishedAt", at(stopped));
@@ -51,7 +51,8 @@ fn job_and_pods(rng: &mut Rng) -> Vec<Value> {
         "spec": {"parallelism": 3, "completions": 3, "backoffLimit": rng.u8(0..3)},
         "status": {"conditions": [condition], "succeeded": rng.u8(1..4), "failed": rng.u8(0..3)},
     });
-    (0..rng.usize(1..7)).flat_map(|number| pod_of_job(rng, number)).chain([job]).collect()
+    let codes: &[i32] = if rng.u8(0..5) == 0 { &[0] } else { &[0, 0, 1, 1, 7, 137, 139] };
+    (0..rng.usize(1..7)).flat_map(|number| pod_of_job(rng, number, codes)).chain([job]).collect()
 }
 
 fn by_why(objects: &[Value]) -> Value {

@@ -110,6 +110,7 @@ fn a_complete_job_succeeded_recovered_or_lost_work() {
     let complete = || ended(JobState::Complete, "CompletionsReached");
     let of_two = || changed(complete(), |verdict| (verdict.completions, verdict.succeeded) = (2, 2));
     let drained = |pod| interrupted(Cause::Evicted, pod);
+    let may_stop = |pod| JobPod { may_stop_at_any_time: true, ..pod };
     let vanished =
         JobPod { result: Outcome::Unknown, detail: Some(Detail::EndNotSeen), phase: Phase::Running, ..a(1) };
     let by_policy = counting(2, 6, ended(JobState::Complete, "SuccessPolicy"));
@@ -136,6 +137,19 @@ fn a_complete_job_succeeded_recovered_or_lost_work() {
             Some(counting(1, 6, complete())),
             vec![drained(a(0)), drained(b(0))],
             "WorkLost b",
+        ),
+        (
+            "0.3.0 recorded that the Job had stopped the pod which it counted",
+            Some(complete()),
+            vec![JobPod { phase: Phase::Succeeded, ..stopped_by_job(Detail::JobSucceeded, 100) }],
+            "WorkLost stopped",
+        ),
+        ("that pod may stop at any time", Some(complete()), vec![may_stop(drained(a(0)))], "Succeeded a"),
+        (
+            "an OOM kill is no such stop",
+            Some(complete()),
+            vec![may_stop(JobPod { result: Outcome::Failed, cause: Cause::OutOfMemory, ..a(0) })],
+            "WorkLost a",
         ),
         ("a drained pod ran again", Some(complete()), vec![drained(a(0)), b(0)], "Recovered a"),
         (
@@ -416,4 +430,22 @@ fn the_first_failure_is_found_by_time_and_then_by_the_kind_of_end() {
         );
         assert_eq!(found, expected, "{case}");
     }
+}
+
+#[test]
+fn a_job_cannot_have_stopped_the_pod_that_it_failed_for() {
+    let failed =
+        |counted, limit| Some(counting(counted, limit, ended(JobState::Failed, "BackoffLimitExceeded")));
+    let stopped = |name: &str, at| JobPod { name: name.to_owned(), ..stopped_by_job(Detail::JobFailed, at) };
+    assert_concluded([
+        (
+            "both look stopped by the Job",
+            failed(2, 0),
+            vec![stopped("x", 99), stopped("y", 100)],
+            "Interrupted x",
+        ),
+        ("an earlier failure left a retry", failed(2, 1), vec![a(3), stopped("x", 100)], "Interrupted x"),
+        ("another pod passed the limit", failed(2, 0), vec![a(3), stopped("x", 100)], "Failed a"),
+        ("the pod that did is gone", failed(2, 0), vec![stopped("x", 100)], "Failed -"),
+    ]);
 }

@@ -65,6 +65,11 @@ fn the_measured_clock_decides_whether_the_work_had_ended_and_the_recorder_agrees
     let undated = |pod: Pod| pod.without("/metadata/managedFields");
     let acknowledged = |pod: Pod| pod.set("/status/observedGeneration", 2);
     let forced = |pod: Pod| deleted_at(pod, 20, 0);
+    let preempted = |mut pod: Pod| {
+        let condition = json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler", "lastTransitionTime": at(0)});
+        pod.0["status"]["conditions"].as_array_mut().unwrap().push(condition);
+        pod
+    };
     for (case, stored, sent, expected) in [
         ("the exit is stored 4 s before", exited(-4, -4, -3), exited(-4, 1, 1), DONE),
         ("a late kubelet reports an exit of 4 s before", runs(-60, -59), exited(-4, 2, 3), DONE),
@@ -79,6 +84,18 @@ fn the_measured_clock_decides_whether_the_work_had_ended_and_the_recorder_agrees
         ("a write with no new time follows an old exit", exited(-3600, -3600, 0), exited(-3600, 2, 2), DONE),
         ("the kubelet acknowledges the deletion", acknowledged(exited(-5, -5, 0)), exited(-5, 1, 1), DONE),
         ("the same, on a node 15 s behind", acknowledged(exited(-15, -15, 0)), exited(-15, -14, 1), RETRIED),
+        (
+            "it is preempted two minutes later",
+            preempted(exited(-120, -120, 0)),
+            preempted(exited(-120, 1, 1)),
+            DONE,
+        ),
+        (
+            "it is preempted on a node two minutes behind",
+            preempted(exited(-120, -120, 0)),
+            preempted(exited(-120, -119, 1)),
+            "Failed Interrupted=True/Preempted",
+        ),
         ("a forced deletion has moved the time", forced(exited(1, 1, 1)), forced(exited(1, 21, 21)), RETRIED),
         (
             "no dates, and within the fixed margin",

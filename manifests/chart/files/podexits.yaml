@@ -137,9 +137,7 @@ spec:
                       description: The restart policy allowed another run after this one.
                       type: boolean
                     memoryLimit:
-                      description: >-
-                        The container's memory limit, such as 64Mi. Only with oomKilled, and absent if
-                        it had none.
+                      description: "The memory limit that was in force, such as 64Mi: the container's own, or else its pod's. Only with oomKilled, and absent if it had none."
                       nullable: true
                       type: string
                     message:
@@ -467,6 +465,11 @@ spec:
                   - reason
                   type: object
                 type: array
+              mayStopAtAnyTime:
+                description: >-
+                  The pod's annotation fail-if-interrupted was "false", so its Job loses no work
+                  if it is stopped.
+                type: boolean
               message:
                 description: The message that came with that reason.
                 nullable: true

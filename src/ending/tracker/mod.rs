@@ -277,11 +277,6 @@ impl Tracker {
         self.store.get(key).combined()
     }
 
-    /// Every ending that is kept, and whether its pod still exists.
-    pub fn endings(&self) -> impl Iterator<Item = (Ending, bool)> {
-        self.store.keys().filter_map(|(key, _)| Some((self.ending(key)?, self.exists(key))))
-    }
-
     /// Whether the pod's ending is kept, and has not been forgotten for lack of room.
     pub fn has_ending(&self, key: &Key) -> bool {
         self.store.state(key).is_some()

@@ -56,6 +56,17 @@ pub fn upstream() -> Vec<Case> {
             .written(|pod| initialized(pod, running().set("/restartCount", 1)))
             .finds(["exit-overwritten"])
             .undone(),
+        case("kubelet 1.36 shows an exited container as running", always().failed().app(exit(3)))
+            .written(|pod| pod.app(running().set("/restartCount", 1)))
+            .finds(["exit-overwritten"])
+            .undone(),
+        case(
+            "kubelet 1.36 goes back to the run before, and keeps the count",
+            on_failure().succeeded().app(recovered(2, 0).after(recovered(1, 1))),
+        )
+        .written(|pod| pod.app(recovered(1, 1).set("/restartCount", 1).after(recovered(2, 0))))
+        .finds(["exit-replaced"])
+        .undone(),
         case(
             "a placeholder raises the count of a run whose exit is stored",
             always().deleting().app(exit(3)),

@@ -85,6 +85,23 @@ pub fn by_its_job() -> Vec<Scenario> {
     let stopped = event("batch/job-kueue-controller", "Stopped", "Preempted to accommodate a workload");
     by_kueue.steps.insert(1, (1, stopped.with("about", "Job")));
     by_kueue.want["cause"] = "Preempted".into();
+    let has_counted = |name, reason, index: &str, detail: Option<&'static str>| {
+        let condition = json!({"type": "SuccessCriteriaMet", "status": "True", "reason": reason, "lastTransitionTime": at(1)});
+        let pod = of_a_job(never()).label("batch.kubernetes.io/job-completion-index", index);
+        let steps = [
+            (0, Status(pod.app(up(0)))),
+            (1, Delete(30)),
+            (1, Status(never().succeeded().app(ran(0, 1, 0)))),
+            (
+                1,
+                Job(
+                    json!({"startTime": at(0), "succeeded": 1, "completedIndexes": "0", "conditions": [condition]}),
+                ),
+            ),
+            (2, Delete(0)),
+        ];
+        scenario(name, steps, answer("Interrupted", "Deleted", detail, 0))
+    };
     let looping = |name, job, want| {
         let steps = [(0, Status(of_a_job(crash_looping(on_failure())))), (2, job), (2, Delete(0))];
         scenario(name, steps, want)
@@ -95,6 +112,9 @@ pub fn by_its_job() -> Vec<Scenario> {
         deleted("its-job-is-suspended", has("Suspended", "JobSuspended", 1), Some("JobSuspended")),
         deleted("its-job-fails-afterwards", has("FailureTarget", "BackoffLimitExceeded", 2), None),
         deleted("its-job-began-suspended", has("Suspended", "JobSuspended", -9), None),
+        has_counted("its-job-completes-because-it-was-deleted", "CompletionsReached", "0", None),
+        has_counted("it-meets-the-success-policy-because-it-was-deleted", "SuccessPolicy", "0", None),
+        has_counted("another-index-meets-the-success-policy", "SuccessPolicy", "1", Some("JobSucceeded")),
         by_kueue,
         looping(
             "its-job-gives-up-on-it",
