@@ -415,26 +415,39 @@ spec:
     - {name: isFinished, expression: "variables.old.?phase.orValue('') in ['Succeeded', 'Failed']"}
     # A denial cannot strand a finished pod that nobody is deleting, so it needs no end.
     - {name: isDeniable, expression: "variables.isFinished && !has(variables.metadata.deletionTimestamp)"}
-    # CEL has no clock, but the API server dates this write in managedFields before admission.
-    - name: writtenAt
-      expression: |-
-        dyn(object.metadata).?managedFields.orValue([]).filter(m, m.?subresource.orValue('') == 'status' && has(m.time)).map(m, timestamp(m.time))
-    # The end of the deletion's grace period, or else the time of the disruption. It is empty if nothing stops the pod.
-    - name: stoppedAt
-      expression: |-
-        has(variables.metadata.deletionTimestamp) ? [timestamp(variables.metadata.deletionTimestamp)]
-        : variables.new.?conditions.orValue([]).filter(c, c.type == 'DisruptionTarget' && c.status == 'True'
-          && c.?lastTransitionTime.orValue(null) != null).map(c, timestamp(c.lastTransitionTime))
-    # Any other hold ends by itself. It has a start too, so a wrong clock on a node cannot make it last.
-    - name: isWithinHold
-      expression: |-
-        variables.stoppedAt.exists(stop, variables.writtenAt.all(time, time <= stop + duration('5m')) && variables.writtenAt.exists(time,
-          time >= stop - duration(string(variables.metadata.?deletionGracePeriodSeconds.orValue(0)) + 's') - duration('5m')))
     # The first condition of each type, as [was True, is True].
     - name: holds
       expression: |-
         ['DisruptionTarget', 'Ready', 'ContainersReady'].map(type, [variables.old, variables.new].map(status,
           status.?conditions.orValue([]).filter(c, c.type == type)[?0].?status.orValue('') == 'True'))
+    # CEL has no clock, but the API server dates this write in managedFields before admission.
+    - name: writtenAt
+      expression: |-
+        dyn(object.metadata).?managedFields.orValue([]).filter(m, m.?subresource.orValue('') == 'status' && has(m.time)).map(m, timestamp(m.time))
+    - name: deletedAt
+      expression: |-
+        has(variables.metadata.deletionTimestamp) ? [timestamp(variables.metadata.deletionTimestamp)
+          - duration(string(variables.metadata.?deletionGracePeriodSeconds.orValue(0)) + 's')] : []
+    - name: exitedAt
+      expression: |-
+        (variables.new.?containerStatuses.orValue([]) + variables.new.?initContainerStatuses.orValue([])).filter(e,
+          e.state.?terminated.?finishedAt.orValue(null) != null).map(e, timestamp(e.state.terminated.finishedAt))
+    # A hold begins at the latest of these times, none of which a resend can move. A kubelet dates a condition
+    # anew for as long as it is denied, so only a stored one counts. A pod that the guard has failed may be deleted days later.
+    - name: holdBegins
+      expression: |-
+        variables.isFinished ? variables.exitedAt + variables.deletedAt
+        : size(variables.exitedAt) > 0 ? variables.exitedAt
+        : variables.deletedAt + variables.old.?conditions.orValue([]).filter(c, c.type == 'DisruptionTarget' && c.status == 'True'
+          && c.?lastTransitionTime.orValue(null) != null).map(c, timestamp(c.lastTransitionTime))
+    # Any other hold ends by itself. It has a start too, so a wrong clock on a node cannot make it last over ten minutes.
+    - name: isWithinHold
+      expression: |-
+        (has(variables.metadata.deletionTimestamp)
+          ? variables.writtenAt.all(time, time <= timestamp(variables.metadata.deletionTimestamp) + duration('5m'))
+          : variables.holds[0][1])
+        && variables.holdBegins.exists(start, variables.writtenAt.all(time, time <= start + duration('5m')))
+        && variables.holdBegins.all(start, variables.writtenAt.exists(time, time >= start - duration('5m')))
     # With the witness's evidence, the guard may complete a write instead of denying it.
     - name: isWitnessed
       expression: |-
@@ -455,7 +468,7 @@ spec:
           size(lists[0]) > 32 || size(lists[1]) > 32 || lists[0] == lists[1] ? [] : dyn(oldObject.spec).?ephemeralContainers.orValue([]).map(c,
             lists.map(list, list.filter(e, e.name == c.name))).filter(both, size(both[0]) > 0 && has(both[0][0].state.terminated))
             .map(both, size(both[1]) > 0 ? [both[0][0], both[1][0]] : [both[0][0]]))[0]
-    # As Run::in_state and Run::compare in src/pod/run.rs.
+    # As Run::in_state and Run::compare_entries in src/pod/run.rs.
     - name: runs
       expression: |-
         variables.entries.map(entries, entries.map(e, {
@@ -468,7 +481,7 @@ spec:
                 || exit.?message.orValue('').startsWith('Unable to get init container status from container runtime')) ? 1 : 2))[0] : -1),
           'running': dyn(has(e.state.running)),
           'exit': dyn(e.state.?terminated.orValue(dyn({}))),
-          'name': dyn(e.name),
+          'last': dyn(e.?lastState.?terminated.orValue(dyn({}))),
           'id': dyn(e.state.?terminated.?containerID.orValue(e.?containerID.orValue(''))),
           'count': dyn(e.restartCount > 0 && has(e.state.terminated) && e.state.terminated.exitCode == 137
             && e.state.terminated.?reason.orValue('') in ['ContainerStatusUnknown', 'RestartingAllContainers']
@@ -478,15 +491,18 @@ spec:
     - name: changes
       expression: |-
         variables.runs.filter(r, size(r) == 2 && (r[0].rank == 2 || !variables.isWitnessed)).map(r,
-          [r[1].start != '' && r[1].start < r[0].start && r[1].count < r[0].count].map(older, {
-            'was': dyn(r[0]),
-            'is': dyn(r[1]),
-            'older': dyn(older),
-            'sameRun': dyn(older || !(r[0].id != '' && r[1].id != '' && r[0].id != r[1].id
-              || r[0].start != '' && r[0].start < r[1].start
-              || r[1].count > r[0].count && !(r[1].running && r[0].exit.exitCode == 0 && r[0].id != '' && r[0].id == r[1].id
-                && dyn(oldObject.spec).?initContainers.orValue([]).exists(c, c.name == r[0].name && !has(c.restartPolicy)))))
-          })[0])
+          [r[1].id != '' && r[1].start != ''].map(isNamed, [isNamed && r[1].id == r[0].id && r[1].start == r[0].start].map(isAlike,
+            [r[1].start != '' && r[1].start < r[0].start && r[1].count < r[0].count
+              || isNamed && !isAlike && r[0].start != '' && r[0].last.?containerID.orValue('') == r[1].id
+                && r[0].last.?startedAt.orValue(dyn('')) == r[1].start].map(older, {
+              'was': dyn(r[0]),
+              'is': dyn(r[1]),
+              'older': dyn(older),
+              'sameRun': dyn(older || isAlike && r[1].id.matches('^(containerd|cri-o|docker)://')
+                || !(r[0].id != '' && r[1].id != '' && r[0].id != r[1].id
+                  || r[0].start != '' && r[0].start < r[1].start
+                  || r[1].count > r[0].count))
+            })[0])[0])[0])
   validations:
     - reason: Forbidden
       message: >-
@@ -571,7 +587,7 @@ spec:
     - reason: Forbidden
       message: >-
         pod-status-guard's backstop: this pod was stopped, and the guard has not said whether its work had ended.
-        Its success is held until the guard answers, or until five minutes after the stop
+        Its success is held until the guard answers, or until five minutes after its last exit
       expression: |-
         !(!variables.isFinished && oldObject.spec.restartPolicy != 'Always'
         && [variables.metadata.?annotations[?'pod-status-guard.io/fail-if-interrupted'].orValue('')].exists(choice, choice == 'true')

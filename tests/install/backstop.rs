@@ -141,6 +141,17 @@ fn it_denies_what_the_guard_would_and_nothing_that_the_guard_allows_or_makes() {
 }
 
 #[test]
+fn it_tells_runs_apart_as_kubelet_1_36_writes_them() {
+    for (name, rule) in [
+        ("older-run-with-the-same-count", "exit-replaced"),
+        ("same-run-with-a-higher-count", "exit-overwritten"),
+    ] {
+        let (_, stored, sent) = of_review(name.to_owned(), &traces::single_from_1_36(name)["request"]);
+        assert_eq!(denied_rule(&send(&shipped("1.34.3"), &stored, &sent)).as_deref(), Some(rule), "{name}");
+    }
+}
+
+#[test]
 fn it_works_on_1_30() {
     let stories = stories()
         .into_iter()

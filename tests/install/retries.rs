@@ -157,6 +157,12 @@ fn the_hold_is_only_for_what_opted_in_follows_the_settings_and_ends_by_itself() 
     let admin = &cluster.admin;
     let plain = || never().app(running()).deleting();
     let stopped = || opted_in().deleting();
+    let with_an_hour = || stopped().set("/spec/terminationGracePeriodSeconds", 3600);
+    let undated_exit = || never().succeeded().app(exit(0));
+    let failed_by_guard = |pod: Pod, seconds_ago| {
+        let message = "pod-status-guard failed this pod because it was interrupted. It exited with 0, but its work may not be done.";
+        pod.failed().app(ended(seconds_ago)).set("/status/message", message)
+    };
     for (case, stored, sent) in [
         ("it has not opted in", plain(), success(0)),
         ("it wants only its cause", plain().annotate(STATE, "true"), success(0)),
@@ -170,10 +176,26 @@ fn the_hold_is_only_for_what_opted_in_follows_the_settings_and_ends_by_itself() 
         ("nothing stopped it", opted_in(), success(0)),
         ("it fails", stopped(), never().failed().app(exit(143))),
         ("it runs on", stopped(), success(0).phase("Running")),
-        ("its disruption is six minutes old", opted_in(), disrupted(success(0), 360)),
-        ("its node is six minutes ahead", opted_in(), disrupted(success(0), -360)),
+        (
+            "it exited six minutes ago, and the kubelet dates its condition anew",
+            opted_in(),
+            disrupted(success(360), 0),
+        ),
+        ("it exited six minutes ago, with an hour of grace", with_an_hour(), success(360)),
+        ("its node is six minutes ahead", opted_in(), disrupted(success(-360), -360)),
+        ("the same, with an hour of grace", with_an_hour(), success(-360)),
+        ("it has no time but the one that the kubelet moves", opted_in(), disrupted(undated_exit(), 0)),
     ] {
         assert!(!holds(&cluster, &stored, &sent), "{case}");
+    }
+    for (case, stored, sent) in [
+        ("it exited four minutes ago", opted_in(), disrupted(success(240), 0)),
+        ("it has an hour of grace", with_an_hour(), success(0)),
+        ("its exit has no time", with_an_hour(), undated_exit()),
+        ("its sidecar stopped last", stopped().sidecar(running()), success(600).sidecar(ended(0))),
+        ("the guard failed it a day ago", failed_by_guard(stopped(), 86_400), success(86_400)),
+    ] {
+        assert!(holds(&cluster, &stored, &sent), "{case}");
     }
     let undated = admin.stage(&stopped());
     admin.send("PATCH", &path_of(&undated), &json!({"metadata": {"managedFields": [{}]}})).ok();
@@ -194,9 +216,7 @@ fn the_hold_is_only_for_what_opted_in_follows_the_settings_and_ends_by_itself() 
 
     // `scripts/test node retries` waits out the real five minutes.
     let brief = stopped().set("/spec/terminationGracePeriodSeconds", 1);
-    let message = "pod-status-guard failed this pod because it was interrupted. It exited with 0, but its work may not be done.";
-    let pods = [brief.clone(), brief.failed().app(ended(0)).set("/status/message", message)]
-        .map(|pod| admin.stage(&pod));
+    let pods = [brief.clone(), failed_by_guard(brief, 0)].map(|pod| admin.stage(&pod));
     assert!(pods.iter().all(|pod| is_held(&patch(&cluster, pod, &success(0)))));
     apply_backstop(&cluster, &[], |text| text.replace("duration('5m')", "duration('1s')"));
     pods.iter()

@@ -13,6 +13,7 @@ mod guest;
 mod harmless;
 mod interrupted;
 mod lab;
+mod lost_work;
 mod ranks;
 mod retries;
 mod retries_at_random;

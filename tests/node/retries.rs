@@ -165,7 +165,7 @@ fn an_interrupted_job_runs_again_and_an_oom_kill_is_not_retried() {
 }
 
 /// Fills the kubelet's disk until `condition` holds. Every pod that is evicted then stays on the node.
-fn under_disk_pressure(condition: impl FnMut() -> bool) {
+pub fn under_disk_pressure(condition: impl FnMut() -> bool) {
     let file = "/var/lib/kubelet/filler";
     std::fs::write(file, vec![0; 300 << 20]).unwrap();
     assert!(within(Duration::from_secs(240), condition), "nothing was evicted");

@@ -65,6 +65,51 @@ fn a_drain_and_a_preempting_replica_wait_only_until_the_hold_ends() {
 }
 
 #[test]
+fn a_hold_ends_five_minutes_after_the_exit_whatever_stopped_the_pod() {
+    run_in("1.34.3", &["mode=repair"], |lab| {
+        let (lab, admin) = (&*lab, &lab.cluster.admin);
+        scale(lab, "0");
+        eventually("no replica is left", || lab.pods(NAME).is_empty());
+        let node = admin.get("/api/v1/nodes/n1").ok();
+        let all_cpu = json!({"requests": {"cpu": node["status"]["allocatable"]["cpu"]}});
+        let exit_of = |name: &str| std::fs::metadata(lab.folder.join(name)).ok()?.modified().ok();
+        let start = |name: &str, resources: &Value| {
+            let script = format!("trap ': >/scratch/{name}; exit 0' TERM; sleep 9999 & wait");
+            let held = (pod(name, "Never", &script).annotate(FAIL, "true"))
+                .set("/spec/volumes/0", json!({"name": "scratch", "hostPath": {"path": lab.folder}}))
+                .set("/spec/terminationGracePeriodSeconds", 3600)
+                .set("/spec/containers/0/resources", resources.clone());
+            lab.wait_for(GUARDED, name_of(&lab.run(GUARDED, &held)), is_in("Running"));
+        };
+        start("deleted", &json!({}));
+        admin.delete(&path(GUARDED, "deleted")).ok();
+
+        // The kubelet itself makes room for a critical pod that names its node.
+        start("preempted", &all_cpu);
+        let critical = pod("critical", "Never", "").set("/spec/priorityClassName", "system-node-critical");
+        lab.run(GUARDED, &critical.set("/spec/containers/0/resources", all_cpu));
+        eventually("the kubelet has preempted it", || exit_of("preempted").is_some());
+
+        start("evicted", &json!({}));
+        under_disk_pressure(|| exit_of("evicted").is_some());
+        thread::scope(|scope| {
+            for name in ["deleted", "preempted", "evicted"] {
+                scope.spawn(move || {
+                    let has_ended = || {
+                        let pod = admin.get(&path(GUARDED, name));
+                        pod.code == 404 || is_finished(&pod.body)
+                    };
+                    assert!(within(Duration::from_secs(400), has_ended), "{name} is still held");
+                    let held = exit_of(name).unwrap().elapsed().unwrap().as_secs();
+                    println!("result: the {name} pod finished {held} s after its exit");
+                    assert!((295..360).contains(&held), "{name}: {held}");
+                });
+            }
+        });
+    });
+}
+
+#[test]
 fn the_documented_job_stops_at_its_limit_when_refused_and_survives_restarts_of_containerd() {
     run_in("1.34.3", &["mode=repair"], |lab| {
         let sysctls = json!({"sysctls": [{"name": "kernel.msgmax", "value": "65536"}]});
