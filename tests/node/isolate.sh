@@ -26,7 +26,7 @@ outside() {
   (
     for cgroup in "${cgroups[@]}"; do echo $BASHPID >"$cgroup/cgroup.procs"; done
     # Old kubelets try the cloud metadata address at start unless told not to.
-    exec env -i LAB="$lab" TMPDIR="$lab" HOME="$lab" AWS_EC2_METADATA_DISABLED=true \
+    exec env -i LAB="$lab" TMPDIR="$lab" HOME="$lab" AWS_EC2_METADATA_DISABLED=true KUBEBUILDER_ASSETS="${KUBEBUILDER_ASSETS:-}" \
       PATH="$runtime/usr/bin:$runtime/usr/sbin:/usr/sbin:/usr/bin:/sbin:/bin" \
       unshare --net --mount --pid --uts --ipc --cgroup --fork --kill-child --mount-proc "$0" "$@"
   ) &

@@ -10,11 +10,11 @@ use std::{
 
 use serde_json::{Value, json};
 use support::{
-    control_plane::{ControlPlane, Options, feature_gates, minor},
+    control_plane::{ControlPlane, Options, feature_gates, minor, program},
     eventually, items,
     manifests::{MUTATING, NAME},
     pki::write,
-    process::{Process, isolated, run, tool},
+    process::{Process, isolated, run},
     repository,
     watch::Watch,
 };
@@ -115,8 +115,8 @@ impl Lab {
             flags: [audit_flags(&folder), vec!["--kubelet-preferred-address-types=InternalIP".to_owned()]]
                 .concat(),
         });
-        let component = |program, user| {
-            let mut command = isolated(tool(&format!("kubernetes-server={version}"), program));
+        let component = |name, user| {
+            let mut command = isolated(program(name, version));
             command.args([
                 "--kubeconfig",
                 &cluster.kubeconfig(user, "default"),
@@ -166,8 +166,11 @@ impl Lab {
         let mut config = kubelet_config();
         config["staticPodPath"] = json!(self.folder.join("static"));
         config["protectKernelDefaults"] = true.into();
+        if minor(self.version) >= 35 {
+            config["failCgroupV1"] = false.into();
+        }
         config["evictionHard"] = json!({"nodefs.available": "150Mi"});
-        let mut kubelet = isolated(tool(&format!("kubernetes-node={}", self.version), "kubelet"));
+        let mut kubelet = isolated(program("kubelet", self.version));
         kubelet.args(["--config", &write(&self.folder, "kubelet.json", config.to_string())]);
         kubelet.args(["--kubeconfig", &self.cluster.kubeconfig("node", "default"), "--node-ip=192.0.2.10"]);
         kubelet
