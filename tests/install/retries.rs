@@ -240,6 +240,14 @@ fn the_backstop_holds_just_the_successes_that_lack_the_guards_verdict() {
         for condition in sent.0["status"]["conditions"].as_array_mut().into_iter().flatten() {
             condition["lastTransitionTime"] = ago(0).into();
         }
+        // With neither an exit nor a deletion, no time could end a hold.
+        let mut has_exit = false;
+        for list in ["containerStatuses", "initContainerStatuses"] {
+            let entries = sent.0["status"].get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
+            for exit in entries.filter_map(|entry| entry.pointer_mut("/state/terminated")) {
+                (exit["finishedAt"], has_exit) = (ago(0).into(), true);
+            }
+        }
         let write = |pod: &Pod| cluster.node.write_status(&staged.0, &pod.0["status"], "?dryRun=All");
         let (reply, repaired) = (write(&sent), guard.ask("mutate", review(&staged, &sent)).apply(&sent.0));
         // The API server's own validation comes first.
@@ -255,7 +263,8 @@ fn the_backstop_holds_just_the_successes_that_lack_the_guards_verdict() {
         let metadata = &staged.0["metadata"];
         let must_hold = metadata["annotations"][FAIL] == "true"
             && has(&repaired, "pod-status-guard.io/Interrupted", &["True", "False"])
-            && (metadata["deletionTimestamp"].is_string() || has(&sent, "DisruptionTarget", &["True"]));
+            && (metadata["deletionTimestamp"].is_string()
+                || (has(&sent, "DisruptionTarget", &["True"]) && has_exit));
         assert_eq!(is_held(&reply), must_hold, "{staged:?} {sent:?}");
         assert_ne!(write(&repaired).code, 403, "it is held after its repair: {repaired:?}");
         held.fetch_add(must_hold.into(), std::sync::atomic::Ordering::Relaxed);
