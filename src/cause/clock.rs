@@ -11,13 +11,10 @@
 use jiff::Timestamp;
 
 use super::{
-    ContainerRuns, Timeline,
+    Timeline,
     order::{EVENT_DELAY, seconds_between},
 };
 use crate::pod::{Condition, Status};
-
-/// The largest step of a node's clock that is allowed for, in seconds.
-const LARGEST_STEP: u32 = 300;
 
 /// The bound, in seconds, that one status gives if the API server stored it at `written_at`.
 pub fn lag_bound(status: &Status, timeline: &Timeline, written_at: Timestamp) -> Option<u32> {
@@ -44,21 +41,6 @@ fn may_have_new_time(status: &Status, timeline: &Timeline, written_at: Timestamp
     let tells_of_deletion = status.observed_generation.is_some()
         && timeline.deletion_requested_at.is_some_and(|requested| requested <= written_at);
     status.is_finished() || !(tells_of_disruption || tells_of_deletion)
-}
-
-/// The bound for a run's end, when a newer account of that run is added to the known one.
-pub fn lag_at_end(known: &ContainerRuns, next: &ContainerRuns) -> Option<u32> {
-    let Some((before, after)) = known.clock_lag.zip(next.clock_lag) else {
-        return known.clock_lag.or(next.clock_lag);
-    };
-    let limit = after.saturating_add(LARGEST_STEP);
-    Some(match (known.latest.has_exited(), next.latest.has_exited()) {
-        (false, false) => after,
-        // The clock may have been stepped between the exit and its report.
-        (false, true) => before.clamp(after, limit),
-        (true, true) => before.min(limit),
-        (true, false) => before,
-    })
 }
 
 fn is_kubelets(condition: &Condition) -> bool {

@@ -7,9 +7,9 @@
 //!
 //! Argo runs a container `wait` beside `main`, which saves the task's outputs and then kills the sidecars.
 
-use super::{ContainerRuns, Detail, Timeline};
+use super::Detail;
 use crate::{
-    api::{Cause, Role},
+    api::Cause,
     pod::Run,
 };
 
@@ -56,42 +56,9 @@ impl Engine {
     }
 }
 
-impl Timeline {
-    /// The container that stands for an engine's task: Tekton's current step, or Argo's `main`.
-    pub(super) fn task_container(&self) -> Option<&ContainerRuns> {
-        match self.engine? {
-            Engine::Tekton => self.steps_up_to_current().last().copied(),
-            Engine::Argo => self.with_role(Role::Regular).find(|container| container.name == "main"),
-        }
-    }
-
-    /// Returns a test for the regular containers whose exit is the engine's own clean-up, or follows from another's.
-    pub(super) fn test_for_clean_up(&self) -> impl Fn(&ContainerRuns) -> bool {
-        let steps = self.steps_up_to_current();
-        let main = self.task_container().filter(|_| self.engine == Some(Engine::Argo));
-        move |container| match main {
-            Some(main) if container.name == "wait" => main.latest.has_failed(),
-            Some(main) => container.name != main.name && container.latest.was_signalled(),
-            None => !steps.is_empty() && !steps.iter().any(|step| step.name == container.name),
-        }
-    }
-
-    /// Empty unless the pod is Tekton's.
-    fn steps_up_to_current(&self) -> Vec<&ContainerRuns> {
-        let is_step = |container: &&ContainerRuns| {
-            self.engine == Some(Engine::Tekton) && Engine::Tekton.works_in(&container.name)
-        };
-        let mut steps: Vec<_> = self.with_role(Role::Regular).filter(is_step).collect();
-        let passed =
-            steps.array_windows().take_while(|[step, next]| has_handed_over(&step.latest, &next.latest));
-        steps.truncate(passed.count() + 1);
-        steps
-    }
-}
-
 /// A step notes its start only as it exits, so one that was killed outright has no note either. That one
 /// outlived the step before it.
-fn has_handed_over(step: &Run, next: &Run) -> bool {
+pub(super) fn has_handed_over(step: &Run, next: &Run) -> bool {
     let was_only_waiting = has_result(step, "StartedAt")
         && !has_result(next, "StartedAt")
         && (next.exit_code == Some(GO_SIGNAL_EXIT) || next.was_signalled())

@@ -4,12 +4,15 @@
 //! `state`. In a crash loop `state` says only "waiting", and the run that matters is in `lastState`.
 //! [`Shape`] lists the ways in which kubelets fill in the two.
 
-use super::{ContainerRuns, providers, stored_run};
+use super::{ContainerRuns, REASON_LIMIT, providers};
 use crate::{
     api::{Corrected, Correction},
-    pod::{ContainerStatus, Phase, Rank, Run, Status},
+    pod::{ContainerStatus, Phase, Rank, Run, Status, whole_seconds},
+    text::printable,
 };
 
+/// Bytes of a termination message, or of the pod's own.
+pub const MESSAGE_LIMIT: usize = 1024;
 const BACK_OFF_REASONS: [&str; 3] = ["CrashLoopBackOff", "RunContainerError", "PostStartHookError"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -143,6 +146,20 @@ impl Entry<'_> {
     fn corrected(&self) -> impl Iterator<Item = Corrected> {
         let is_own = |correction: &&Correction| correction.container.as_deref() == Some(&self.entry.name);
         self.corrections.iter().filter(is_own).map(Correction::meaning)
+    }
+}
+
+/// A run as a timeline keeps it: with text that is bounded and printable, and no time that never was.
+pub fn stored_run(run: Run) -> Run<'static> {
+    Run {
+        container_id: printable(&run.container_id, REASON_LIMIT).into(),
+        restart_count: run.restart_count,
+        started_at: run.started_at.and_then(whole_seconds),
+        finished_at: run.finished_at.and_then(whole_seconds),
+        rank: run.rank,
+        exit_code: run.exit_code,
+        reason: printable(&run.reason, REASON_LIMIT).into(),
+        message: printable(&run.message, MESSAGE_LIMIT).into(),
     }
 }
 

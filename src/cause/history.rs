@@ -7,7 +7,6 @@
 
 use std::cmp::Ordering;
 
-use super::clock;
 use crate::{
     api::Role,
     pod::{OOM_KILLED, Rank, Run, RunOrder, own_part},
@@ -15,6 +14,8 @@ use crate::{
 
 /// How many of the latest exits are kept, beside the first failure.
 const LATEST_EXITS: usize = 5;
+/// The largest step of a node's clock that is allowed for, in seconds.
+const LARGEST_STEP: u32 = 300;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ContainerRuns {
@@ -214,7 +215,7 @@ impl ContainerRuns {
             self.exited_first = self.exited_first.or(other.exited_first);
         }
         if !pod_had_finished {
-            self.clock_lag = clock::lag_at_end(self, other);
+            self.clock_lag = lag_at_end(self, other);
         }
         match by_rank {
             Ordering::Greater => self.may_restart = other.may_restart,
@@ -244,6 +245,21 @@ impl ContainerRuns {
             improve(&mut self.latest, &exit);
         }
     }
+}
+
+/// How far the node's clock was behind at a run's end, when a newer account of that run is added to the known one.
+fn lag_at_end(known: &ContainerRuns, next: &ContainerRuns) -> Option<u32> {
+    let Some((before, after)) = known.clock_lag.zip(next.clock_lag) else {
+        return known.clock_lag.or(next.clock_lag);
+    };
+    let limit = after.saturating_add(LARGEST_STEP);
+    Some(match (known.latest.has_exited(), next.latest.has_exited()) {
+        (false, false) => after,
+        // The clock may have been stepped between the exit and its report.
+        (false, true) => before.clamp(after, limit),
+        (true, true) => before.min(limit),
+        (true, false) => before,
+    })
 }
 
 /// Goes by the runs' starts, and by their restart counts where those do not tell.

@@ -3,6 +3,8 @@
 //! A cloud takes back a spot instance. Karpenter says so in an Event about the Node, and evicts its pods,
 //! whose own Events say only "evicted". The cause stays `Evicted`, and the Node's Event is kept beside it.
 
+use jiff::Timestamp;
+
 use super::{add_reason, order::seconds_between};
 use crate::api::{Cause, Outcome, PodExitSpec, StatedReason};
 
@@ -32,6 +34,14 @@ const BEFORE: i64 = 900;
 /// Seconds after its end. A node that has gone is reported late.
 const AFTER: i64 = 30;
 const AFTER_NODE_LOST: i64 = 300;
+
+/// What a Node says of itself.
+#[derive(Clone, Debug, PartialEq)]
+pub enum NodeState {
+    Ready,
+    NotReady { since: Option<Timestamp>, message: String },
+    Gone,
+}
 
 /// Its place in the table, if an Event about a Node can explain an interruption.
 pub fn precedence(event: &StatedReason) -> Option<usize> {

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    ContainerRuns, Engine, KnownReason, REASON_LIMIT, Timeline, add_reason, clock, entry::Entry, order,
+    ContainerRuns, Engine, KnownReason, MESSAGE_LIMIT, Timeline, add_reason, clock, entry::Entry, order,
     providers, stated_reason,
 };
 use crate::{
@@ -26,8 +26,6 @@ use crate::{
     text::printable,
 };
 
-/// Bytes of a termination message, or of the pod's own.
-pub const MESSAGE_LIMIT: usize = 1024;
 pub const NAME_LIMIT: usize = 253;
 
 /// One state of a pod, with what helps to read it.
@@ -304,20 +302,6 @@ impl Snapshot<'_> {
             .chain([timeline.created_at, self.dated_by.status_written_at()])
             .flatten()
             .max()
-    }
-}
-
-/// A run as a timeline keeps it: with text that is bounded and printable, and no time that never was.
-pub fn stored_run(run: Run) -> Run<'static> {
-    Run {
-        container_id: printable(&run.container_id, REASON_LIMIT).into(),
-        restart_count: run.restart_count,
-        started_at: run.started_at.and_then(whole_seconds),
-        finished_at: run.finished_at.and_then(whole_seconds),
-        rank: run.rank,
-        exit_code: run.exit_code,
-        reason: printable(&run.reason, REASON_LIMIT).into(),
-        message: printable(&run.message, MESSAGE_LIMIT).into(),
     }
 }
 

@@ -5,7 +5,7 @@
 //! no such helper, whatever `kubectl.kubernetes.io/default-container` says: that annotation only
 //! chooses whose log to show.
 
-use super::{ContainerRuns, Timeline};
+use super::{ContainerRuns, Engine, Timeline, engines::has_handed_over};
 use crate::api::Role;
 
 /// Regular containers that are injected beside the work, and never stop by themselves.
@@ -60,4 +60,36 @@ impl Timeline {
     pub fn work_has_begun(&self) -> bool {
         self.with_role(Role::Regular).any(ContainerRuns::latest_has_begun)
     }
+
+    /// The container that stands for an engine's task: Tekton's current step, or Argo's `main`.
+    pub(super) fn task_container(&self) -> Option<&ContainerRuns> {
+        match self.engine? {
+            Engine::Tekton => self.steps_up_to_current().last().copied(),
+            Engine::Argo => self.with_role(Role::Regular).find(|container| container.name == "main"),
+        }
+    }
+
+    /// Returns a test for the regular containers whose exit is the engine's own clean-up, or follows from another's.
+    fn test_for_clean_up(&self) -> impl Fn(&ContainerRuns) -> bool {
+        let steps = self.steps_up_to_current();
+        let main = self.task_container().filter(|_| self.engine == Some(Engine::Argo));
+        move |container| match main {
+            Some(main) if container.name == "wait" => main.latest.has_failed(),
+            Some(main) => container.name != main.name && container.latest.was_signalled(),
+            None => !steps.is_empty() && !steps.iter().any(|step| step.name == container.name),
+        }
+    }
+
+    /// Empty unless the pod is Tekton's.
+    fn steps_up_to_current(&self) -> Vec<&ContainerRuns> {
+        let is_step = |container: &&ContainerRuns| {
+            self.engine == Some(Engine::Tekton) && Engine::Tekton.works_in(&container.name)
+        };
+        let mut steps: Vec<_> = self.with_role(Role::Regular).filter(is_step).collect();
+        let passed =
+            steps.array_windows().take_while(|[step, next]| has_handed_over(&step.latest, &next.latest));
+        steps.truncate(passed.count() + 1);
+        steps
+    }
 }
+
