@@ -5,31 +5,32 @@ use pod_status_guard::{
     check::{Checker, Format},
     policy::Policy,
     saved,
-    why::{self, Answer, By, Layout, Observations, Question, Target},
+    why::{
+        answer::Answer,
+        known::Known,
+        print::{self, Document, Layout, Page},
+        question::{By, Question, Target},
+        read::read_files,
+    },
 };
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     let targets = ["story", "job/job", "jobs", "cronjob/job", "jobset/job", "node/n1"]
         .map(|text| text.parse().unwrap());
-    for target in [Target::All].into_iter().chain(targets) {
-        let (selector, filter) = Default::default();
-        let question =
-            Question { target, namespace: None, selector, filter, is_about_files: true, is_watch: false };
-        let mut observations = Observations::new(question);
-        if why::read_files([(String::new(), Ok(file))], &mut observations).is_err() {
+    for (place, target) in [Target::All].into_iter().chain(targets).enumerate() {
+        let summary = (place % 3 == file.len() % 3).then_some(By::Node);
+        let mut known = Known::new(Question { target, summary, is_about_files: true, ..Question::default() });
+        if read_files([(String::new(), Ok(file))], &mut known, false).is_err() {
             break;
         }
-        observations.finish();
+        known.finish();
         let now = Default::default();
-        let mut text = Vec::new();
+        let (answer, mut text) = (Answer::of(&known, now), Vec::new());
         for width in [None, Some(40)] {
-            observations.scope.layout = Layout { width, is_wide: false, now };
-            if let Some(answer) = Answer::new(&observations.scope, now) {
-                answer.write(&mut text, None).unwrap();
-                answer.write_summary(&mut text, By::Node, false).unwrap();
-            }
+            print::write_text(&mut Page::new(&mut text, Layout { width, is_wide: false, now }), &answer)
+                .unwrap();
         }
-        let _ = why::exit_code(&observations.scope, now);
+        serde_json::to_vec(&Document::of(&answer, 0)).unwrap();
         // Colours are the only escapes.
         let text = String::from_utf8(text).unwrap().replace("\u{1b}[", "");
         assert!(!text.contains(|each: char| each.is_control() && each != '\n'));

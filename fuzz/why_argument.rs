@@ -1,18 +1,15 @@
 //! Any text as `why`'s NAME or TYPE/NAME.
 #![no_main]
 
-use pod_status_guard::why::Target;
+use pod_status_guard::why::question::Target;
 
 libfuzzer_sys::fuzz_target!(|argument: &str| {
-    if let Ok(
-        Target::Pod(name)
-        | Target::Node(name)
-        | Target::Job(name)
-        | Target::CronJob(name)
-        | Target::Workload { name, .. },
-    ) = argument.parse()
-    {
-        // It goes into a selector as it is.
+    let name = match argument.parse() {
+        Ok(Target::Pod(name) | Target::Node(name)) => Some(name),
+        target => target.ok().and_then(|target| Some(target.owner()?.name.clone())),
+    };
+    // It goes into a selector as it is.
+    if let Some(name) = name {
         assert!(
             argument.ends_with(&name) && !name.is_empty() && !name.contains([',', '=', '!', '(', ' ', '/'])
         );

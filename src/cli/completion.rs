@@ -60,7 +60,7 @@ fn names_in_cluster(kind: Option<&str>) -> Vec<String> {
         let cluster = KubeconfigArgs::from_arg_matches(line)?;
         let config = cluster.config().await?;
         let namespace = line.get_one("namespace").unwrap_or(&config.default_namespace).clone();
-        Ok(why::names_of(&cluster.connect(config)?, kind, &namespace).await)
+        Ok(why::read::names_of(&cluster.connect(config)?, kind, &namespace).await)
     });
     names.unwrap_or_default()
 }

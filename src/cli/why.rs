@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use clap_complete::ArgValueCompleter;
 use humantime::format_duration;
 use jiff::Timestamp;
@@ -20,9 +20,14 @@ use super::{
 use crate::{
     ending::Ending,
     service::{ApiServer, terminal},
+    text::one_line,
     why::{
-        self, Announce, Answer, By, Filter, Follow, Layout, Log, Observations, Page, Question, Scope,
-        Selector, Target, Waited,
+        self, Follow, Waited,
+        answer::{Answer, CANNOT_ANSWER, CODE_UNKNOWN, Doubt, PodRow, TIMED_OUT},
+        known::{Announce, Known},
+        print::{self, Document, Layout, Page},
+        question::{By, Filter, Question, Selector, Target, parse_cause, parse_since},
+        read,
     },
 };
 
@@ -52,13 +57,13 @@ pub struct Args {
     #[arg(long, short = 'l', env = "POD_STATUS_GUARD_WHY_SELECTOR", value_name = "SELECTOR")]
     selector: Option<Selector>,
     /// Leave out what ended before this duration ago, or before this time
-    #[arg(long, env = "POD_STATUS_GUARD_SINCE", value_name = "DURATION | TIME", value_parser = why::parse_since)]
+    #[arg(long, env = "POD_STATUS_GUARD_SINCE", value_name = "DURATION | TIME", value_parser = parse_since)]
     since: Option<Timestamp>,
-    /// Only pods or Jobs that did not succeed, and live ones that have had a failure
+    /// Only what did not succeed, or is failing
     #[arg(long, env = "POD_STATUS_GUARD_FAILED")]
     failed: bool,
     /// Only pods with this cause or detail, such as OutOfMemory; may be repeated
-    #[arg(long, env = "POD_STATUS_GUARD_CAUSE", value_name = "CAUSE", value_delimiter = ',', value_parser = why::parse_cause)]
+    #[arg(long, env = "POD_STATUS_GUARD_CAUSE", value_name = "CAUSE", value_delimiter = ',', value_parser = parse_cause)]
     cause: Vec<&'static str>,
     /// Print one row for each workload and cause, the worst first
     #[arg(long, env = "POD_STATUS_GUARD_SUMMARY", conflicts_with = "watch")]
@@ -101,6 +106,8 @@ enum Format {
     Wide,
     /// One PodExit a line, or with jobs one Job
     Json,
+    /// The whole answer, as one JSON document
+    Answer,
 }
 
 impl Args {
@@ -115,6 +122,13 @@ impl Args {
             (Some(kind), Some(name)) => format!("{kind}/{name}"),
         };
         text.parse().map_err(|cause| format!("invalid value '{text}': {cause}"))
+    }
+
+    /// A log can hold secrets, and the output of CI is often public.
+    fn log_lines(&self) -> usize {
+        let is_person = io::stdout().is_terminal() && self.output != Format::Answer;
+        let lines = self.tail.unwrap_or(if is_person { TERMINAL_TAIL } else { 0 });
+        if self.output == Format::Json || self.summary { 0 } else { lines.into() }
     }
 
     fn layout(&self, now: Timestamp) -> Layout {
@@ -135,7 +149,7 @@ pub fn usage_status() -> u8 {
     let has_flag =
         std::env::args_os().any(|argument| argument.as_encoded_bytes().starts_with(b"--exit-code"));
     if has_flag || std::env::var_os("POD_STATUS_GUARD_EXIT_CODE").is_some_and(is_set) {
-        why::CANNOT_ANSWER
+        CANNOT_ANSWER
     } else {
         2
     }
@@ -146,16 +160,37 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Ok(target) => target,
         Err(cause) => return Ok(super::fail(&format!("{cause} (see --help)"), usage_status())),
     };
-    match answer(&args, target).await {
-        // A script must not take this for the work's own exit with 1.
-        Err(error) if args.exit_code => Ok(super::fail(&format!("{error:#}"), why::CANNOT_ANSWER)),
-        result => result,
+    match inquire(&args, target).await {
+        Ok(inquiry) => {
+            Ok(answer(&args, inquiry).await.unwrap_or_else(|error| args.fail(&format!("{error:#}"))))
+        }
+        Err(error) => Ok(args.fail_to_ask(format!("{error:#}"), CANNOT_ANSWER)),
+    }
+}
+
+impl Args {
+    /// A script must not take a lack of an answer for the work's own exit with 1.
+    fn fail(&self, message: &str) -> ExitCode {
+        super::fail(message, if self.exit_code { CANNOT_ANSWER } else { 1 })
+    }
+
+    /// `-o answer` has a document even then.
+    fn fail_to_ask(&self, message: String, status: u8) -> ExitCode {
+        if self.output == Format::Answer {
+            let _ = print_document(&mut io::stdout(), &Document::of_error(one_line(&message, 2000), status));
+        }
+        if status == CANNOT_ANSWER { self.fail(&message) } else { super::fail(&message, status) }
+    }
+
+    fn time_limit(&self) -> Duration {
+        self.timeout.filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX)
     }
 }
 
 /// What was learned, and how the asking ended.
 struct Inquiry {
-    observations: Observations,
+    /// `None` if `--timeout` passed while files were read.
+    known: Option<Known>,
     /// `None` for files.
     api: Option<ApiServer>,
     /// `None` if `--timeout` passed.
@@ -168,6 +203,8 @@ fn question(args: &Args, target: Target) -> anyhow::Result<Question> {
         namespace: args.namespace.clone().filter(|_| !args.all_namespaces),
         selector: args.selector.clone().unwrap_or_default(),
         filter: Filter { since: args.since, is_failed_only: args.failed, causes: args.cause.clone() },
+        summary: args.summary.then(|| args.by.unwrap_or_default()),
+        wants_records: args.output == Format::Json,
         is_about_files: !args.filename.is_empty(),
         is_watch: args.watch,
     };
@@ -176,6 +213,7 @@ fn question(args: &Args, target: Target) -> anyhow::Result<Question> {
         !(is_about_jobs && (args.watch || args.summary)),
         "--watch and --summary are about pods, so they cannot be used with jobs"
     );
+    ensure!(!(args.watch && args.output == Format::Answer), "a watch has no one answer; use -o json with it");
     if let Some(term) =
         question.selector.unknown_term.as_ref().filter(|_| is_about_jobs || question.is_about_files)
     {
@@ -186,104 +224,99 @@ fn question(args: &Args, target: Target) -> anyhow::Result<Question> {
     Ok(question)
 }
 
-async fn answer(args: &Args, target: Target) -> anyhow::Result<ExitCode> {
+async fn inquire(args: &Args, target: Target) -> anyhow::Result<Inquiry> {
     let question = question(args, target)?;
-    let limit = args.timeout.filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX);
-    let inquiry = if args.filename.is_empty() {
-        ask_cluster(args, question, limit).await?
-    } else {
-        match tokio::time::timeout(limit, read_files(args, question)).await {
-            Ok(observations) => {
-                Inquiry { observations: observations?, api: None, waited: Some(Waited::Done) }
-            }
-            Err(_) if args.watch => return Ok(ExitCode::SUCCESS),
-            Err(_) => return Ok(super::fail("timed out while reading", why::TIMED_OUT)),
-        }
+    if args.filename.is_empty() {
+        return ask_cluster(args, question).await;
+    }
+    let known = tokio::time::timeout(args.time_limit(), read_files(args, question)).await.ok().transpose()?;
+    Ok(Inquiry { known, api: None, waited: Some(Waited::Done) })
+}
+
+async fn answer(args: &Args, Inquiry { mut known, api, waited }: Inquiry) -> anyhow::Result<ExitCode> {
+    known.iter_mut().for_each(Known::finish);
+    let mut known = match known {
+        _ if args.watch => return Ok(ExitCode::SUCCESS),
+        Some(known) => known,
+        None => return Ok(args.fail_to_ask("timed out while reading".to_owned(), TIMED_OUT)),
     };
-    let Inquiry { mut observations, api, waited } = inquiry;
-    observations.finish();
-    if args.watch {
-        return Ok(ExitCode::SUCCESS);
-    }
     if let Some(api) = &api {
-        why::ask_about_node(api, &mut observations).await;
-    }
-    if args.output == Format::Json && !matches!(observations.scope.question.target, Target::Jobs) {
-        observations.attach_job_verdicts();
+        why::ask_further(api, &mut known).await;
     }
     let now = api.as_ref().map_or_else(Timestamp::now, ApiServer::now);
-    observations.scope.layout = args.layout(now);
-    let scope = &observations.scope;
-    let answer = Answer::new(scope, now);
-    if let Some(answer) = &answer {
-        let log = read_log(args, api.as_ref(), answer).await;
-        match print(args, answer, log.as_ref()) {
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-                return Err(error).context("cannot write the answer");
-            }
-            _ => {}
-        }
+    let mut answer = Answer::of(&known, now);
+    if let (Some(api), Some(pod), lines @ 1..) = (&api, &answer.explained, args.log_lines()) {
+        answer.log = why::read_log(api, pod, lines).await;
     }
-    let give_up = |what: &str, limit, code| {
-        let standing = if args.wait { format!(": {}", why::waiting_for(scope, now)) } else { String::new() };
-        Ok(super::fail(&format!("{what} {}{standing}", format_duration(limit)), code))
-    };
-    match waited {
-        None => give_up("timed out after", limit, why::TIMED_OUT),
-        Some(Waited::WorkDidNotStart) => give_up(
-            "the work has not started within",
-            args.start_timeout.unwrap_or_default(),
-            why::CODE_UNKNOWN,
-        ),
-        _ if scope.sources.has_damaged_input => {
-            bail!("some of the input could not be read, and may have changed the answer")
+    let gave_up = match waited {
+        None => Some(("timed out after", args.time_limit(), TIMED_OUT)),
+        Some(Waited::WorkDidNotStart) => {
+            Some(("the work has not started within", args.start_timeout.unwrap_or_default(), CODE_UNKNOWN))
         }
-        _ if answer.is_none() => Err(nothing_found(scope, api.as_ref()).await),
+        Some(Waited::Done) => None,
+    };
+    let status = gave_up.map_or(answer.verdict.status.unwrap_or(CANNOT_ANSWER), |(.., status)| status);
+    match print(args, &answer, args.layout(now), status) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            return Err(error).context("cannot write the answer");
+        }
+        _ => {}
+    }
+    if let Some((what, limit, _)) = gave_up {
+        let awaited = if args.wait { format!(": {}", print::awaited(&answer)) } else { String::new() };
+        return Ok(super::fail(&format!("{what} {}{awaited}", format_duration(limit)), status));
+    }
+    match (answer.verdict.status, &answer.nothing) {
+        (Err(Doubt::DamagedInput), _) => bail!(print::doubt(Doubt::DamagedInput)),
+        // The filters may hide every row, and cannot change the status.
+        (_, Some(nothing)) => {
+            let message = format!("there is {}", print::nothing(&answer.question, nothing));
+            Ok(super::fail(&message, if args.exit_code { status } else { 1 }))
+        }
         _ if !args.exit_code => Ok(ExitCode::SUCCESS),
-        _ => Ok(ExitCode::from(why::exit_code(scope, now)?)),
+        (Err(doubt), _) => bail!(print::doubt(doubt)),
+        (Ok(status), _) => Ok(status.into()),
     }
 }
 
-async fn ask_cluster(args: &Args, mut question: Question, limit: Duration) -> anyhow::Result<Inquiry> {
+async fn ask_cluster(args: &Args, mut question: Question) -> anyhow::Result<Inquiry> {
     let config = args.cluster.config().await?;
     if !args.all_namespaces && !matches!(question.target, Target::Node(_)) {
         question.namespace.get_or_insert(config.default_namespace.clone());
     }
     let server = config.cluster_url.to_string();
     let api = args.cluster.connect(config)?;
-    let mut observations = Observations::new(question);
     let follow = match (args.wait, args.watch) {
         (true, _) => Follow::UntilWorkEnds(args.start_timeout.filter(|limit| !limit.is_zero())),
-        (_, true) => Follow::Forever(announcer(args)),
+        (_, true) => Follow::Forever(announcer(args, question.filter.clone())),
         _ => Follow::No,
     };
-    let progress = progress_of_objects();
+    let (mut known, progress) = (Known::new(question), progress_of_objects());
     let waited =
-        tokio::time::timeout(limit, why::ask_cluster(&api, &mut observations, follow, &progress)).await;
-    Ok(Inquiry { waited: waited.ok().transpose().context(server)?, observations, api: Some(api) })
+        tokio::time::timeout(args.time_limit(), why::ask_cluster(&api, &mut known, follow, &progress)).await;
+    Ok(Inquiry { waited: waited.ok().transpose().context(server)?, known: Some(known), api: Some(api) })
 }
 
-async fn read_files(args: &Args, question: Question) -> anyhow::Result<Observations> {
-    let mut observations = Observations::new(question);
-    if args.watch {
-        observations.announce_with(announcer(args));
-    }
-    let paths = files_in(&args.filename);
+async fn read_files(args: &Args, question: Question) -> anyhow::Result<Known> {
+    let (paths, is_watch) = (files_in(&args.filename), args.watch);
+    let mut known = Known::new(question);
+    known.announcer.announce = is_watch.then(|| announcer(args, known.question.filter.clone()));
     let read = move || {
         let progress = progress_of_files(&paths);
-        why::read_files(paths.iter().map(|input| input.open(&progress)), &mut observations)
-            .map(|()| observations)
+        read::read_files(paths.iter().map(|input| input.open(&progress)), &mut known, is_watch)
+            .map(|()| known)
     };
     tokio::task::spawn_blocking(read).await?
 }
 
-fn announcer(args: &Args) -> Announce {
+fn announcer(args: &Args, filter: Filter) -> Announce {
     let (format, layout) = (args.output, args.layout(Timestamp::now()));
-    Box::new(move |ending| {
+    Box::new(move |ending: &Ending| {
         let mut out = anstream::stdout();
         let printed = match format {
-            Format::Json => print_json(&mut out, ending),
-            Format::Text | Format::Wide => why::line(&mut Page::new(&mut out, layout), ending),
+            _ if !PodRow::is_ending_shown(ending, &filter) => Ok(()),
+            Format::Json => out.write_all(&[&ending.json(), &b"\n"[..]].concat()),
+            _ => print::line(&mut Page::new(&mut out, layout), ending),
         };
         match printed {
             Ok(()) => {}
@@ -297,53 +330,20 @@ fn announcer(args: &Args) -> Announce {
     })
 }
 
-/// A log can hold secrets, and the output of CI is often public.
-async fn read_log(args: &Args, api: Option<&ApiServer>, answer: &Answer<'_>) -> Option<Log> {
-    let lines = args.tail.unwrap_or(if io::stdout().is_terminal() { TERMINAL_TAIL } else { 0 });
-    let pod =
-        answer.explained.as_ref().filter(|_| lines > 0 && args.output != Format::Json && !args.summary)?;
-    why::read_log(api?, pod, lines.into()).await
-}
-
-fn print(args: &Args, answer: &Answer, log: Option<&Log>) -> io::Result<()> {
+fn print(args: &Args, answer: &Answer, layout: Layout, status: u8) -> io::Result<()> {
     let mut out = BufWriter::new(anstream::stdout());
     match args.output {
-        format if args.summary => {
-            answer.write_summary(&mut out, args.by.unwrap_or_default(), format == Format::Json)?
+        Format::Answer => print_document(&mut out, &Document::of(answer, status))?,
+        _ if answer.nothing.is_some() => {}
+        Format::Json => {
+            print::write_json_lines(&mut out, answer)?.iter().for_each(|note| read::print_warning(note))
         }
-        Format::Json => answer.write_json(&mut out)?,
-        Format::Text | Format::Wide => answer.write(&mut out, log)?,
+        Format::Text | Format::Wide => print::write_text(&mut Page::new(&mut out, layout), answer)?,
     }
     out.flush()
 }
 
-fn print_json(out: &mut impl Write, ending: &Ending) -> io::Result<()> {
-    out.write_all(&[&ending.json(), &b"\n"[..]].concat())
-}
-
-async fn nothing_found(scope: &Scope, api: Option<&ApiServer>) -> anyhow::Error {
-    let question = &scope.question;
-    if let Some(ended) = scope.earlier_run() {
-        return anyhow!(
-            "there is no {question}; an earlier Job of that name ended at {ended}, and a --since before then asks about it"
-        );
-    }
-    if let Target::Pod(name) = &question.target {
-        let in_cluster = match api.zip(question.namespace.as_ref()) {
-            Some((api, namespace)) => why::workloads_named(api, namespace, name).await,
-            None => Vec::new(),
-        };
-        if let Some(kind) = in_cluster.first().or(scope.sources.namesakes.first()) {
-            return anyhow!("there is no {question}; did you mean `why {kind}/{name}`?");
-        }
-    }
-    match scope.sources.has_records {
-        Some(true) => anyhow!("there is no {question}, and no record of one"),
-        Some(false) => {
-            anyhow!(
-                "there is no {question}; only the recorder can answer for a pod that is gone, and it is not installed"
-            )
-        }
-        None => anyhow!("there is no {question}"),
-    }
+fn print_document(out: &mut impl Write, document: &Document) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, document)?;
+    writeln!(out)
 }

@@ -2,14 +2,20 @@
 
 use jiff::Timestamp;
 
-use super::Ending;
+use super::{Ending, Key};
 use crate::{
-    api::{Cause, JobVerdict, Outcome, labels},
+    api::{Cause, Certainty, JobVerdict, Outcome, labels},
     cause::Detail,
     job::{Helper, JobPod},
 };
 
 const INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
+
+impl Key {
+    pub fn of(namespace: &str, pod: &JobPod) -> Self {
+        Self::of_pod(namespace, &pod.name, &pod.uid)
+    }
+}
 
 impl Ending {
     pub fn as_job_pod(&self) -> JobPod {
@@ -21,13 +27,24 @@ impl Ending {
         // The Job replaces a pod that is being deleted, so no helper holds that one up.
         let is_held_up = self.lingers() && spec.deletion_requested_at.is_none();
         let helper = if timeline.has_running_proxy() { Helper::Proxy } else { Helper::Other };
+        let killed = timeline.containers.iter().filter(|container| container.was_oom_killed);
+        let kills = killed.map(|each| each.exits.iter().rfind(|run| run.was_oom_killed())?.finished_at);
         JobPod {
             name: spec.pod.name.clone(),
+            uid: spec.pod.uid.clone(),
             index: self.index(),
+            node: spec.node.as_deref().map(Box::from),
+            work_has_ended: self.work_has_ended(),
+            lingers: self.lingers(),
+            is_over: self.is_over(),
             result: spec.result,
             cause: spec.cause,
             detail,
             exit_code: spec.exit_code,
+            is_exit_inferred: spec.exit == Certainty::Inferred,
+            container: spec.container.as_deref().map(Box::from),
+            restarts: spec.containers.iter().map(|container| i64::from(container.restart_count)).sum(),
+            oom_kill: kills.max(),
             phase: timeline.phase,
             was_stopped_by_job: met_jobs_deadline
                 || matches!(detail, Some(Detail::JobFailed | Detail::JobSucceeded | Detail::JobSuspended)),

@@ -25,6 +25,7 @@ pub use fair_map::{FairMap, Key};
 use healthy::HealthyStart;
 use jiff::Timestamp;
 pub use job_pod::index_in_name;
+pub use shared::size_of_reason;
 pub use terminations::Termination;
 pub use tracker::{AttachedVerdict, Tracker, TrackerOptions, Update, WatchEventType};
 

@@ -57,6 +57,12 @@ impl<'a> Conclusion<'a> {
         }
     }
 
+    /// The pods on whose records the verdict goes. Where no pod explains it, the last failure stands in, since
+    /// under `--failures-only` a success has no record.
+    pub fn holders_of_verdict(&self, pods: impl Iterator<Item = &'a JobPod>) -> [Option<&'a JobPod>; 2] {
+        [self.pod.or_else(|| pods.max_by_key(|pod| (!pod.has_succeeded(), pod.order()))), self.last_pod]
+    }
+
     /// The verdict with this conclusion in it, as a record stores it. `attempts` counts the known pods.
     pub fn added_to(&self, verdict: &JobVerdict, attempts: usize) -> JobVerdict {
         JobVerdict {

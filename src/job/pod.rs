@@ -14,12 +14,25 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub struct JobPod {
     pub name: String,
+    pub uid: String,
     /// Its completion index, in an Indexed Job.
     pub index: Option<u32>,
+    pub node: Option<Box<str>>,
+    pub work_has_ended: bool,
+    /// The work has ended, and another container runs on.
+    pub lingers: bool,
+    /// The pod has finished, or is gone.
+    pub is_over: bool,
     pub result: Outcome,
     pub cause: Cause,
     pub detail: Option<Detail>,
     pub exit_code: Option<i32>,
+    pub is_exit_inferred: bool,
+    /// The container whose exit decided.
+    pub container: Option<Box<str>>,
+    pub restarts: i64,
+    /// The latest OOM kill in any run, with its time if that is known.
+    pub oom_kill: Option<Option<Timestamp>>,
     /// The Job controller counts a pod by its phase, whatever its result.
     pub phase: Phase,
     /// The Job's controller deleted the pod, which says nothing of the pod's work.
@@ -48,6 +61,10 @@ pub enum Helper {
 }
 
 impl JobPod {
+    pub fn is(&self, other: &Self) -> bool {
+        self.uid == other.uid && self.name == other.name
+    }
+
     pub fn has_succeeded(&self) -> bool {
         self.result == Outcome::Succeeded
     }

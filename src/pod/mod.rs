@@ -23,6 +23,19 @@ use serde::Deserialize;
 pub struct Object<'a> {
     #[serde(borrow, default)]
     pub metadata: Metadata<'a>,
+    #[serde(borrow, default, rename = "apiVersion")]
+    pub api_version: Text<'a>,
+}
+
+impl Object<'_> {
+    pub fn is_custom(&self) -> bool {
+        is_custom(&self.api_version)
+    }
+}
+
+/// The group of a custom resource has a dot, and those of Kubernetes' own workloads have none.
+pub fn is_custom(api_version: &str) -> bool {
+    api_version.contains('.')
 }
 
 /// The pod as the API server holds it.

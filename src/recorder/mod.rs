@@ -187,7 +187,7 @@ impl Recorder {
                 self.covers(&job.metadata)
                     .then(|| self.tracker.observe_job(&job, event_type == WatchEventType::Deleted))
             }
-            Resource::CronJobs | Resource::Deployments | Resource::ReplicaSets | Resource::Nodes => None,
+            _ => None,
         };
         updates.into_iter().flatten().for_each(|update| self.publish(update));
         Ok(())
@@ -213,7 +213,7 @@ impl Recorder {
     }
 
     fn take_record(&mut self, json: &str, event_type: WatchEventType) -> serde_json::Result<()> {
-        let Object { metadata } = serde_json::from_str(json)?;
+        let Object { metadata, .. } = serde_json::from_str(json)?;
         let record = serde_json::from_str::<PodExit>(json)?;
         if self.covers(&metadata) {
             let ending = Ending::from(record);

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use crate::pod::Text;
 
@@ -46,7 +46,27 @@ struct ResponseStatus {
     code: u16,
 }
 
+/// The calls that remove a pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Removal {
+    Delete,
+    Evict,
+    DeleteCollection,
+}
+
 impl<'a> AuditEvent<'a> {
+    /// `None` for any other call, and for a dry run. kubectl asks for that in the body, which only a higher level shows.
+    pub fn removal(&self) -> Option<Removal> {
+        let removal = match (&*self.verb, &*self.object_ref.subresource) {
+            ("delete", "") => Removal::Delete,
+            ("create", "eviction") => Removal::Evict,
+            ("deletecollection", "") => Removal::DeleteCollection,
+            _ => return None,
+        };
+        let options: Value = self.request().and_then(|json| json.parse().ok()).unwrap_or_default();
+        (options["dryRun"][0].is_null() && options["deleteOptions"]["dryRun"][0].is_null()).then_some(removal)
+    }
+
     /// A call about pods that has ended, was no dry run and was not refused.
     pub(super) fn is_about_pods(&self) -> bool {
         self.stage == "ResponseComplete"

@@ -11,7 +11,7 @@ mod yaml;
 
 use std::io::{self, BufRead, BufReader, Read};
 
-pub use audit::AuditEvent;
+pub use audit::{AuditEvent, Removal};
 pub use document::{Document, describe, open};
 use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;

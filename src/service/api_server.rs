@@ -26,7 +26,7 @@ use super::{
 use crate::{pod::Object, text::one_line};
 
 /// The kinds of object that say how pods end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Resource {
     Pods,
@@ -36,16 +36,22 @@ pub enum Resource {
     CronJobs,
     Deployments,
     ReplicaSets,
+    StatefulSets,
+    DaemonSets,
     Nodes,
 }
 
 impl Resource {
+    pub fn of_kind(kind: &str) -> Option<Self> {
+        format!("{}s", kind.to_lowercase()).parse().ok()
+    }
+
     /// The path of the collection in one namespace, or in all.
     pub fn path(self, namespace: Option<&str>) -> String {
         let group = match self {
             Self::Pods | Self::Events | Self::Nodes => "api/v1",
             Self::Jobs | Self::CronJobs => "apis/batch/v1",
-            Self::Deployments | Self::ReplicaSets => "apis/apps/v1",
+            Self::Deployments | Self::ReplicaSets | Self::StatefulSets | Self::DaemonSets => "apis/apps/v1",
             Self::PodExits => "apis/pod-status-guard.io/v1alpha1",
         };
         match namespace {
@@ -101,7 +107,7 @@ impl ApiServer {
         let mut names = Vec::new();
         let _ = read_page(&*page.await.unwrap_or_default(), |item| {
             names.extend(
-                serde_json::from_str(item.get()).map(|Object { metadata }| metadata.name.to_string()),
+                serde_json::from_str(item.get()).map(|Object { metadata, .. }| metadata.name.to_string()),
             );
             true
         });

@@ -272,7 +272,7 @@ impl Watch {
                 "DELETED" => Some(WatchEventType::Deleted),
                 _ => Some(WatchEventType::Modified),
             };
-            if let Ok(Object { metadata }) = serde_json::from_str(object.get()) {
+            if let Ok(Object { metadata, .. }) = serde_json::from_str(object.get()) {
                 *version = metadata.resource_version.to_string();
             }
             if let Some(event_type) = event_type {

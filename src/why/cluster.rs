@@ -6,22 +6,13 @@ use indicatif::ProgressBar;
 use tokio::time::Instant;
 
 use super::{
-    Announce, Answer, Attempt, Observations, Target,
-    session::Session,
-    target::WORKLOADS,
+    answer::{Answer, Log, LogGap, Pod},
+    known::{Announce, Known},
+    question::PodChoice,
+    read::{self, Session},
     wait::{Waited, wait},
 };
-use crate::{
-    cause::node_events::node_to_ask_about,
-    ending::WatchEventType,
-    service::{ApiServer, Resource, events_about_node},
-};
-
-/// For a request that only adds to an answer.
-const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
-/// How many names a completion offers.
-const NAME_COUNT: usize = 5000;
-const NODE_BYTE_LIMIT: usize = 2 << 20;
+use crate::{cause::node_events::node_to_ask_about, service::ApiServer};
 
 /// For how long the cluster is watched.
 pub enum Follow {
@@ -31,23 +22,24 @@ pub enum Follow {
     Forever(Announce),
 }
 
-/// Cancel safe: `observations` holds what has been learned so far. `progress` counts the first lists.
+/// Cancel safe: `known` holds what has been learned so far. `progress` counts the first lists.
 pub async fn ask_cluster(
     api: &ApiServer,
-    observations: &mut Observations,
+    known: &mut Known,
     follow: Follow,
     progress: &ProgressBar,
 ) -> anyhow::Result<Waited> {
-    let began = Instant::now();
-    let mut session = Session::new(api, observations, !matches!(follow, Follow::No), progress);
-    session.read_first_lists().await?;
+    let (began, plan, is_following) = (Instant::now(), known.question.plan(), !matches!(follow, Follow::No));
+    let mut session = Session::new(api, known, is_following, progress);
+    session.read_first_lists(&plan).await?;
+    session.sink.note_successes_gone_before(is_following);
     match follow {
         Follow::No => Ok(Waited::Done),
         Follow::UntilWorkEnds(start_timeout) => {
             wait(&mut session, start_timeout.and_then(|limit| began.checked_add(limit))).await
         }
         Follow::Forever(announce) => {
-            session.observations.announce_with(announce);
+            session.sink.announcer.announce = Some(announce);
             loop {
                 session.follow_until(Instant::now() + Duration::from_secs(1)).await?;
             }
@@ -55,69 +47,38 @@ pub async fn ask_cluster(
     }
 }
 
-/// Asks what the answer still lacks about a node: its Events, or the Node itself if the pod that is explained is
-/// stuck in its deletion. Without the right to those, the answer stands as it is.
-pub async fn ask_about_node(api: &ApiServer, observations: &mut Observations) {
-    let question = &observations.scope.question;
-    if let Target::Node(node) = question.target.clone() {
+/// Reads what the answer so far shows to be missing: a node's Events, the Node of a pod that is stuck in
+/// its deletion, or the workload that has the name of a pod which is not there.
+pub async fn ask_further(api: &ApiServer, known: &mut Known) {
+    let namespace = known.question.namespace.clone();
+    match (known.question.plan().pods, namespace) {
         // The list of one namespace's Events has none about a Node.
-        if question.namespace.is_some() {
-            read_node_events(api, observations, &node).await;
+        (PodChoice::OnNode(node), Some(_)) => return read::read_node_events(api, known, &node).await,
+        (PodChoice::Named(name), Some(namespace)) if known.pods.all().next().is_none() => {
+            known.sources.namesake = read::workload_named(api, &namespace, &name).await;
         }
-    } else if let Some(Attempt { ending, .. }) =
-        Answer::new(&observations.scope, api.now()).and_then(|it| it.explained)
-    {
-        let spec = ending.spec();
-        let is_terminating = spec.deletion_requested_at.is_some() && !ending.work_has_ended();
-        if let Some(node) = node_to_ask_about(spec) {
-            read_node_events(api, observations, node).await;
-        } else if let Some(node) = spec.node.as_ref().filter(|_| is_terminating) {
-            read_node(api, observations, node).await;
-        }
+        _ => {}
+    }
+    let Some(Pod { ending, .. }) = Answer::unfiltered(known, api.now()).explained else { return };
+    let spec = ending.spec();
+    let is_terminating = spec.deletion_requested_at.is_some() && !ending.work_has_ended();
+    if let Some(node) = node_to_ask_about(spec) {
+        read::read_node_events(api, known, node).await;
+    } else if let Some(node) = spec.node.as_ref().filter(|_| is_terminating) {
+        read::read_node(api, known, node).await;
     }
 }
 
-async fn read_node_events(api: &ApiServer, observations: &mut Observations, node: &str) {
-    for event in events_about_node(api, node).await {
-        let _ = observations.take(Resource::Events, WatchEventType::Listed, event.get(), api.now());
+/// The end of the log of the run that matters. `None` if no container has run.
+pub async fn read_log(api: &ApiServer, pod: &Pod<'_>, line_count: usize) -> Option<Log> {
+    let (container, is_previous) = pod.run_with_log()?;
+    let log = |lines, gap| Some(Log { container: container.to_owned(), is_previous, lines, gap });
+    if !pod.row.exists {
+        return log(Vec::new(), Some(LogGap::PodIsGone));
     }
-}
-
-async fn read_node(api: &ApiServer, observations: &mut Observations, node: &str) {
-    let path = format!("{}/{node}", Resource::Nodes.path(None));
-    match api.read_start(&path, NODE_BYTE_LIMIT, LOOKUP_TIMEOUT).await {
-        Ok(json) => {
-            let json = String::from_utf8_lossy(&json);
-            let _ = observations.take(Resource::Nodes, WatchEventType::Listed, &json, api.now());
-        }
-        Err(error) if error.code() == Some(404) => observations.scope.pods.nodes.observe_absence(node),
-        Err(_) => {}
+    match read::read_log(api, &pod.ending, (container, is_previous), line_count).await {
+        Ok((lines, is_cut)) => log(lines, is_cut.then_some(LogGap::LinesTooLong)),
+        Err(error) if error.code() == Some(403) => log(Vec::new(), Some(LogGap::Forbidden)),
+        Err(error) => log(Vec::new(), Some(LogGap::Unreadable(error))),
     }
-}
-
-/// The types of workload that have this name, for someone who asked about it as a pod.
-pub async fn workloads_named(api: &ApiServer, namespace: &str, name: &str) -> Vec<&'static str> {
-    let lookups = WORKLOADS.map(async |(_, _, names)| {
-        let path = format!("{}/{name}", collection_of(names[0], namespace)?);
-        api.read_start(&path, 1, LOOKUP_TIMEOUT).await.ok().map(|_| names[0])
-    });
-    futures::future::join_all(lookups).await.into_iter().flatten().collect()
-}
-
-/// The names of the objects of a built-in type, for a shell's completion. A pod that is gone is not among them.
-pub async fn names_of(api: &ApiServer, typed_kind: &str, namespace: &str) -> Vec<String> {
-    let Some(collection) = collection_of(typed_kind, namespace) else { return Vec::new() };
-    tokio::time::timeout(LOOKUP_TIMEOUT, api.names(&collection, NAME_COUNT)).await.unwrap_or_default()
-}
-
-fn collection_of(typed_kind: &str, namespace: &str) -> Option<String> {
-    let plural = match format!("{typed_kind}/any").parse().ok()? {
-        Target::Pod(_) => return Some(Resource::Pods.path(Some(namespace))),
-        Target::Node(_) => return Some(Resource::Nodes.path(None)),
-        Target::Job(_) => return Some(Resource::Jobs.path(Some(namespace))),
-        Target::CronJob(_) => return Some(Resource::CronJobs.path(Some(namespace))),
-        Target::Workload { kind, .. } => kind.to_lowercase() + "s",
-        Target::All | Target::Jobs | Target::Owner { .. } => return None,
-    };
-    Some(format!("/apis/apps/v1/namespaces/{namespace}/{plural}"))
 }

@@ -1,65 +1,20 @@
 //! Tells a person how a pod or a Job ended. It folds the same observations as the recorder, with the same
 //! code, so the two agree.
+//!
+//! ```text
+//! question ─▶ read ─▶ known ─▶ answer ─▶ print
+//! ```
+//!
+//! Each folder uses only those to its left, and `print` sees nothing but the question and the answer.
+//! `cluster` and `wait` drive them.
 
-mod announcer;
-mod answer;
-mod audit_log;
+pub mod answer;
 mod cluster;
-mod cron_jobs;
-mod deleters;
-mod exit;
-mod exit_code;
-mod files;
-mod filter;
-mod first_lines;
-mod group;
-mod job_answer;
-mod job_sentence;
-mod job_table;
-mod jobs;
-mod last_failure;
-mod layout;
-mod live;
-mod log;
-mod node_answer;
-mod nodes;
-mod notes;
-mod observations;
-mod outages;
-mod owner_events;
-mod pod_table;
-mod pods;
-mod question;
-mod report;
-mod rollouts;
-mod scope;
-mod selector;
-mod sentence;
-mod session;
-mod sources;
-mod standing;
-mod summary;
-mod suspect_node;
-mod table;
-mod target;
-mod timeline;
+pub mod known;
+pub mod print;
+pub mod question;
+pub mod read;
 mod wait;
 
-pub use announcer::Announce;
-pub use answer::Answer;
-pub use cluster::{Follow, ask_about_node, ask_cluster, names_of, workloads_named};
-pub use exit_code::{CANNOT_ANSWER, CODE_UNKNOWN, TIMED_OUT, exit_code};
-pub use files::read_files;
-pub use filter::{Filter, parse_cause, parse_since};
-use job_answer::JobAnswer;
-pub use layout::{Layout, Page};
-pub use log::{Log, read_log};
-pub use observations::Observations;
-pub use pods::Attempt;
-pub use question::Question;
-pub use report::line;
-pub use scope::Scope;
-pub use selector::Selector;
-pub use summary::By;
-pub use target::Target;
-pub use wait::{Waited, waiting_for};
+pub use cluster::{Follow, ask_cluster, ask_further, read_log};
+pub use wait::Waited;

@@ -303,3 +303,22 @@ fn a_pod_that_cannot_be_read_leaves_no_exit_code() {
     let (code, _, warnings) = ask(&kubeconfig, "--exit-code");
     assert!(code == 125 && warnings.contains("pods/odd cannot be read"), "{code} {warnings}");
 }
+
+#[test]
+fn the_documented_jq_turns_an_answer_into_a_ci_annotation() {
+    let docs = include_str!("../../docs/why.md");
+    let script =
+        docs.split("```sh\n").find(|block| block.contains("::error")).unwrap().split("```").next().unwrap();
+    let message = "50% of the disk\nis gone";
+    let pod = never().failed().because("Evicted").set("/status/message", message).app(exit(137));
+    let folder = tempfile::tempdir().unwrap();
+    let file = support::pki::write(folder.path(), "pod.json", pod.0.to_string());
+    let question = script.split_once(" why ").unwrap().1.split_once(" -o answer").unwrap().0;
+    let script = script.replace("pod-status-guard", BINARY).replace(question, &format!("-f {file}"));
+    let jq = support::process::tool("jq", "jq");
+    let printed = support::process::run(
+        support::process::isolated("sh").args(["-c", &script.replace("jq ", &format!("{} ", jq.display()))]),
+    );
+    assert!(printed.starts_with("::error title=Interrupted::Pod default/story was interrupted"), "{printed}");
+    assert!(printed.contains("50%25 of the disk") && printed.lines().count() == 1, "{printed}");
+}

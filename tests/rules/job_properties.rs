@@ -4,7 +4,12 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use jiff::Timestamp;
-use pod_status_guard::why::{self, Answer, Observations, Question, Target};
+use pod_status_guard::why::{
+    answer::Answer,
+    known::Known,
+    question::{Question, Target},
+    read::read_files,
+};
 use serde_json::{Value, json};
 use support::story::*;
 
@@ -56,23 +61,15 @@ fn job_and_pods(rng: &mut Rng) -> Vec<Value> {
 }
 
 fn by_why(objects: &[Value]) -> Value {
-    let mut observations = Observations::new(Question {
-        target: Target::Jobs,
-        namespace: None,
-        selector: Default::default(),
-        filter: Default::default(),
-        is_about_files: true,
-        is_watch: false,
-    });
+    let mut known =
+        Known::new(Question { target: Target::Jobs, is_about_files: true, ..Question::default() });
     // Files are read one after the other, so a pod comes before the objects of the next.
     for object in objects {
-        why::read_files([(String::new(), Ok(object.to_string().as_bytes()))], &mut observations).unwrap();
+        read_files([(String::new(), Ok(object.to_string().as_bytes()))], &mut known, false).unwrap();
     }
-    observations.finish();
-    let mut line = Vec::new();
-    Answer::new(&observations.scope, Timestamp::MAX).unwrap().write_json(&mut line).unwrap();
-    let line: Value = serde_json::from_slice(&line).unwrap();
-    json!([line["outcome"], line["pod"]])
+    known.finish();
+    let job = Answer::of(&known, Timestamp::MAX).jobs.remove(0);
+    json!([job.outcome(), job.pod.map(|pod| &pod.name)])
 }
 
 /// What the records say, and how often the Job was counted.

@@ -238,7 +238,10 @@ impl Tracker {
 
     /// Takes a Job. What it says is kept after it is gone, since its pods are deleted after it.
     pub fn observe_job(&mut self, job: &Job, is_gone: bool) -> Vec<Update> {
-        self.share(key_of_job(&job.metadata.namespace, &job.metadata.uid), SharedFacts::of_job(job, is_gone))
+        let mut facts = SharedFacts::of_job(job, is_gone);
+        // Whoever shows the pods has a store of Jobs, and attaches no verdict through the tracker.
+        facts.end.take_if(|_| self.options.keep_all);
+        self.share(key_of_job(&job.metadata.namespace, &job.metadata.uid), facts)
     }
 
     /// A list of all pods begins.

@@ -28,7 +28,6 @@ pub struct AttachedVerdict {
 struct Ended {
     key: Key,
     pod: JobPod,
-    is_over: bool,
     has_verdict: bool,
 }
 
@@ -63,15 +62,6 @@ impl Tracker {
         AttachedVerdict { updates, to_count }
     }
 
-    /// Attaches only what the Job itself says.
-    pub fn attach_verdict(&mut self, job: &Key) {
-        if let Some(end) = self.shared.get(job).and_then(|facts| facts.end.clone()) {
-            let (ended, _) = self.pods_of(job);
-            let conclusion = job::conclude(Some(&end), &Vec::from_iter(ended.iter().map(|each| &each.pod)));
-            self.attach(job, &end.verdict, &conclusion, &ended);
-        }
-    }
-
     /// The Job's pods whose work has ended, and whether any other is known.
     fn pods_of(&self, job: &Key) -> (Vec<Ended>, bool) {
         let keys = self.store.sharing(job);
@@ -79,7 +69,7 @@ impl Tracker {
         let ended = keys.into_iter().filter_map(|key| {
             let ending = self.ending(&key).filter(|ending| ending.work_has_ended())?;
             let has_verdict = ending.spec().job.is_some();
-            Some(Ended { key, pod: ending.as_job_pod(), is_over: ending.is_over(), has_verdict })
+            Some(Ended { key, pod: ending.as_job_pod(), has_verdict })
         });
         let ended: Vec<_> = ended.collect();
         let is_any_at_work = ended.len() < count;
@@ -93,15 +83,9 @@ impl Tracker {
         conclusion: &Conclusion,
         ended: &[Ended],
     ) -> Vec<Update> {
-        // Under `--failures-only` a success has no record, so a failure is the better stand-in.
-        let stand_in = || {
-            let pods = ended.iter().map(|each| &each.pod);
-            pods.max_by_key(|pod| (!pod.has_succeeded(), pod.order()))
-        };
-        let chosen = [conclusion.pod.or_else(stand_in), conclusion.last_pod];
+        let chosen = conclusion.holders_of_verdict(ended.iter().map(|each| &each.pod));
         let is_holder = |each: &&Ended| {
-            each.is_over
-                && (each.has_verdict || chosen.iter().flatten().any(|pod| std::ptr::eq(*pod, &each.pod)))
+            each.pod.is_over && (each.has_verdict || chosen.iter().flatten().any(|pod| pod.is(&each.pod)))
         };
         let holders = ended.iter().filter(is_holder);
         let updates =

@@ -1,0 +1,177 @@
+//! The one store of Jobs. Those that have had one name are told apart by UID.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use crate::{
+    api::JobVerdict,
+    ending::{Ending, Key},
+    job::{Job, JobEnd, OptIn, Progress},
+    pod::Text,
+    why::question::Selector,
+};
+
+/// These take about 100 MB. Jobs beyond them are left out, and the answer says so.
+const JOB_LIMIT: usize = 100_000;
+
+/// What is known of one Job: from the Job itself, or only from its pods and their records.
+#[derive(Debug, Default)]
+pub struct KnownJob {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    /// When the Job was created, or else its first known pod.
+    pub created_at: Option<Timestamp>,
+    /// `Some` if the Job itself has been seen.
+    pub progress: Option<Progress>,
+    pub opt_in: OptIn,
+    pub exists: bool,
+    pub is_deleting: bool,
+    /// It is the question's owner, or belongs to that. Any other only gives its verdict to its pods' records.
+    pub is_asked: bool,
+    /// Its labels match the selector, or else those of its pods do.
+    pub is_selected: bool,
+    pub pods: Vec<Key>,
+    /// How many of its successes were already gone when the pods were first listed.
+    pub successes_gone_before: usize,
+    last_pod_end: Option<Timestamp>,
+    seen_end: Option<JobEnd>,
+    /// How it has ended if it turns out to be gone, and no record says otherwise.
+    end_if_gone: Option<Box<JobEnd>>,
+    recorded: Option<Box<JobVerdict>>,
+    pub is_in_list: bool,
+}
+
+impl KnownJob {
+    /// `None` for a Job that has not ended, or is gone and left no verdict.
+    pub fn end(&self) -> Option<JobEnd> {
+        let recorded = self.recorded.as_deref();
+        let Some(mut end) = self.seen_end.clone() else {
+            // A recorder may have seen the end that a gap hid from this watch.
+            let from_record = recorded.map(|verdict| JobEnd { verdict: verdict.clone(), failures: None });
+            return from_record.or(self.end_if_gone.as_deref().cloned()).filter(|_| !self.exists);
+        };
+        recorded.into_iter().for_each(|verdict| end.verdict.add_conclusion_of(verdict));
+        Some(end)
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.seen_end.is_some() || !self.exists
+    }
+
+    /// When the Job ended. `None` for a Job that may still be at work.
+    pub fn ended_at(&self) -> Option<Timestamp> {
+        self.end().and_then(|end| end.verdict.time).or(self.last_pod_end).filter(|_| self.is_over())
+    }
+
+    pub fn key(&self) -> Key {
+        Key::new(&self.namespace, &self.uid)
+    }
+
+    /// Sorts Jobs from the oldest to the newest. Of those with one name, the one that exists is the newest.
+    pub fn age_order(&self) -> impl Ord + use<'_> {
+        (self.created_at, self.exists, self.last_pod_end, &self.name, &self.uid)
+    }
+}
+
+#[derive(Default)]
+pub struct Jobs {
+    by_uid: BTreeMap<Key, Box<KnownJob>>,
+    /// Jobs are being watched, so one that is known only by a new pod is about to be seen.
+    pub are_watched: bool,
+    /// Once a wait has found its Job, a new Job of the same name is not the one that was asked about.
+    is_closed: bool,
+    pub has_overflowed: bool,
+}
+
+impl Jobs {
+    pub fn observe(&mut self, job: &Job, is_gone: bool, is_asked: bool, selector: &Selector) {
+        let metadata = &job.metadata;
+        let Some(known) = self.entry(&metadata.namespace, &metadata.name, &metadata.uid) else { return };
+        let labels = job.labels();
+        known.is_selected =
+            selector.matches(|key| labels.get(&Text::from(key.to_owned())).map(|value| &**value));
+        known.created_at = metadata.creation_timestamp.time().or(known.created_at);
+        known.seen_end = job.end(is_gone).or(known.seen_end.take());
+        known.end_if_gone = job.end(true).filter(|_| known.seen_end.is_none()).map(Box::new);
+        known.progress = Some(job.progress());
+        known.is_asked |= is_asked;
+        known.opt_in = job.opt_in();
+        known.exists = !is_gone;
+        known.is_deleting = metadata.is_deleting();
+        known.is_in_list = true;
+    }
+
+    /// Takes a pod of the Job with this name and UID. `new_key` is given the first time.
+    pub fn observe_pod(
+        &mut self,
+        (name, uid): (&str, &str),
+        ending: &Ending,
+        new_key: Option<Key>,
+        selector: &Selector,
+    ) {
+        let spec = ending.spec();
+        let Some(known) = self.entry(ending.namespace(), name, uid) else { return };
+        known.is_asked = true;
+        known.pods.extend(new_key);
+        known.last_pod_end = known.last_pod_end.max(spec.ended_at);
+        if known.progress.is_none() {
+            known.created_at = known.created_at.into_iter().chain(spec.created_at).min();
+            known.is_selected |= selector.matches_record(ending.record());
+        }
+        if let Some(verdict) = &spec.job {
+            known.recorded.get_or_insert_with(|| verdict.clone().into()).add_conclusion_of(verdict);
+        }
+    }
+
+    /// Keeps only these Jobs, and takes no new Job from now on.
+    pub fn close(&mut self, kept: &[Key]) {
+        self.by_uid.retain(|key, _| kept.contains(key));
+        self.is_closed = true;
+    }
+
+    pub fn get(&self, namespace: &str, uid: &str) -> Option<&KnownJob> {
+        self.by_uid.get(&Key::new(namespace, uid)).map(|job| &**job)
+    }
+
+    pub fn asked(&self) -> impl Iterator<Item = &KnownJob> {
+        self.by_uid.values().map(|job| &**job).filter(|job| job.is_asked)
+    }
+
+    pub fn all_mut(&mut self) -> impl Iterator<Item = &mut KnownJob> {
+        self.by_uid.values_mut().map(|job| &mut **job)
+    }
+
+    /// For each name, the Job that exists, or else the newest.
+    pub fn latest(&self) -> impl Iterator<Item = &KnownJob> {
+        let mut latest = BTreeMap::<_, &KnownJob>::new();
+        for job in self.asked() {
+            let known = latest.entry((&job.namespace, &job.name)).or_insert(job);
+            if (job.exists, job.age_order()) > (known.exists, known.age_order()) {
+                *known = job;
+            }
+        }
+        latest.into_values()
+    }
+
+    fn entry(&mut self, namespace: &str, name: &str, uid: &str) -> Option<&mut KnownJob> {
+        let key = Key::new(namespace, uid);
+        if !self.is_closed && !self.by_uid.contains_key(&key) {
+            if self.by_uid.len() >= JOB_LIMIT {
+                self.has_overflowed = true;
+                return None;
+            }
+            let job = KnownJob {
+                namespace: namespace.into(),
+                name: name.into(),
+                uid: uid.into(),
+                exists: self.are_watched,
+                is_in_list: true,
+                ..KnownJob::default()
+            };
+            self.by_uid.insert(key.clone(), job.into());
+        }
+        self.by_uid.get_mut(&key).map(|job| &mut **job)
+    }
+}

@@ -1,0 +1,35 @@
+//! The seam between reading objects and keeping them.
+
+use jiff::Timestamp;
+
+use super::Sources;
+use crate::{
+    ending::WatchEventType,
+    pod::StoredPod,
+    saved::AuditEvent,
+    service::{Resource, watch::Query},
+};
+
+pub trait Sink {
+    /// Where a reader notes what it could not read.
+    fn sources(&mut self) -> &mut Sources;
+
+    fn take(&mut self, resource: Resource, how: WatchEventType, json: &str, now: Timestamp) -> serde_json::Result<()>;
+
+    /// Takes a pod from an admission review, which has no JSON of its own.
+    fn take_pod(&mut self, pod: &StoredPod, how: WatchEventType, now: Timestamp);
+
+    /// Takes a call about pods from an audit log.
+    fn take_call(&mut self, call: &AuditEvent);
+
+    /// Whether a pod can be one that is asked about. A reader need not hold back any other.
+    fn wants(&self, pod: &StoredPod) -> bool;
+
+    /// Every object of this resource follows, up to [`Self::end_list`].
+    fn begin_list(&mut self, resource: Resource);
+
+    fn end_list(&mut self, resource: Resource, now: Timestamp);
+
+    /// What else to read, going by the pods so far.
+    fn queries_after_pods(&self, is_following: bool) -> Vec<Query>;
+}

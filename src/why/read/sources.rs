@@ -1,0 +1,58 @@
+//! Which sources of an answer could be read, and the warnings about those that could not.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    service::{Resource, terminal},
+    text::one_line,
+};
+
+const WARNING_LIMIT: usize = 20;
+
+/// Why a resource's objects are not known, or not up to date.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unread {
+    Forbidden,
+    Failing,
+}
+
+#[derive(Default)]
+pub struct Sources {
+    /// A file had an object that could not be read.
+    pub has_damaged_input: bool,
+    /// Whether the cluster has a recorder's records. `None` for files.
+    pub has_records: Option<bool>,
+    /// The type of a workload that has the name of the pod that was asked about.
+    pub namesake: Option<&'static str>,
+    /// An audit log has status writes without the pod that they left.
+    pub lacks_responses: bool,
+    pub has_pods_from_log: bool,
+    /// A pod, a Job or a record was skipped.
+    pub is_incomplete: bool,
+    pub unread: BTreeMap<Resource, Unread>,
+    /// Events that could have explained an end were left out.
+    pub has_dropped_events: bool,
+    /// A pod has succeeded that the kubelet could have stopped with nothing but an Event to show for it.
+    pub has_success_that_needs_events: bool,
+    /// The pods had to be listed again, so some may have come and gone unseen.
+    pub has_gap: bool,
+    warnings: Vec<String>,
+}
+
+impl Sources {
+    /// Prints a warning at once, since a watch has no end, and prints each only once.
+    pub fn warn(&mut self, warning: &str) {
+        if self.warnings.len() < WARNING_LIMIT && !self.warnings.iter().any(|known| known == warning) {
+            print_warning(warning);
+            self.warnings.push(warning.to_owned());
+        }
+    }
+
+    pub fn lacks(&self, resource: Resource) -> bool {
+        self.unread.contains_key(&resource)
+    }
+}
+
+pub fn print_warning(warning: &str) {
+    terminal::tell(&format!("warning: {}", one_line(warning, 1024)));
+}
