@@ -5,6 +5,7 @@ use std::{
 
 use serde_json::{Value, json};
 use support::{
+    files::{lines, pretty, yaml},
     guard::json_lines,
     pki::write,
     process::{Process, isolated, signal},
@@ -41,22 +42,10 @@ pub fn check(files: &[&[u8]]) -> Report {
     }
 }
 
-pub fn lines(records: impl IntoIterator<Item = Value>) -> String {
-    records.into_iter().map(|record| format!("{record}\n")).collect()
-}
-
-pub fn pretty(records: impl IntoIterator<Item = Value>) -> String {
-    records.into_iter().map(|record| format!("{record:#}\n")).collect()
-}
-
 /// A pod that runs, fails and is then written as Running.
 pub fn life() -> [Value; 3] {
     let failed = never().failed().app(exit(3));
     [never().app(running()).0, failed.0.clone(), failed.phase("Running").0]
-}
-
-pub fn yaml(value: &Value) -> String {
-    serde_saphyr::to_string(value).unwrap()
 }
 
 #[test]
@@ -267,4 +256,20 @@ fn memory_follows_the_live_pods_and_not_the_input() {
     };
     let (early, late) = (memory_after(0..1000), memory_after(1000..6000));
     assert!(late - early < 2 << 20, "20 MB of deleted pods took it from {early} to {late} bytes");
+}
+
+#[test]
+fn files_that_were_joined_end_to_end_lose_nothing() {
+    let [_, failed, revived] = life();
+    let list = |pod: &Value| json!({"apiVersion": "v1", "items": [pod], "kind": "List", "metadata": {"resourceVersion": ""}});
+    let forms = |pod: &Value| [yaml(pod), yaml(&list(pod)), pretty([pod.clone()]), pretty([list(pod)])];
+    for (place, first) in forms(&failed).iter().enumerate() {
+        for (other_place, second) in forms(&revived).iter().enumerate() {
+            let is_yaml_after_json = place >= 2 && other_place < 2;
+            let report = check(&[format!("{}\n{second}", first.trim_end()).as_bytes()]);
+            assert_eq!(report.code, if is_yaml_after_json { 2 } else { 1 }, "{first}{second}");
+        }
+    }
+    let unusual_start = format!("extra: 1\n{}---\n{}", yaml(&failed), yaml(&revived));
+    assert_eq!(check(&[unusual_start.as_bytes()]).code, 1);
 }

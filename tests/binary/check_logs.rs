@@ -5,11 +5,18 @@ use std::io::Write;
 use flate2::{Compression, write::GzEncoder};
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use support::{ANNOTATION, guard::json_lines, pki::write, process::isolated, story::*};
+use support::{
+    ANNOTATION,
+    files::{lines, pretty, yaml},
+    guard::json_lines,
+    pki::write,
+    process::isolated,
+    story::*,
+};
 
 use crate::{
     BINARY,
-    check::{Report, check, life, lines, pretty, yaml},
+    check::{Report, check, life},
 };
 
 fn versioned(pod: &Value, name: &str, version: usize) -> Value {

@@ -11,14 +11,6 @@ mod serve;
 mod sizes;
 mod startup;
 mod tls;
-mod why;
-mod why_deleters;
-mod why_files;
-mod why_groups;
-mod why_morning;
-mod why_questions;
-#[cfg(unix)]
-mod why_terminal;
 
 use serde_json::Value;
 use support::{guard::Guard, review::review, story::*};

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use support::{
-    eventually, guard::json_lines, pki::write, process::isolated, repository, scenario::Scenario, unpacked,
+    eventually, files::why, guard::json_lines, pki::write, process::isolated, repository, scenario::Scenario,
+    unpacked,
 };
 
 use crate::{
     BINARY,
     mock::Mock,
     mock_cluster::{Cluster, listed},
-    why::why,
 };
 
 #[test]
@@ -22,9 +22,9 @@ fn why_and_the_recorder_give_each_recorded_pod_its_ending() {
     for (name, case) in wanted {
         let watch = unpacked(&format!("recorded/{name}.jsonl.zst"));
         let scenario = Scenario::new(name.leak(), [], case["want"].clone());
-        scenario.assert_told_by(&json_lines(&why(&watch, &["-o", "json"]).1)[0], "why");
+        scenario.assert_told_by(&json_lines(&why(BINARY, &watch, &["-o", "json"]).1)[0], "why");
         let has_no_witness = !["crio", "tekton"].iter().any(|start| scenario.name.starts_with(start));
-        assert!(!(has_no_witness && why(&watch, &[]).1.contains("witness")), "{}", scenario.name);
+        assert!(!(has_no_witness && why(BINARY, &watch, &[]).1.contains("witness")), "{}", scenario.name);
 
         let as_change = |line: Value| {
             if line["object"].is_object() { line } else { json!({"type": "ADDED", "object": line}) }

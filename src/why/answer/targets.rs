@@ -101,7 +101,7 @@ impl<'a> Answer<'a> {
         self.findings.extend(obstacle.map(|finding| Finding::Workload(finding.into())));
         let is_worth_telling = |followers, pod: &JobPod| followers > 0 && !pod.was_plainly_deleted();
         let first = self.take_first_failure(known, newest.clone(), false, is_worth_telling);
-        self.verdict = match newest.filter(|newest| newest.pod.work_has_ended) {
+        self.verdict = match newest.filter(|newest| is_undone(newest) || self.live_state().is_none()) {
             Some(newest) => Verdict { is_final: self.live_state().is_none(), ..first.unwrap_or(newest.verdict()) },
             None if is_held_up => Verdict::not_ended(State::Failing),
             None => Verdict::not_ended(self.live_state().unwrap_or(State::Progressing)),

@@ -4,14 +4,13 @@
 
 use std::{fs::File, io::Read, process::Stdio};
 
-use jiff::{SignedDuration, Timestamp};
 use rustix_openpty::{openpty, rustix::termios::Winsize};
 use serde_json::{Value, json};
 use support::{process::run, repository, story::*};
 use textwrap::core::display_width;
 
 use crate::{
-    BINARY,
+    BINARY, build,
     mock::Mock,
     mock_cluster::{Cluster, listed},
 };
@@ -19,25 +18,25 @@ use crate::{
 const NODE: &str = "ip-10-42-117-203.eu-central-1.compute.internal";
 const LONG_JOB: &str = "quarterly-reconciliation-of-customer-accounts-emea-2026";
 
-/// Half a minute more, so that the age stays the same while a test runs.
-fn ago(minutes: i64) -> String {
-    let now: Timestamp = "2026-01-05T10:00:00Z".parse().unwrap();
-    (now - SignedDuration::from_secs(minutes * 60 + 15)).to_string()
+/// In seconds, with some more, so that the age stays the same while a test runs.
+fn minutes(count: i64) -> i64 {
+    count * 60 + 15
+}
+
+fn ago(count: i64) -> String {
+    build::ago(minutes(count))
 }
 
 fn ran(from: i64, until: i64, code: i32) -> Entry {
-    let entry = exit(code).set("/containerID", Value::Null).set("/state/terminated/containerID", Value::Null);
-    entry.set("/state/terminated/startedAt", ago(from)).set("/state/terminated/finishedAt", ago(until))
+    build::ran(minutes(from), minutes(until), code)
 }
 
 fn up(since: i64) -> Entry {
-    running().set("/containerID", Value::Null).set("/state/running/startedAt", ago(since))
+    build::up(minutes(since))
 }
 
 fn metadata(name: &str, owner: Option<(&str, &str)>, created: i64) -> Value {
-    let owners = owner
-        .map(|(kind, name)| [json!({"apiVersion": "batch/v1", "kind": kind, "name": name, "uid": name})]);
-    json!({"name": name, "uid": name, "namespace": "default", "creationTimestamp": ago(created), "ownerReferences": owners})
+    build::metadata(name, owner, minutes(created))
 }
 
 fn pod(name: &str, owner: (&str, &str), created: i64, pod: Pod) -> Pod {
@@ -64,11 +63,8 @@ fn event(
     (first, last): (i64, i64),
     count: i32,
 ) -> Value {
-    json!({
-        "metadata": {"namespace": "default"}, "involvedObject": {"kind": about.0, "name": about.1, "uid": about.1},
-        "reason": reason, "message": message, "source": {"component": source},
-        "firstTimestamp": ago(first), "lastTimestamp": ago(last), "count": count,
-    })
+    let event = Pod(build::event(about, source, reason, message, minutes(last)));
+    event.set("/firstTimestamp", ago(first)).set("/count", count).0
 }
 
 fn night() -> Cluster {

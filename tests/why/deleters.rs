@@ -1,9 +1,9 @@
 //! Which call in an audit log at the level `Metadata` deleted a pod. `tests/install/audited.rs` has a real log.
 
 use serde_json::{Value, json};
-use support::story::*;
+use support::{files::lines, story::*};
 
-use crate::{check::lines, why::why};
+use crate::why;
 
 fn time(minute: u8) -> String {
     format!("2026-01-01T00:{minute:02}:30Z")

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use support::{
+    files::{lines, yaml},
     guard::json_lines,
     pki::write,
     process::{isolated, run},
@@ -9,11 +10,7 @@ use support::{
     story::*,
 };
 
-use crate::{
-    BINARY,
-    check::{lines, yaml},
-    why::why,
-};
+use crate::{BINARY, why};
 
 fn output(args: &[&str]) -> (i32, String, String) {
     let output = isolated(BINARY).args(args).output().unwrap();

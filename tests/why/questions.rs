@@ -4,30 +4,15 @@ use std::fs::File;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use support::{guard::json_lines, pki::write, process::isolated, story::*};
-
-use crate::{
-    BINARY,
-    check::{check, life, lines, pretty, yaml},
-    why::why,
+use support::{
+    files::{lines, yaml},
+    guard::json_lines,
+    pki::write,
+    process::isolated,
+    story::*,
 };
 
-fn named(name: &str, pod: Pod) -> Pod {
-    pod.set("/metadata/name", name).set("/metadata/uid", format!("uid-of-{name}"))
-}
-
-fn of(kind: &str, owner: &str, pod: Pod) -> Pod {
-    pod.set(
-        "/metadata/ownerReferences",
-        json!([{"apiVersion": "v1", "kind": kind, "name": owner, "uid": owner, "controller": true}]),
-    )
-}
-
-fn ended(name: &str, code: i32, hours_ago: i64) -> Pod {
-    let time = (Timestamp::now() - SignedDuration::from_hours(hours_ago)).to_string();
-    let pod = never().phase(if code == 0 { "Succeeded" } else { "Failed" });
-    named(name, pod.app(exit(code).set("/state/terminated/finishedAt", time)))
-}
+use crate::{BINARY, build::*, why};
 
 fn oom_loop() -> Pod {
     let entry = waiting("CrashLoopBackOff").set("/restartCount", 3).after(exit(137).reason("OOMKilled"));
@@ -35,18 +20,6 @@ fn oom_loop() -> Pod {
         "hog",
         always().app(entry).set("/spec/containers/0/resources", json!({"limits": {"memory": "64Mi"}})),
     )
-}
-
-fn event(about: &Pod, source: &str, reason: &str, message: &str) -> Value {
-    let metadata = &about.0["metadata"];
-    json!({
-        "kind": "Event", "metadata": {"namespace": "default"}, "reason": reason, "message": message, "source": {"component": source},
-        "involvedObject": {"kind": about.0["kind"], "name": metadata["name"], "uid": metadata["uid"]}, "lastTimestamp": Timestamp::now(),
-    })
-}
-
-pub fn rows(text: &str) -> Vec<String> {
-    text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
 }
 
 fn night() -> String {
@@ -155,13 +128,13 @@ fn the_first_line_says_what_holds_a_pod_up() {
         ),
         (always().deleting().app(exit(1)), None, "it is being deleted. Container app has stopped,"),
     ] {
-        let event = said.map(|(reason, message)| event(&pod, "kubelet", reason, message));
+        let event = said.map(|(reason, message)| event_about(&pod, "kubelet", reason, message));
         let text = why(&lines([pod.0].into_iter().chain(event)), &[]).1;
         assert!(text.lines().next().unwrap().contains(wanted), "{wanted}: {text}");
     }
     let owner = Pod(json!({"kind": "ReplicaSet", "metadata": {"name": "web-5d4f", "uid": "set"}}));
     let refusal =
-        event(&owner, "replicaset-controller", "FailedCreate", "Error creating: exceeded quota: small");
+        event_about(&owner, "replicaset-controller", "FailedCreate", "Error creating: exceeded quota: small");
     let (code, text) = why(&refusal.to_string(), &["deployment/web", "--exit-code"]);
     assert_eq!(
         (code, &*text),
@@ -209,7 +182,7 @@ fn the_annotation_is_advised_only_where_it_would_have_helped() {
         let pod = of("Job", "etl", pod.clone());
         let mut objects = vec![job.0, pod.0.clone()];
         if pod.0["metadata"]["deletionTimestamp"].is_null() {
-            let killing = Pod(event(&pod, "kubelet", "Killing", "Container app failed liveness probe"));
+            let killing = Pod(event_about(&pod, "kubelet", "Killing", "Container app failed liveness probe"));
             let killing = killing.set("/involvedObject/fieldPath", "spec.containers{app}");
             objects.push(
                 killing
@@ -285,22 +258,6 @@ fn the_folder_of_a_cluster_dump_is_read_by_the_kinds_of_its_lists() {
         }
         assert_eq!(run(&["check"]).status.code(), Some(0));
     }
-}
-
-#[test]
-fn files_that_were_joined_end_to_end_lose_nothing() {
-    let [_, failed, revived] = life();
-    let list = |pod: &Value| json!({"apiVersion": "v1", "items": [pod], "kind": "List", "metadata": {"resourceVersion": ""}});
-    let forms = |pod: &Value| [yaml(pod), yaml(&list(pod)), pretty([pod.clone()]), pretty([list(pod)])];
-    for (place, first) in forms(&failed).iter().enumerate() {
-        for (other_place, second) in forms(&revived).iter().enumerate() {
-            let is_yaml_after_json = place >= 2 && other_place < 2;
-            let report = check(&[format!("{}\n{second}", first.trim_end()).as_bytes()]);
-            assert_eq!(report.code, if is_yaml_after_json { 2 } else { 1 }, "{first}{second}");
-        }
-    }
-    let unusual_start = format!("extra: 1\n{}---\n{}", yaml(&failed), yaml(&revived));
-    assert_eq!(check(&[unusual_start.as_bytes()]).code, 1);
 }
 
 #[test]

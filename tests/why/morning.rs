@@ -1,9 +1,9 @@
 //! The questions after a bad night: is it one node, what happened there, and what became of the earlier pods?
 
 use serde_json::{Value, json};
-use support::{guard::json_lines, story::*};
+use support::{files::lines, guard::json_lines, story::*};
 
-use crate::{check::lines, why::why, why_questions::rows};
+use crate::{build::rows, why};
 
 fn web(name: &str, node: &str, pod: Pod) -> Pod {
     let owner = json!([{"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "web", "uid": "web"}]);

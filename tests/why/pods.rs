@@ -3,27 +3,13 @@
 use serde_json::{Value, json};
 use support::{
     endings,
+    files::{lines, pretty, yaml},
     guard::{Guard, json_lines},
-    pki::write,
-    process::isolated,
     scenario::Scenario,
     story::*,
 };
 
-use crate::{
-    BINARY,
-    check::{lines, pretty, yaml},
-};
-
-pub fn why(input: &str, args: &[&str]) -> (i32, String) {
-    let folder = tempfile::tempdir().unwrap();
-    let output = isolated(BINARY)
-        .args(["why", "-f", &write(folder.path(), "saved", input)])
-        .args(args)
-        .output()
-        .unwrap();
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
-}
+use crate::{BINARY, why};
 
 fn saved(scenario: &Scenario) -> String {
     lines(scenario.imagine().into_iter().map(|(_, seen)| seen))

@@ -1,9 +1,13 @@
 //! `why -f` on Jobs, CronJobs and other groups of pods.
 
 use serde_json::{Value, json};
-use support::{guard::json_lines, items, process::isolated, repository, story::*};
+use support::{files::lines, guard::json_lines, items, process::isolated, repository, story::*};
 
-use crate::{BINARY, check::lines, why::why, why_questions::rows};
+use crate::{
+    BINARY,
+    build::{owner, rows},
+    why,
+};
 
 fn case(name: &str) -> Value {
     let path = repository().join("tests/data/groups").join(name).with_extension("json");
@@ -17,10 +21,6 @@ fn objects(name: &str) -> Vec<Value> {
 /// The same objects under another name for the Job, and with other UIDs.
 fn renamed(name: &str, job: &str) -> Vec<Value> {
     serde_json::from_str(&json!(objects(name)).to_string().replace("train", job)).unwrap()
-}
-
-fn owner(kind: &str, name: &str) -> Value {
-    json!({"apiVersion": "example.com/v1", "kind": kind, "name": name, "uid": name, "controller": true})
 }
 
 /// The exit status, and the first line.

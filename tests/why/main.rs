@@ -1,0 +1,27 @@
+//! `why`, with no cluster. `tables` and `properties` go from objects to the answer in this process. The others
+//! run the binary, and read its sentences.
+
+mod build;
+mod deleters;
+mod document;
+mod files;
+mod groups;
+#[allow(dead_code)]
+#[path = "../binary/mock.rs"]
+mod mock;
+#[allow(dead_code)]
+#[path = "../binary/mock_cluster.rs"]
+mod mock_cluster;
+mod morning;
+mod pods;
+mod properties;
+mod questions;
+mod tables;
+#[cfg(unix)]
+mod terminal;
+
+const BINARY: &str = support::binary!();
+
+fn why(input: &str, args: &[&str]) -> (i32, String) {
+    support::files::why(BINARY, input, args)
+}
