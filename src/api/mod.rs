@@ -15,7 +15,9 @@ pub use job_verdict::{JobOutcome, JobState, JobVerdict};
 pub use pod_exit::*;
 pub use unknown_fields::keep_unknown_fields;
 pub use verdict::Verdict;
-pub use wording::{FindingInWords, Remark, WITNESSED_SUFFIX, Worded, event_message, findings_in, interrupted_success};
+pub use wording::{
+    FindingInWords, Remark, WITNESSED_SUFFIX, Worded, event_message, findings_in, interrupted_success,
+};
 
 /// The field manager, the source of Events and the default name of the registrations.
 pub const NAME: &str = "pod-status-guard";

@@ -146,7 +146,8 @@ mod tests {
             stored: "Running",
             remark: Remark::CountedBy("Job import.v2"),
         };
-        let remarks = [Remark::None, Remark::RepairedTo("exit 3: Error (witnessed)"), Remark::Other("restored")];
+        let remarks =
+            [Remark::None, Remark::RepairedTo("exit 3: Error (witnessed)"), Remark::Other("restored")];
         let findings = [&[counted], &remarks.map(dropped)[..]].concat();
         let message = event_message("system:node:n1", "node n1", findings.iter());
         assert_eq!(findings_in(&message).map(|(_, finding)| finding).collect_vec(), findings);

@@ -8,10 +8,7 @@
 //! Argo runs a container `wait` beside `main`, which saves the task's outputs and then kills the sidecars.
 
 use super::Detail;
-use crate::{
-    api::Cause,
-    pod::Run,
-};
+use crate::{api::Cause, pod::Run};
 
 /// The exit of a Go program, such as a Tekton step that is still waiting, on a signal that it does not handle.
 const GO_SIGNAL_EXIT: i32 = 2;

@@ -26,10 +26,10 @@ mod work;
 
 pub use blocked::start_of as blocked_start;
 pub use engines::Engine;
+pub use entry::{MESSAGE_LIMIT, stored_run};
 pub use history::{ContainerRuns, is_same_run};
 pub use reasons::{Detail, Effect, KnownReason, REASON_LIMIT, add_reason, stated_reason};
 pub use retry::RetryFacts;
-pub use entry::{MESSAGE_LIMIT, stored_run};
 pub use snapshot::{NAME_LIMIT, Snapshot};
 pub use stop::{eviction_under_way, may_explain_deletion};
 pub use timeline::Timeline;

@@ -15,7 +15,8 @@ use crate::pod::{Rank, Run, Status};
 /// Whether a deleted pod's reason says that the provider stopped it for that. The library says `Terminated`,
 /// as a kubelet does only in a shutdown. Providers have reasons of their own, such as `MockProviderPodDeleted`.
 pub fn was_stopped_for_deletion(status: &Status) -> bool {
-    (status.reason == "Terminated" && !status.message.contains("shutdown")) || status.reason.contains("Deleted")
+    (status.reason == "Terminated" && !status.message.contains("shutdown"))
+        || status.reason.contains("Deleted")
 }
 
 /// A run that has ended, although its state is `waiting`.

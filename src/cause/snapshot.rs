@@ -113,7 +113,8 @@ impl Snapshot<'_> {
         // A container with a `RestartAllContainers` rule can restart the others, until it exits with another
         // code. In a finished pod, the exits that followed its own were part of a restart that was cut short.
         let is_restarting = self.status.holds(ConditionType::AllContainersRestarting);
-        for container in timeline.containers.iter_mut().filter(|container| container.role != Role::Ephemeral) {
+        for container in timeline.containers.iter_mut().filter(|container| container.role != Role::Ephemeral)
+        {
             let run = &container.latest;
             let follows = |&trigger: &Timestamp| {
                 run.finished_at.is_some_and(|end| trigger < end || (trigger == end && run.was_signalled()))

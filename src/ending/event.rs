@@ -151,8 +151,10 @@ impl Event<'_> {
             return exit.map(|exit| PodEvent::Witnessed(exit.into())).into_iter().collect();
         }
         let said: Vec<_> = match &*self.reason {
-            "StatusNotRepaired" => {
- api::findings_in(&self.message).take(10).map(|(words, finding)| (words, finding.container)).collect() },
+            "StatusNotRepaired" => api::findings_in(&self.message)
+                .take(10)
+                .map(|(words, finding)| (words, finding.container))
+                .collect(),
             _ => vec![(&*self.message, self.container())],
         };
         let reasons = said.into_iter().map(|(message, container)| StatedReason {

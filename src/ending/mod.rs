@@ -182,8 +182,10 @@ impl Ending {
             labels::apply(&self.record.spec, self.record.metadata.labels.get_or_insert_default());
         }
         cause::node_events::keep_relevant(&mut self.record.spec, &facts.node_events);
-        let has_ended_its_job =
-            facts.deciding_pods.as_ref().is_some_and(|pods| pods.include(&self.spec().pod.name, self.index()));
+        let has_ended_its_job = facts
+            .deciding_pods
+            .as_ref()
+            .is_some_and(|pods| pods.include(&self.spec().pod.name, self.index()));
         let is_jobs_end = |reason: &StatedReason| matches!(&*reason.reason, "Complete" | "Failed");
         for reason in facts.reasons.iter().filter(|reason| !(has_ended_its_job && is_jobs_end(reason))) {
             if cause::may_explain_deletion(&self.timeline, reason) {

@@ -45,7 +45,8 @@ pub fn missing_successes(wanted: i32, pods: &[&JobPod]) -> usize {
 fn counted_without_its_work<'a>(end: &JobEnd, pods: &[&'a JobPod]) -> Option<&'a JobPod> {
     // Only a success policy has a Job stop pods as it completes, whatever a record of 0.3.0 says of one.
     let stops_pods = end.verdict.reason.as_deref() == Some(SUCCESS_POLICY);
-    let is_undone = |pod: &&JobPod| if stops_pods { pod.left_work_undone() } else { !pod.has_done_its_part() };
+    let is_undone =
+        |pod: &&JobPod| if stops_pods { pod.left_work_undone() } else { !pod.has_done_its_part() };
     let undone: Vec<_> =
         pods.iter().copied().filter(|pod| pod.phase == Phase::Succeeded).filter(is_undone).collect();
     // With no index, a later pod may be for other work. It is a retry only if the Job counted a failure too.
@@ -59,6 +60,7 @@ fn counted_without_its_work<'a>(end: &JobEnd, pods: &[&'a JobPod]) -> Option<&'a
 fn may_have_counted_an_unseen_end(end: &JobEnd, pods: &[&JobPod]) -> bool {
     let undone: Vec<_> = pods.iter().copied().filter(|pod| pod.left_work_undone()).collect();
     let is_covered = end.failures.is_some_and(|count| count.counted >= undone.len());
-    let is_open = |pod: &JobPod| !pod.phase.is_finished() && !pod.was_stopped_by_job && !pod.may_stop_at_any_time;
+    let is_open =
+        |pod: &JobPod| !pod.phase.is_finished() && !pod.was_stopped_by_job && !pod.may_stop_at_any_time;
     !is_covered && undone.into_iter().any(is_open)
 }

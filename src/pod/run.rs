@@ -137,7 +137,9 @@ impl<'a> Run<'a> {
 
     /// The ID is from a kubelet's container runtime, and not from a virtual kubelet's provider.
     pub fn has_runtime_id(&self) -> bool {
-        ["containerd://", "cri-o://", "docker://"].iter().any(|runtime| self.container_id.starts_with(runtime))
+        ["containerd://", "cri-o://", "docker://"]
+            .iter()
+            .any(|runtime| self.container_id.starts_with(runtime))
     }
 
     pub fn has_exited(&self) -> bool {

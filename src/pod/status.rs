@@ -95,7 +95,9 @@ impl<'a> Status<'a> {
 }
 
 /// `Unknown` also stands for a phase that this release does not know.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Default, Display, EnumString, IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Default, Display, EnumString, IntoStaticStr,
+)]
 pub enum Phase {
     Pending,
     Running,

@@ -13,7 +13,10 @@ use jiff::Timestamp;
 
 use super::{CauseCondition, Finding, Repair, Rule, Write, pod_status::phase, repaired};
 use crate::{
-    api::{CAUSE_CONDITIONS_ANNOTATION, FAIL_IF_INTERRUPTED_ANNOTATION, Verdict, interrupted_success, labels::PREFIX},
+    api::{
+        CAUSE_CONDITIONS_ANNOTATION, FAIL_IF_INTERRUPTED_ANNOTATION, Verdict, interrupted_success,
+        labels::PREFIX,
+    },
     cause::{RetryFacts, Snapshot, Timeline},
     pod::{ConditionType, Metadata, Phase, RestartPolicy, Status, StoredPod},
 };

@@ -29,7 +29,10 @@ pub enum Waited {
 }
 
 /// `start_deadline` is from `--start-timeout`.
-pub async fn wait(session: &mut Session<'_, Known>, mut start_deadline: Option<Instant>) -> anyhow::Result<Waited> {
+pub async fn wait(
+    session: &mut Session<'_, Known>,
+    mut start_deadline: Option<Instant>,
+) -> anyhow::Result<Waited> {
     let mut told = String::new();
     if !wait_for_subject(session, start_deadline, &mut told).await? {
         return Ok(Waited::Done);

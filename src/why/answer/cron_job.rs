@@ -12,7 +12,8 @@ use crate::{
 /// A CronJob deletes the run that it replaces and creates the next in one step.
 const REPLACEMENT_SECONDS: i64 = 2;
 /// The reasons of Events that say why no run could be started.
-const OBSTACLES: &[&str] = &["FailedCreate", "MissSchedule", "UnparseableSchedule", "InvalidSchedule", "UnknownTimeZone"];
+const OBSTACLES: &[&str] =
+    &["FailedCreate", "MissSchedule", "UnparseableSchedule", "InvalidSchedule", "UnknownTimeZone"];
 
 #[derive(Clone)]
 pub struct CronJobFinding<'a> {
@@ -34,9 +35,16 @@ pub enum Oddity<'a> {
 }
 
 /// `runs` are those of this namespace, oldest first.
-pub(super) fn finding<'a>(known: &'a Known, namespace: &'a str, name: &'a str, runs: &[&JobRow<'a>]) -> CronJobFinding<'a> {
+pub(super) fn finding<'a>(
+    known: &'a Known,
+    namespace: &'a str,
+    name: &'a str,
+    runs: &[&JobRow<'a>],
+) -> CronJobFinding<'a> {
     let (cron_job, latest) = (known.cron_jobs.get(&Key::new(namespace, name)), runs.last().copied());
-    let is_since = |event: &StatedReason, run: Option<&JobRow>| event.latest_time() >= run.and_then(|run| run.created_at);
+    let is_since = |event: &StatedReason, run: Option<&JobRow>| {
+        event.latest_time() >= run.and_then(|run| run.created_at)
+    };
     let event = |reasons| known.events.latest(&events::key_of(namespace, "CronJob", name), reasons);
     let skip = event(&["JobAlreadyActive"]);
     let oldest_active = runs.iter().find(|run| run.exists && run.end.is_none());
@@ -51,7 +59,12 @@ pub(super) fn finding<'a>(known: &'a Known, namespace: &'a str, name: &'a str, r
             .map(Oddity::Replaced),
         event(OBSTACLES).filter(|event| is_since(event, latest)).map(Oddity::CannotStart),
     ];
-    CronJobFinding { namespace, name, oddities: oddities.into_iter().flatten().collect(), latest: latest.cloned() }
+    CronJobFinding {
+        namespace,
+        name,
+        oddities: oddities.into_iter().flatten().collect(),
+        latest: latest.cloned(),
+    }
 }
 
 /// The run that was deleted, unfinished, as the newest began. Without the recorder only an Event is left of it.
@@ -71,7 +84,9 @@ fn deleted_for_newest<'a>(known: &'a Known, cron_job: &str, runs: &[&JobRow<'a>]
     let by_its_pod = earlier.last().filter(|run| {
         run.outcome() == Some(JobOutcome::Interrupted)
             && !had_finished(run)
-            && run.pod.is_some_and(|pod| pod.was_plainly_deleted() && pod.stopped_at.is_some_and(is_at_that_time))
+            && run
+                .pod
+                .is_some_and(|pod| pod.was_plainly_deleted() && pod.stopped_at.is_some_and(is_at_that_time))
     });
     deletions.map(|(job, _)| job.name()).max().or(by_its_pod.map(|run| run.name))
 }

@@ -10,7 +10,10 @@ use crate::{
     api::Cause,
     ending::{Ending, Key},
     saved::Removal,
-    why::known::{Known, rollouts::{History, Scaling}},
+    why::known::{
+        Known,
+        rollouts::{History, Scaling},
+    },
 };
 
 /// A StatefulSet's pod gets its name again, so an Event must be of about the time of the deletion.
@@ -27,7 +30,10 @@ pub enum Deleter<'a> {
     /// It replaced the pod's Job with the next run.
     CronJob(&'a str),
     Deployment(String, Purpose<'a>),
-    Owner { kind: String, name: String },
+    Owner {
+        kind: String,
+        name: String,
+    },
     User(&'a str, Removal),
 }
 

@@ -11,8 +11,11 @@ pub fn first_failure<'a, 'r>(
     needs_workload: bool,
 ) -> Option<(FirstFailure<'a>, &'r PodRow<'a>)> {
     let group = pods.iter().filter(|other| {
-        let has_same_workload = other.pod.is(last.pod) || (last.workload.is_some() && other.workload == last.workload);
-        other.pod.work_has_ended && other.namespace == last.namespace && (has_same_workload || !needs_workload)
+        let has_same_workload =
+            other.pod.is(last.pod) || (last.workload.is_some() && other.workload == last.workload);
+        other.pod.work_has_ended
+            && other.namespace == last.namespace
+            && (has_same_workload || !needs_workload)
     });
     let first = job::first_failure(last.pod, &Vec::from_iter(group.clone().map(|row| row.pod)), Group::Other);
     Some((first, group.into_iter().find(|row| row.pod.is(first.pod))?))

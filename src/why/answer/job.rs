@@ -88,7 +88,8 @@ impl<'a> JobRow<'a> {
         let attempts = (ended.len() + working.len()).max(counted.max(recorded).unwrap_or(0));
         let has_failed = end.as_ref().is_some_and(|end| end.verdict.state == JobState::Failed);
         let held_up = || job::held_up_by_helper(progress.filter(|_| working.is_empty())?, &ended, now);
-        let worst = || working.iter().map(|pod| PodRow::of(known, pod)).min_by_key(|row| (row.state, row.name));
+        let worst =
+            || working.iter().map(|pod| PodRow::of(known, pod)).min_by_key(|row| (row.state, row.name));
 
         let standing = match () {
             _ if job.is_over() && (working.is_empty() || has_failed) => {
@@ -102,7 +103,9 @@ impl<'a> JobRow<'a> {
             _ if managed_by.is_some() && working.is_empty() => JobStanding::Elsewhere,
             _ if refusal.is_some() => JobStanding::Refused,
             _ if let Some(worst) = worst() => JobStanding::AtWork(worst.into(), working.len()),
-            _ if let Some(pod) = ended.iter().find(|pod| pod.helper.is_some()) => JobStanding::BehindHelper(pod),
+            _ if let Some(pod) = ended.iter().find(|pod| pod.helper.is_some()) => {
+                JobStanding::BehindHelper(pod)
+            }
             _ if attempts == 0 => JobStanding::NoPodYet,
             _ if ended.is_empty() => JobStanding::PodsNotFound,
             _ => JobStanding::BetweenPods,
@@ -127,7 +130,9 @@ impl<'a> JobRow<'a> {
             created_at: job.created_at,
             started_at,
             ended_at: job.ended_at(),
-            duration_seconds: started_at.zip(until).map(|(from, to)| (to.as_second() - from.as_second()).max(0)),
+            duration_seconds: started_at
+                .zip(until)
+                .map(|(from, to)| (to.as_second() - from.as_second()).max(0)),
             exists: job.exists,
             was_read: progress.is_some(),
             managed_by,
@@ -166,7 +171,9 @@ impl<'a> JobRow<'a> {
             _ if self.was_replaced => Some("Replaced"),
             _ if self.pod.is_some() => None,
             (JobStanding::Ended(_), Some(end)) if end.state == JobState::Deleted => Some("Deleted"),
-            (JobStanding::Ended(_), Some(end)) if end.state == JobState::Failed => refusal.or(end.reason.as_deref()),
+            (JobStanding::Ended(_), Some(end)) if end.state == JobState::Failed => {
+                refusal.or(end.reason.as_deref())
+            }
             (JobStanding::Suspended(_), _) => Some("Suspended"),
             (JobStanding::Refused, _) => refusal,
             (JobStanding::AtWork(row, _), _) => Some(row.live.as_ref()?.standing.name()),
@@ -175,8 +182,10 @@ impl<'a> JobRow<'a> {
     }
 
     pub(super) fn is_shown(&self, filter: &Filter) -> bool {
-        let of_pod = self.pod.into_iter().flat_map(|pod| [Some(pod.cause.into()), pod.detail.map(Into::into)]);
-        let at_work = if let JobStanding::AtWork(row, _) = &self.standing { row.names(filter) } else { [None; 3] };
+        let of_pod =
+            self.pod.into_iter().flat_map(|pod| [Some(pod.cause.into()), pod.detail.map(Into::into)]);
+        let at_work =
+            if let JobStanding::AtWork(row, _) = &self.standing { row.names(filter) } else { [None; 3] };
         (self.verdict.state.is_failure() || !filter.is_failed_only)
             && filter.includes_cause(of_pod.chain(at_work).chain([self.reason()]))
     }
@@ -185,7 +194,9 @@ impl<'a> JobRow<'a> {
 fn verdict(standing: &JobStanding, ended: &[&JobPod], has_pods_at_work: bool) -> Verdict {
     let verdict = match standing {
         // The pod that explains the end may be one that is still being stopped.
-        JobStanding::Ended(Conclusion { pod: None, .. }) if has_pods_at_work => Verdict::not_ended(State::Failing),
+        JobStanding::Ended(Conclusion { pod: None, .. }) if has_pods_at_work => {
+            Verdict::not_ended(State::Failing)
+        }
         JobStanding::Ended(conclusion) => {
             let verdict = Verdict::ended(conclusion.result(), conclusion.pod.and_then(|pod| pod.exit_code));
             if conclusion.outcome.is_none() { verdict.doubted(Doubt::EndNotSeen) } else { verdict }
@@ -234,7 +245,9 @@ fn is_stop_in_pod(known: &Known, pod: &Key) -> bool {
     known.pods.tracker.ending(pod).is_some_and(|ending| {
         let (spec, timeline) = (ending.spec(), ending.timeline());
         (spec.result == Outcome::Interrupted && spec.detail.is_none())
-            && (timeline.deleted_at().is_some() || timeline.disruption.is_some() || timeline.status_reason.is_some())
+            && (timeline.deleted_at().is_some()
+                || timeline.disruption.is_some()
+                || timeline.status_reason.is_some())
     })
 }
 
@@ -248,9 +261,12 @@ fn ended_pods<'a>(known: &'a Known, job: &'a KnownJob) -> Vec<&'a JobPod> {
     };
     let noted = known.events.noted_pods.get(&Key::new(&job.namespace, &job.name)).into_iter().flatten();
     let noted = Vec::from_iter(noted.filter(|noted| match known.pods.get(&Key::of(&job.namespace, noted)) {
-        Some(kept) => kept.pod.work_has_ended && !kept.pod.phase.is_finished() && job.pods.contains(&kept.key),
+        Some(kept) => {
+            kept.pod.work_has_ended && !kept.pod.phase.is_finished() && job.pods.contains(&kept.key)
+        }
         None => is_of_this_job(noted),
     }));
-    let own = known.pods_of(job).filter(|kept| kept.pod.work_has_ended && !noted.iter().any(|it| it.is(&kept.pod)));
+    let own =
+        known.pods_of(job).filter(|kept| kept.pod.work_has_ended && !noted.iter().any(|it| it.is(&kept.pod)));
     own.map(|kept| &kept.pod).chain(noted.clone()).collect()
 }

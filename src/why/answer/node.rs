@@ -27,14 +27,23 @@ pub struct NodeFinding<'a> {
 
 /// Those within `--since`, but not the ones with which a kubelet says at its start that all is well.
 pub(super) fn events<'a>(known: &'a Known, node: &str) -> Vec<&'a StatedReason> {
-    let is_routine = |reason: &str| ["NodeAllocatable", "NodeHasNo", "NodeHasSufficient"].iter().any(|it| reason.starts_with(it));
+    let is_routine = |reason: &str| {
+        ["NodeAllocatable", "NodeHasNo", "NodeHasSufficient"].iter().any(|it| reason.starts_with(it))
+    };
     let events = known.events.about(&events::key_of("", "Node", node)).iter();
-    events.filter(|it| !is_routine(&it.reason) && known.question.filter.includes_time(it.latest_time())).collect()
+    events
+        .filter(|it| !is_routine(&it.reason) && known.question.filter.includes_time(it.latest_time()))
+        .collect()
 }
 
 impl<'a> NodeFinding<'a> {
     /// `None` if nothing shows that there has been such a node.
-    pub(super) fn of(known: &'a Known, name: &'a str, pods: &[PodRow], events: &[&'a StatedReason]) -> Option<Self> {
+    pub(super) fn of(
+        known: &'a Known,
+        name: &'a str,
+        pods: &[PodRow],
+        events: &[&'a StatedReason],
+    ) -> Option<Self> {
         let node = known.nodes.get(name);
         let state = node.map(|node| &node.state);
         let count = |has_ended| {
@@ -51,11 +60,13 @@ impl<'a> NodeFinding<'a> {
             live: count(false),
             event: ranked.min_by_key(|(rank, event)| (*rank, Reverse(event.time))).map(|(_, event)| event),
         };
-        (!pods.is_empty() || !events.is_empty() || !matches!(state, None | Some(NodeState::Gone))).then_some(finding)
+        (!pods.is_empty() || !events.is_empty() || !matches!(state, None | Some(NodeState::Gone)))
+            .then_some(finding)
     }
 
     pub fn state(&self) -> State {
-        let is_in_trouble = self.ended.1 + self.live.1 > 0 || matches!(self.state, Some(NodeState::NotReady { .. }));
+        let is_in_trouble =
+            self.ended.1 + self.live.1 > 0 || matches!(self.state, Some(NodeState::NotReady { .. }));
         if is_in_trouble { State::Failing } else { State::Healthy }
     }
 }

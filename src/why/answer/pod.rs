@@ -124,7 +124,8 @@ impl<'a> PodRow<'a> {
         let runs = timeline.containers.iter().flat_map(|each| each.exits.iter().map(move |run| (each, run)));
         let failures = runs.filter_map(|(each, run)| Some((each, run, cause::of_run(timeline, each, run)?)));
         if let Some((container, run, (cause, detail))) = failures.max_by_key(|(_, run, _)| run.finished_at) {
-            (self.cause, self.detail, self.exit_code, self.time) = (Some(cause), name(detail), run.exit_code, run.finished_at);
+            (self.cause, self.detail, self.exit_code, self.time) =
+                (Some(cause), name(detail), run.exit_code, run.finished_at);
             self.container = Some(container.name.as_str().into());
         }
     }
@@ -135,8 +136,10 @@ impl<'a> PodRow<'a> {
 
     /// The names by which `--cause` finds it: all that its row shows.
     pub(super) fn names(&self, filter: &Filter) -> [Option<&str>; 3] {
-        let is_recent = self.pod.work_has_ended || self.state == State::Failing || filter.includes_time(self.time);
-        let [cause, detail] = [self.cause.map(Into::into), self.detail.as_deref()].map(|it| it.filter(|_| is_recent));
+        let is_recent =
+            self.pod.work_has_ended || self.state == State::Failing || filter.includes_time(self.time);
+        let [cause, detail] =
+            [self.cause.map(Into::into), self.detail.as_deref()].map(|it| it.filter(|_| is_recent));
         [cause, detail, self.live.as_ref().map(|live| live.standing.name())]
     }
 
@@ -146,9 +149,15 @@ impl<'a> PodRow<'a> {
 }
 
 /// `--cause OutOfMemory` finds a kill in any run.
-fn passes(filter: &Filter, state: State, names: &[Option<&str>], oom_kill: Option<Option<Timestamp>>) -> bool {
+fn passes(
+    filter: &Filter,
+    state: State,
+    names: &[Option<&str>],
+    oom_kill: Option<Option<Timestamp>>,
+) -> bool {
     let oom_kill = oom_kill.filter(|time| filter.includes_time(*time)).map(|_| Cause::OutOfMemory.into());
-    (state.is_failure() || !filter.is_failed_only) && filter.includes_cause(names.iter().copied().chain([oom_kill]))
+    (state.is_failure() || !filter.is_failed_only)
+        && filter.includes_cause(names.iter().copied().chain([oom_kill]))
 }
 
 impl<'a> Pod<'a> {

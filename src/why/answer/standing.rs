@@ -31,13 +31,29 @@ pub enum Standing {
         failure: Option<StatedReason>,
     },
     Evicting(StatedReason),
-    Unschedulable { reason: String, message: String },
+    Unschedulable {
+        reason: String,
+        message: String,
+    },
     AwaitsScheduling,
     NodeNotReady(NodeTrouble),
-    CannotStart { container: String, detail: Option<Detail>, said: StatedReason },
-    CrashLoop { container: String, role: Role },
-    SidecarNotStarted { container: String, probe: Option<StatedReason> },
-    NotReady { container: String, probe: Option<StatedReason> },
+    CannotStart {
+        container: String,
+        detail: Option<Detail>,
+        said: StatedReason,
+    },
+    CrashLoop {
+        container: String,
+        role: Role,
+    },
+    SidecarNotStarted {
+        container: String,
+        probe: Option<StatedReason>,
+    },
+    NotReady {
+        container: String,
+        probe: Option<StatedReason>,
+    },
     RestartingAll,
     Initializing(String),
     InPostStart(String),
@@ -109,7 +125,11 @@ pub(super) fn of(known: &Known, ending: &Ending) -> Live {
     let signs = Signs {
         timeline,
         live: known.pods.live.get(&key).unwrap_or(&healthy),
-        obstacle: known.events.about(&events::key_of(key.namespace(), "Pod", &ending.spec().pod.uid)).iter().max_by_key(|event| event.latest_time()),
+        obstacle: known
+            .events
+            .about(&events::key_of(key.namespace(), "Pod", &ending.spec().pod.uid))
+            .iter()
+            .max_by_key(|event| event.latest_time()),
         node: ending.spec().node.as_ref().and_then(|node| Some(&known.nodes.get(node)?.state)),
     };
     let (state, standing) = (signs.stopping().or_else(|| signs.unscheduled()))
@@ -146,13 +166,17 @@ impl Signs<'_> {
     fn stopping(&self) -> Option<(State, Standing)> {
         let Self { timeline, live, .. } = self;
         if timeline.deletion_requested_at.is_none() {
-            return Some((State::Progressing, Standing::Evicting(cause::eviction_under_way(timeline)?.clone())));
+            return Some((
+                State::Progressing,
+                Standing::Evicting(cause::eviction_under_way(timeline)?.clone()),
+            ));
         }
         let running = timeline.containers.iter().find(|container| container.latest.rank == Rank::Running);
         // The Job controller removes its own finalizer as soon as the pod has stopped.
         let is_held = live.finalizers.iter().any(|finalizer| finalizer != JOB_FINALIZER);
         let node = self.node_trouble();
-        let is_stuck = node.is_some() || (is_held && running.is_none()) || self.event(&["FailedKillPod"]).is_some();
+        let is_stuck =
+            node.is_some() || (is_held && running.is_none()) || self.event(&["FailedKillPod"]).is_some();
         let standing = Standing::Terminating {
             node,
             finalizers: if is_held || running.is_none() { live.finalizers.clone() } else { Vec::new() },
@@ -212,17 +236,18 @@ impl Signs<'_> {
         let is_waiting = timeline.containers.iter().any(|container| container.latest.rank == Rank::Waiting);
         let progress = timeline.reasons_with(Effect::ShowsProgress).map(|(reason, _)| reason);
         let pull = progress.filter(|said| said.reason == "Pulling").max_by_key(|said| said.latest_time());
-        let standing = if let Some(init) = timeline.with_role(Role::Init).find(|it| it.latest.rank == Rank::Running) {
-            Standing::Initializing(init.name.clone())
-        } else if let Some(name) = &self.live.in_post_start {
-            Standing::InPostStart(name.clone())
-        } else if let Some(pull) = pull.filter(|_| is_waiting) {
-            Standing::Pulling(pull.clone())
-        } else if timeline.phase == Phase::Running {
-            return (State::Healthy, Standing::InPhase(Phase::Running));
-        } else {
-            Standing::InPhase(timeline.phase)
-        };
+        let standing =
+            if let Some(init) = timeline.with_role(Role::Init).find(|it| it.latest.rank == Rank::Running) {
+                Standing::Initializing(init.name.clone())
+            } else if let Some(name) = &self.live.in_post_start {
+                Standing::InPostStart(name.clone())
+            } else if let Some(pull) = pull.filter(|_| is_waiting) {
+                Standing::Pulling(pull.clone())
+            } else if timeline.phase == Phase::Running {
+                return (State::Healthy, Standing::InPhase(Phase::Running));
+            } else {
+                Standing::InPhase(timeline.phase)
+            };
         (State::Progressing, standing)
     }
 }

@@ -15,7 +15,9 @@ pub const CANNOT_ANSWER: u8 = 125;
 
 /// Where a pod, a Job or a workload stands.
 // The worst is first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema, strum::Display,
+)]
 pub enum State {
     /// It ended, and failed by itself.
     Failed,

@@ -52,7 +52,8 @@ impl<'a> Summary<'a> {
 
 /// `None` for a pod that says nothing about its node, such as one that was deleted or preempted.
 fn sample<'a>(row: &PodRow<'a>) -> Option<Sample<'a>> {
-    let was_removed = row.state == State::Interrupted && matches!(row.cause, Some(Cause::Deleted | Cause::Preempted));
+    let was_removed =
+        row.state == State::Interrupted && matches!(row.cause, Some(Cause::Deleted | Cause::Preempted));
     let workload = row.workload.map(|workload| (row.namespace, workload));
     Some(Sample { node: row.node.filter(|_| !was_removed)?, workload, has_failed: row.state.is_failure() })
 }

@@ -82,7 +82,11 @@ impl<'a> Answer<'a> {
     }
 
     fn about_cron_job(&mut self, known: &'a Known, name: &'a str) {
-        let namespaces = self.jobs.iter().map(|run| run.namespace).chain(known.cron_jobs.iter().map(|(key, _)| key.namespace()));
+        let namespaces = self
+            .jobs
+            .iter()
+            .map(|run| run.namespace)
+            .chain(known.cron_jobs.iter().map(|(key, _)| key.namespace()));
         for namespace in namespaces.sorted().dedup() {
             let runs = Vec::from_iter(self.jobs.iter().filter(|run| run.namespace == namespace));
             self.findings.push(Finding::CronJob(cron_job::finding(known, namespace, name, &runs).into()));
@@ -102,19 +106,25 @@ impl<'a> Answer<'a> {
         let is_worth_telling = |followers, pod: &JobPod| followers > 0 && !pod.was_plainly_deleted();
         let first = self.take_first_failure(known, newest.clone(), false, is_worth_telling);
         self.verdict = match newest.filter(|newest| is_undone(newest) || self.live_state().is_none()) {
-            Some(newest) => Verdict { is_final: self.live_state().is_none(), ..first.unwrap_or(newest.verdict()) },
+            Some(newest) => {
+                Verdict { is_final: self.live_state().is_none(), ..first.unwrap_or(newest.verdict()) }
+            }
             None if is_held_up => Verdict::not_ended(State::Failing),
             None => Verdict::not_ended(self.live_state().unwrap_or(State::Progressing)),
         };
-        let deleted = self.pods.iter().filter(|row| name.kind == "Deployment" && row.pod.was_plainly_deleted());
-        let last = deleted.max_by_key(|row| row.pod.order()).and_then(|row| Pod::of(known, row.namespace, row.pod));
+        let deleted =
+            self.pods.iter().filter(|row| name.kind == "Deployment" && row.pod.was_plainly_deleted());
+        let last =
+            deleted.max_by_key(|row| row.pod.order()).and_then(|row| Pod::of(known, row.namespace, row.pod));
         let last = last.filter(|pod| !pod.deleters.is_empty());
-        self.notes.extend(last.map(|Pod { row, deleters, .. }| Note::LastDeletion { pod: row.name, deleters }));
+        self.notes
+            .extend(last.map(|Pod { row, deleters, .. }| Note::LastDeletion { pod: row.name, deleters }));
     }
 
     fn about_owner(&mut self, known: &'a Known, name: &'a OwnerName, now: Timestamp) {
         // The newest of its own pods under each name, and the pod with which each of its Jobs ended.
-        let has_job = |row: &PodRow| known.pods.get(&Key::of(row.namespace, row.pod)).is_some_and(|it| it.has_job);
+        let has_job =
+            |row: &PodRow| known.pods.get(&Key::of(row.namespace, row.pod)).is_some_and(|it| it.has_job);
         let own = self.pods.iter().enumerate().filter(|(_, row)| !has_job(row));
         let own: HashMap<_, _> = own.map(|(place, row)| ((row.namespace, row.name), place)).collect();
         let unsuccessful = self.jobs.iter().filter(|job| job.verdict.state != State::Succeeded);
@@ -124,13 +134,17 @@ impl<'a> Answer<'a> {
         });
         let last = own.into_values().chain(of_jobs).filter(|&place| is_undone(&self.pods[place]));
         // An operator deletes the other pods after a failure, also those that never ran.
-        let last = last.max_by_key(|&place| (self.pods[place].pod.is_failure(), !self.pods[place].pod.was_plainly_deleted(), place));
+        let last = last.max_by_key(|&place| {
+            (self.pods[place].pod.is_failure(), !self.pods[place].pod.was_plainly_deleted(), place)
+        });
         let lost_work = self.jobs.iter().find(|job| job.outcome() == Some(JobOutcome::WorkLost));
         let job = lost_work.or(unsuccessful.clone().next().filter(|_| last.is_none()));
         self.findings.extend(job.map(|job| Finding::Job(job.clone().into())));
-        let first = self.take_first_failure(known, last.map(|place| self.pods[place].clone()), false, |_, _| true);
+        let first =
+            self.take_first_failure(known, last.map(|place| self.pods[place].clone()), false, |_, _| true);
         if self.findings.is_empty() {
-            self.findings.extend(workload::finding(known, name, &self.pods).map(|it| Finding::Workload(it.into())));
+            self.findings
+                .extend(workload::finding(known, name, &self.pods).map(|it| Finding::Workload(it.into())));
         }
         (self.verdict, self.tables) = (self.verdict_of_all(first), &[Table::Jobs, Table::Pods]);
         let last_end = self.pods.iter().filter_map(|row| row.pod.ended_at).max();
@@ -146,7 +160,8 @@ impl<'a> Answer<'a> {
 
     /// A whole namespace is no group, so only a selector's answer opens with its first failure.
     fn about_group(&mut self, known: &'a Known, is_selected: bool) {
-        let last = self.pods.iter().filter(|row| is_undone(row)).max_by_key(|row| row.pod.is_failure()).cloned();
+        let last =
+            self.pods.iter().filter(|row| is_undone(row)).max_by_key(|row| row.pod.is_failure()).cloned();
         let needs_workload = known.question.selector.whole.is_empty();
         let first = self.take_first_failure(known, last, needs_workload, |_, _| is_selected);
         self.verdict = self.verdict_of_all(first);
@@ -188,10 +203,14 @@ impl<'a> Answer<'a> {
         let is_job = known.plan.jobs == JobChoice::Named;
         // Only its counts show the start of a Job that runs elsewhere.
         self.work_has_begun = self.jobs.iter().any(|job| job.managed_by.is_some() && job.attempts > 0)
-            || self.pods.iter().any(|row| row.pod.started_at.is_some() && (is_job || !row.pod.work_has_ended));
+            || self
+                .pods
+                .iter()
+                .any(|row| row.pod.started_at.is_some() && (is_job || !row.pod.work_has_ended));
         let has_unseen_end = || self.pods.iter().any(|row| row.pod.end_was_not_seen());
         self.lacks_pods = self.jobs.last().map_or_else(has_unseen_end, |newest| newest.lacks_pods);
-        let job = self.jobs.iter().find(|job| !job.verdict.is_final).map(|job| Finding::Job(job.clone().into()));
+        let job =
+            self.jobs.iter().find(|job| !job.verdict.is_final).map(|job| Finding::Job(job.clone().into()));
         let owner = self.findings.iter().find(|it| matches!(it, Finding::CronJob(_) | Finding::Workload(_)));
         let pod = || {
             let working = self.pods.iter().filter(|row| !row.pod.work_has_ended && row.is_listed);
@@ -211,12 +230,18 @@ impl<'a> Answer<'a> {
             None => sources.has_dropped_events,
         };
         // A named pod is there or not, and a Job counts its pods. Nothing says how many any other group had.
-        let may_have_more_pods = !matches!(known.plan.pods, PodChoice::Named(_)) && known.plan.jobs != JobChoice::Named;
-        let has_gap = sources.has_gap && sources.has_records != Some(true) && !known.pods.all().all(|pod| pod.has_job);
+        let may_have_more_pods =
+            !matches!(known.plan.pods, PodChoice::Named(_)) && known.plan.jobs != JobChoice::Named;
+        let has_gap =
+            sources.has_gap && sources.has_records != Some(true) && !known.pods.all().all(|pod| pod.has_job);
         let doubt = match () {
             _ if sources.has_damaged_input => Doubt::DamagedInput,
-            _ if self.pods.is_empty() && self.jobs.is_empty() && self.findings.is_empty() => Doubt::NothingFound,
-            _ if sources.is_incomplete || (sources.lacks(Resource::Jobs) && !self.jobs.is_empty()) => Doubt::Incomplete,
+            _ if self.pods.is_empty() && self.jobs.is_empty() && self.findings.is_empty() => {
+                Doubt::NothingFound
+            }
+            _ if sources.is_incomplete || (sources.lacks(Resource::Jobs) && !self.jobs.is_empty()) => {
+                Doubt::Incomplete
+            }
             _ if self.verdict.status != Ok(0) => return,
             _ if lacks_events => Doubt::Unread(Resource::Events),
             _ if may_have_more_pods && sources.lacks(Resource::PodExits) => Doubt::Unread(Resource::PodExits),
@@ -229,7 +254,8 @@ impl<'a> Answer<'a> {
     /// `--failed` and `--cause` come last, so they cannot change the verdict.
     fn filter(&mut self, known: &'a Known, now: Timestamp) {
         let (question, has_jobs) = (&known.question, !self.jobs.is_empty());
-        self.summary = question.summary.map(|by| Summary::of(&self.pods, |row| row.is_shown(&question.filter), by));
+        self.summary =
+            question.summary.map(|by| Summary::of(&self.pods, |row| row.is_shown(&question.filter), by));
         self.pods.retain(|row| row.is_shown(&question.filter));
         if question.wants_records && self.summary.is_none() && self.tables != [Table::Jobs] {
             self.records = records(known, &self.pods, now);
@@ -239,12 +265,21 @@ impl<'a> Answer<'a> {
             self.explain(known, self.pods.last().map(|row| (row.namespace, row.pod)));
         }
         let says_something = self.findings.iter().any(|it| !matches!(it, Finding::FirstFailure { .. }));
-        let has_rows = if self.tables == [Table::Jobs] { !self.jobs.is_empty() } else { has_jobs || !self.pods.is_empty() };
+        let has_rows = if self.tables == [Table::Jobs] {
+            !self.jobs.is_empty()
+        } else {
+            has_jobs || !self.pods.is_empty()
+        };
         let (namesake, has_records) = (known.sources.namesake, known.sources.has_records);
-        self.nothing = (!says_something && !has_rows).then(|| Nothing { earlier_run: known.earlier_run(), namesake, has_records });
+        self.nothing = (!says_something && !has_rows).then(|| Nothing {
+            earlier_run: known.earlier_run(),
+            namesake,
+            has_records,
+        });
         self.notes.extend((has_records == Some(false) && has_rows).then_some(Note::NoRecorder));
         let left_out = self.pods.iter().filter(|row| !row.is_listed).counts_by(|row| row.state.is_failure());
-        let [routine, failures] = [false, true].map(|is_failure| left_out.get(&is_failure).copied().unwrap_or(0));
+        let [routine, failures] =
+            [false, true].map(|is_failure| left_out.get(&is_failure).copied().unwrap_or(0));
         self.notes.extend((routine + failures > 0).then_some(Note::LeftOut { routine, failures }));
     }
 }
@@ -259,7 +294,8 @@ fn earlier_failure(first: FirstFailure) -> Option<Note> {
 
 fn notes_about<'a>(jobs: &[JobRow<'a>]) -> Vec<Note<'a>> {
     let earlier = jobs.iter().find_map(|job| earlier_failure(job.conclusion()?.first_failure?));
-    let stopped = jobs.iter().flat_map(|job| &job.ended).filter(|pod| pod.detail == Some(Detail::JobFailed)).count();
+    let stopped =
+        jobs.iter().flat_map(|job| &job.ended).filter(|pod| pod.detail == Some(Detail::JobFailed)).count();
     let notes = [
         earlier,
         (stopped > 0).then_some(Note::StoppedByFailedJob(stopped)),
@@ -272,14 +308,18 @@ fn notes_about<'a>(jobs: &[JobRow<'a>]) -> Vec<Note<'a>> {
 /// if the question covers the Job, since it rests on all of the Job's pods.
 fn records(known: &Known, pods: &[PodRow], now: Timestamp) -> Vec<std::sync::Arc<[u8]>> {
     let mut jobs = HashMap::new();
-    let endings = pods.iter().filter_map(|row| Some((row, known.pods.tracker.ending(&Key::of(row.namespace, row.pod))?)));
+    let endings = pods
+        .iter()
+        .filter_map(|row| Some((row, known.pods.tracker.ending(&Key::of(row.namespace, row.pod))?)));
     let with_verdict = endings.map(|(row, mut ending)| {
         let job = ending.spec().owner.as_ref().and_then(|owner| known.jobs.get(row.namespace, &owner.uid));
-        if let Some(job) = job.map(|job| &*jobs.entry(job.key()).or_insert_with(|| JobRow::of(known, job, now)))
+        if let Some(job) =
+            job.map(|job| &*jobs.entry(job.key()).or_insert_with(|| JobRow::of(known, job, now)))
             && let Some((conclusion, end)) = job.conclusion().zip(job.end.as_ref())
         {
             let holders = conclusion.holders_of_verdict(job.ended.iter().copied());
-            let is_holder = job.was_read && ending.is_over() && holders.iter().flatten().any(|pod| pod.is(row.pod));
+            let is_holder =
+                job.was_read && ending.is_over() && holders.iter().flatten().any(|pod| pod.is(row.pod));
             match known.plan.jobs {
                 _ if !is_holder && ending.spec().job.is_none() => {}
                 JobChoice::None => ending.add_job_verdict(end),

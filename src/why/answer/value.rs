@@ -4,8 +4,15 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{CronJobFinding, Deleter, JobRow, Log, NodeFinding, Pod, PodRow, Summary, Verdict, WorkloadFinding};
-use crate::{api::StatedReason, job::{FirstFailure, JobPod}, service::Resource, why::question::Question};
+use super::{
+    CronJobFinding, Deleter, JobRow, Log, NodeFinding, Pod, PodRow, Summary, Verdict, WorkloadFinding,
+};
+use crate::{
+    api::StatedReason,
+    job::{FirstFailure, JobPod},
+    service::Resource,
+    why::question::Question,
+};
 
 #[derive(Default)]
 pub struct Answer<'a> {
@@ -61,13 +68,22 @@ pub enum Table {
 
 pub enum Note<'a> {
     /// A failure that the first one of the answer ran through.
-    EarlierFailure { earlier: &'a JobPod, first: &'a JobPod },
+    EarlierFailure {
+        earlier: &'a JobPod,
+        first: &'a JobPod,
+    },
     StoppedByFailedJob(usize),
-    LastDeletion { pod: &'a str, deleters: Vec<Deleter<'a>> },
+    LastDeletion {
+        pod: &'a str,
+        deleters: Vec<Deleter<'a>>,
+    },
     AnnotationIsOnJob,
     NoRecorder,
     /// Pods that are counted, but that there was no room to list.
-    LeftOut { routine: usize, failures: usize },
+    LeftOut {
+        routine: usize,
+        failures: usize,
+    },
 }
 
 /// What is known of why nothing was found.

@@ -1,7 +1,10 @@
 //! What holds up a workload that has no Job.
 
 use super::{Pod, PodRow, State};
-use crate::{ending::Key, why::{known::Known, question::OwnerName}};
+use crate::{
+    ending::Key,
+    why::{known::Known, question::OwnerName},
+};
 
 #[derive(Clone)]
 pub struct WorkloadFinding<'a> {
@@ -14,7 +17,11 @@ pub struct WorkloadFinding<'a> {
 }
 
 /// `None` if nothing holds it up.
-pub(super) fn finding<'a>(known: &'a Known, name: &'a OwnerName, pods: &[PodRow<'a>]) -> Option<WorkloadFinding<'a>> {
+pub(super) fn finding<'a>(
+    known: &'a Known,
+    name: &'a OwnerName,
+    pods: &[PodRow<'a>],
+) -> Option<WorkloadFinding<'a>> {
     let stalled = known.rollouts.stalled().filter(|(deployment, _)| {
         name.is("Deployment", deployment.name()) && known.question.covers_namespace(deployment.namespace())
     });
@@ -27,6 +34,10 @@ pub(super) fn finding<'a>(known: &'a Known, name: &'a OwnerName, pods: &[PodRow<
     let (stall, refusal) = (stalled.min(), refusals.max().map(|(_, refusal)| refusal));
     let stuck = pods.iter().filter(|row| row.state == State::Failing && refusal.is_none());
     let stuck_pod = stuck.min_by_key(|row| row.name).and_then(|row| Pod::of(known, row.namespace, row.pod));
-    (stall.is_some() || refusal.is_some() || stuck_pod.is_some())
-        .then_some(WorkloadFinding { name, stall, refusal, stuck_pod })
+    (stall.is_some() || refusal.is_some() || stuck_pod.is_some()).then_some(WorkloadFinding {
+        name,
+        stall,
+        refusal,
+        stuck_pod,
+    })
 }

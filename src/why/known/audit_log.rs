@@ -98,9 +98,12 @@ impl AuditLog {
 
 impl Call {
     fn of(event: &AuditEvent) -> Option<Self> {
-        let verb = event.removal().filter(|_| !event.user().starts_with("system:node:") && !event.user().is_empty())?;
+        let verb = event
+            .removal()
+            .filter(|_| !event.user().starts_with("system:node:") && !event.user().is_empty())?;
         let selector = |name| Selector::from(&*printable(&event.parameter(name), 2048));
-        let selectors = (verb == Removal::DeleteCollection).then(|| ["labelSelector", "fieldSelector"].map(selector).into());
+        let selectors = (verb == Removal::DeleteCollection)
+            .then(|| ["labelSelector", "fieldSelector"].map(selector).into());
         let impersonator = event.impersonator().map(|user| format!(" (impersonated by {user})"));
         let user =
             printable(&format!("{}{}", event.user(), impersonator.unwrap_or_default()), 2 * NAME_LIMIT);

@@ -26,7 +26,11 @@ pub struct Events {
 
 impl Default for Events {
     fn default() -> Self {
-        Self { by_object: FairMap::new(CAPACITY), noted_pods: FairMap::new(NOTED_POD_LIMIT), deletions: FairMap::new(DELETION_LIMIT) }
+        Self {
+            by_object: FairMap::new(CAPACITY),
+            noted_pods: FairMap::new(NOTED_POD_LIMIT),
+            deletions: FairMap::new(DELETION_LIMIT),
+        }
     }
 }
 
@@ -56,13 +60,20 @@ impl Events {
     }
 
     pub fn latest(&self, key: &Key, reasons: &[&str]) -> Option<&StatedReason> {
-        self.about(key).iter().filter(|event| reasons.contains(&&*event.reason)).max_by_key(|event| event.latest_time())
+        self.about(key)
+            .iter()
+            .filter(|event| reasons.contains(&&*event.reason))
+            .max_by_key(|event| event.latest_time())
     }
 
     /// Why an owner cannot create its pods. A pod that was created since shows that the obstacle is gone.
     pub fn refusal(&self, owner: &Key, newest_pod: Option<Timestamp>) -> Option<(Option<Timestamp>, &str)> {
-        let event = self.latest(owner, &["FailedCreate"]).filter(|event| event.latest_time() >= newest_pod)?;
-        Some((event.latest_time(), event.message.as_deref()?.trim_start_matches("Error creating: ").trim_end_matches('.')))
+        let event =
+            self.latest(owner, &["FailedCreate"]).filter(|event| event.latest_time() >= newest_pod)?;
+        Some((
+            event.latest_time(),
+            event.message.as_deref()?.trim_start_matches("Error creating: ").trim_end_matches('.'),
+        ))
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &Key> {
@@ -77,7 +88,12 @@ impl Events {
         let pod = ["Deleted pod: ", "delete Pod ", "Delete Pod "].into_iter().find_map(word_after);
         let job = word_after("Deleted job ").filter(|_| owner.kind == "CronJob").map(str::to_owned);
         if let Some(name) = job.or(pod.map(|pod| format!("{}/{pod}", owner.uid))) {
-            self.deletions.put(Key::new(owner.namespace, &name), (owner.name.to_owned(), time), priority(event), 1);
+            self.deletions.put(
+                Key::new(owner.namespace, &name),
+                (owner.name.to_owned(), time),
+                priority(event),
+                1,
+            );
         }
     }
 
@@ -85,7 +101,9 @@ impl Events {
     pub fn observe_note(&mut self, pod: &InvolvedObject, event: &StatedReason) {
         let message = event.message.as_deref().filter(|_| event.source.as_deref() == Some(api::NAME));
         let mut findings = message.into_iter().flat_map(api::findings_in);
-let Some((job, cause)) = findings.find_map(|(_, finding)| finding.counted_interruption()) else { return };
+        let Some((job, cause)) = findings.find_map(|(_, finding)| finding.counted_interruption()) else {
+            return;
+        };
         let time = event.latest_time();
         let noted = JobPod {
             name: pod.name.to_owned(),

@@ -58,7 +58,10 @@ impl Nodes {
         let conditions = || node.status.conditions.iter();
         let ready = conditions().find(|condition| condition.kind == "Ready" && condition.status != "True");
         let state = ready.map_or(NodeState::Ready, |ready| {
-            let message = printable(if ready.message.is_empty() { &ready.reason } else { &ready.message }, MESSAGE_LIMIT);
+            let message = printable(
+                if ready.message.is_empty() { &ready.reason } else { &ready.message },
+                MESSAGE_LIMIT,
+            );
             NodeState::NotReady { since: ready.last_transition_time.time(), message }
         });
         let problems = conditions()

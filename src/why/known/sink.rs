@@ -25,13 +25,21 @@ impl Sink for Known {
         &mut self.sources
     }
 
-    fn take(&mut self, resource: Resource, how: WatchEventType, json: &str, now: Timestamp) -> serde_json::Result<()> {
+    fn take(
+        &mut self,
+        resource: Resource,
+        how: WatchEventType,
+        json: &str,
+        now: Timestamp,
+    ) -> serde_json::Result<()> {
         let is_deleted = how == WatchEventType::Deleted;
         self.note_namesake(resource, json);
         match resource {
             Resource::Pods => self.take_stored_pod(json, how, now)?,
             Resource::Jobs => self.take_job(&serde_json::from_str(json)?, is_deleted),
-            Resource::Nodes if is_deleted => self.nodes.observe_absence(&serde_json::from_str::<Object>(json)?.metadata.name),
+            Resource::Nodes if is_deleted => {
+                self.nodes.observe_absence(&serde_json::from_str::<Object>(json)?.metadata.name)
+            }
             // What these said stays true of the pods.
             _ if is_deleted => {}
             Resource::Events => self.take_event(&serde_json::from_str(json)?),
@@ -77,7 +85,8 @@ impl Sink for Known {
             PodChoice::OnNode(name) => whole.spec.node_name == &**name,
             PodChoice::OfJobs => pod.owner().is_some_and(|owner| owner.kind == "Job"),
             PodChoice::Owned => {
-                self.is_owned(pod) || pod.owner().is_some_and(|owner| self.may_be_between(&owner.kind, &owner.name))
+                self.is_owned(pod)
+                    || pod.owner().is_some_and(|owner| self.may_be_between(&owner.kind, &owner.name))
             }
         };
         (is_chosen && self.question.covers_namespace(&pod.namespace) && !whole.is_doctors_canary())
@@ -121,7 +130,10 @@ impl Sink for Known {
             endings.filter(may_be_deleted).filter_map(|ending| ending.spec().owner.clone()).collect();
         let events = Query::events(namespace, Some(name).filter(|_| owners.is_empty()));
         let is_in_rollout = owners.iter().any(|owner| owner.kind == "ReplicaSet") && !self.question.is_watch;
-        [events].into_iter().chain(is_in_rollout.then(|| self.question.query(Resource::ReplicaSets))).collect()
+        [events]
+            .into_iter()
+            .chain(is_in_rollout.then(|| self.question.query(Resource::ReplicaSets)))
+            .collect()
     }
 }
 
@@ -132,7 +144,8 @@ impl Known {
 
     /// Whether an object may belong to the owner that is asked about. A Deployment gives its ReplicaSets a suffix.
     fn may_be_between(&self, kind: &str, name: &str) -> bool {
-        let is_named_after_owner = || name.rsplit_once('-').is_some_and(|(start, _)| self.plan.is_owner("Deployment", start));
+        let is_named_after_owner =
+            || name.rsplit_once('-').is_some_and(|(start, _)| self.plan.is_owner("Deployment", start));
         self.plan.through == Some(kind) && (kind != "ReplicaSet" || is_named_after_owner())
     }
 
@@ -155,8 +168,12 @@ impl Known {
         self.pods.set_live_state(key_of(&pod), live);
         self.take_pod(&pod, how, now);
         // A named pod is read before its Events are asked for.
-        let may_lack_events = self.sources.lacks(Resource::Events) || matches!(self.plan.pods, PodChoice::Named(_));
-        if may_lack_events && pod.status.phase == Some(Phase::Succeeded) && self.pods.get(&key_of(&pod)).is_some() {
+        let may_lack_events =
+            self.sources.lacks(Resource::Events) || matches!(self.plan.pods, PodChoice::Named(_));
+        if may_lack_events
+            && pod.status.phase == Some(Phase::Succeeded)
+            && self.pods.get(&key_of(&pod)).is_some()
+        {
             self.sources.has_success_that_needs_events |= can_be_stopped_with_only_an_event(json);
         }
         Ok(())
@@ -170,7 +187,9 @@ impl Known {
             JobChoice::None | JobChoice::Selected => true,
         };
         let is_needed = (is_asked && self.plan.jobs != JobChoice::None) || self.question.is_about_files;
-        if (is_needed || self.question.wants_records) && self.question.covers_namespace(&job.metadata.namespace) {
+        if (is_needed || self.question.wants_records)
+            && self.question.covers_namespace(&job.metadata.namespace)
+        {
             self.jobs.observe(job, is_deleted, is_asked, &self.question.selector);
         }
         let updates = self.pods.tracker.observe_job(job, is_deleted);
@@ -180,8 +199,11 @@ impl Known {
     fn take_event(&mut self, event: &Event) {
         let (object, said) = event.statement();
         let InvolvedObject { kind, namespace, name, uid } = object;
-        let is_other_pod = matches!(&self.plan.pods, PodChoice::Named(own) if name != own && uid != own && !uid.is_empty());
-        if !object.is_node() && (!self.question.covers_namespace(namespace) || (kind == "Pod" && is_other_pod)) {
+        let is_other_pod =
+            matches!(&self.plan.pods, PodChoice::Named(own) if name != own && uid != own && !uid.is_empty());
+        if !object.is_node()
+            && (!self.question.covers_namespace(namespace) || (kind == "Pod" && is_other_pod))
+        {
             return;
         }
         self.events.observe_deletion(&object, &said);
@@ -205,7 +227,8 @@ impl Known {
         // A watch announces no record: one that is written meanwhile is of a pod that it sees itself.
         let is_repeat = self.question.is_watch && how != WatchEventType::Listed;
         if !is_repeat && self.covers(&record) {
-            let (update, announce) = (self.pods.tracker.observe_record(record), self.announcer.announce.take());
+            let (update, announce) =
+                (self.pods.tracker.observe_record(record), self.announcer.announce.take());
             self.apply(update);
             self.announcer.announce = announce;
         }
@@ -227,7 +250,8 @@ impl Known {
             PodChoice::OnNode(name) => spec.node.as_ref() == Some(name),
             PodChoice::OfJobs => self.job_of(ending).is_some(),
             PodChoice::Owned => {
-                let is_asked = |(_, uid)| self.jobs.get(ending.namespace(), uid).is_some_and(|job| job.is_asked);
+                let is_asked =
+                    |(_, uid)| self.jobs.get(ending.namespace(), uid).is_some_and(|job| job.is_asked);
                 spec.owner.as_ref().is_some_and(|owner| self.plan.is_owner(&owner.kind, &owner.name))
                     || ending.workload().is_some_and(|above| self.plan.is_owner(&above.kind, &above.name))
                     || self.pods.co_owned.contains(&ending.key())
@@ -259,7 +283,11 @@ impl Known {
 
     fn include(&mut self, Update { key, ending, is_first, .. }: &Update) {
         if let PodChoice::OnNode(node) = &self.plan.pods {
-            ending.spec().node_events.iter().for_each(|event| self.events.keep(events::key_of("", "Node", node), event));
+            ending
+                .spec()
+                .node_events
+                .iter()
+                .for_each(|event| self.events.keep(events::key_of("", "Node", node), event));
         }
         let (known, job) = (self.pods.get(key), self.job_of(ending));
         let is_new_to_job = !known.is_some_and(|known| known.has_job) && !self.question.is_watch;

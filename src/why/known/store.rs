@@ -96,7 +96,9 @@ impl Known {
     /// The pods that are asked about, oldest first. Where the question is about Jobs, `--since` chooses
     /// those, and each Job comes with all of its pods.
     pub fn asked_pods(&self) -> Vec<&KnownPod> {
-        let is_recent = |pod: &&KnownPod| self.question.filter.includes_time(pod.pod.ended_at.filter(|_| pod.pod.is_over));
+        let is_recent = |pod: &&KnownPod| {
+            self.question.filter.includes_time(pod.pod.ended_at.filter(|_| pod.pod.is_over))
+        };
         let mut pods: Vec<_> = match self.plan.jobs {
             JobChoice::Named | JobChoice::Selected => {
                 self.asked_jobs().into_iter().flat_map(|job| self.pods_of(job)).collect()
@@ -119,9 +121,11 @@ impl Known {
         jobs.are_watched = is_following && !sources.lacks(Resource::Jobs);
         for job in jobs.all_mut() {
             let is_over = usize::from(job.is_over());
-            let counted = job.progress.as_ref().map_or(usize::MAX, |progress| progress.succeeded.max(is_over));
+            let counted =
+                job.progress.as_ref().map_or(usize::MAX, |progress| progress.succeeded.max(is_over));
             let is_success = |key: &&Key| pods.get(key).is_some_and(|each| each.pod.has_done_its_part());
-            job.successes_gone_before = counted.saturating_sub(job.pods.iter().filter(is_success).unique().count());
+            job.successes_gone_before =
+                counted.saturating_sub(job.pods.iter().filter(is_success).unique().count());
         }
     }
 
@@ -143,7 +147,9 @@ impl Known {
         for (has_overflowed, what) in [(pods.has_overflowed, "pods"), (lacks_jobs, "Jobs")] {
             if has_overflowed && !question.is_watch {
                 sources.is_incomplete = true;
-                sources.warn(&format!("there are too many {what}, and some were left out; ask about one namespace"));
+                sources.warn(&format!(
+                    "there are too many {what}, and some were left out; ask about one namespace"
+                ));
             }
         }
         if pods.tracker.take_dropped_events() > 0 {

@@ -71,7 +71,9 @@ impl<'a> Document<'a> {
             Some(Finding::Workload(workload)) => workload.stuck_pod.as_ref(),
             _ => None,
         });
-        let of_pod = pod.into_iter().flat_map(|pod| pod.evidence().map(|said| (format!("Pod/{}", pod.row.name), said)));
+        let of_pod = pod
+            .into_iter()
+            .flat_map(|pod| pod.evidence().map(|said| (format!("Pod/{}", pod.row.name), said)));
         let of_node = answer.node_events.iter().map(|&said| ("Node".to_owned(), said));
         let evidence = of_pod.chain(of_node).map(|(object, said)| Evidence {
             object,
@@ -92,7 +94,12 @@ impl<'a> Document<'a> {
             evidence: evidence.collect(),
             pods: &answer.pods,
             jobs: answer.jobs.iter().map(Line::of).collect(),
-            workloads: Vec::from_iter(owner.map(|owner| Workload { kind: &owner.kind, namespace, name: &owner.name, state })),
+            workloads: Vec::from_iter(owner.map(|owner| Workload {
+                kind: &owner.kind,
+                namespace,
+                name: &owner.name,
+                state,
+            })),
             groups: answer.summary.iter().flat_map(summary::lines).collect(),
             unread: answer.unread.iter().map(ToString::to_string).collect(),
             log: answer.log.as_ref().map(|log| &log.lines[..]),

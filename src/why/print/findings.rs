@@ -13,7 +13,9 @@ use crate::{
     cause::node_events::NodeState,
     text::one_line,
     why::{
-        answer::{Answer, CronJobFinding, Doubt, Finding, NodeFinding, Nothing, Oddity, State, WorkloadFinding},
+        answer::{
+            Answer, CronJobFinding, Doubt, Finding, NodeFinding, Nothing, Oddity, State, WorkloadFinding,
+        },
         question::{Question, Target, is_uid},
     },
 };
@@ -22,8 +24,12 @@ use crate::{
 pub(super) fn sentence(finding: &Finding, layout: Layout) -> (State, String) {
     match finding {
         Finding::Pod(pod) => (pod.row.state, pod::sentence(pod)),
-        Finding::Job(row) => (row.verdict.state, format!("Job {}/{} {}", row.namespace, row.name, job::predicate(row, layout))),
-        Finding::CronJob(it) => (it.latest.as_ref().map_or(State::Unknown, |run| run.verdict.state), cron_job(it, layout)),
+        Finding::Job(row) => {
+            (row.verdict.state, format!("Job {}/{} {}", row.namespace, row.name, job::predicate(row, layout)))
+        }
+        Finding::CronJob(it) => {
+            (it.latest.as_ref().map_or(State::Unknown, |run| run.verdict.state), cron_job(it, layout))
+        }
         Finding::Workload(finding) => (State::Failing, workload(finding)),
         Finding::Node(finding) => (finding.state(), node(finding, layout)),
         Finding::FirstFailure { first, namespace } => {
@@ -39,14 +45,19 @@ fn cron_job(CronJobFinding { namespace, name, oddities, latest }: &CronJobFindin
         Oddity::NoRun(Some(time)) => format!("has no run to show, and last started one {}", layout.at(time)),
         Oddity::Skipping(job, since) => {
             let since = since.map_or(String::new(), |time| format!(" {}", layout.since(time)));
-            format!("is skipping runs behind Job {job}, which has not ended{since} (concurrencyPolicy Forbid)")
+            format!(
+                "is skipping runs behind Job {job}, which has not ended{since} (concurrencyPolicy Forbid)"
+            )
         }
         Oddity::Replaced(job) => {
-            format!("replaced Job {job}, which had not finished when the next run was due (concurrencyPolicy Replace)")
+            format!(
+                "replaced Job {job}, which had not finished when the next run was due (concurrencyPolicy Replace)"
+            )
         }
         Oddity::CannotStart(event) => format!("could not start a run{}", said(event)),
     };
-    let (subject, clauses) = (format!("CronJob {namespace}/{name}"), oddities.iter().map(clause).join(", and "));
+    let (subject, clauses) =
+        (format!("CronJob {namespace}/{name}"), oddities.iter().map(clause).join(", and "));
     let Some(run) = latest else { return format!("{subject} {clauses}.") };
     let opening = match &*clauses {
         "" => format!("The latest run of {subject}"),
@@ -60,7 +71,9 @@ fn workload(WorkloadFinding { name, stall, refusal, stuck_pod }: &WorkloadFindin
         let message = message.trim_end_matches('.');
         format!("The rollout of Deployment {deployment} has stalled (ProgressDeadlineExceeded): {message}.")
     });
-    let refusal = refusal.map(|(namespace, why)| format!("{} {namespace}/{} cannot create its pods: {why}.", name.kind, name.name));
+    let refusal = refusal.map(|(namespace, why)| {
+        format!("{} {namespace}/{} cannot create its pods: {why}.", name.kind, name.name)
+    });
     [stall, refusal, stuck_pod.as_ref().map(pod::sentence)].into_iter().flatten().join(" ")
 }
 
@@ -87,7 +100,10 @@ fn node(node: &NodeFinding, layout: Layout) -> String {
         format!(" {} was reported{source}{time}{}.", event.reason, said(event))
     });
     let (ended, undone) = (counted(node.ended.0, "pod"), node.ended.1);
-    format!("Node {}{opening} {ended} ended there, and {undone} of those did not succeed.{live}{event}", node.name)
+    format!(
+        "Node {}{opening} {ended} ended there, and {undone} of those did not succeed.{live}{event}",
+        node.name
+    )
 }
 
 /// What `--wait` is waiting for. It has whole times, so that it does not change with every second.
@@ -95,7 +111,9 @@ pub fn awaited(answer: &Answer) -> String {
     let sought = || sought(&answer.question);
     let sentence = match (&answer.awaited, answer.nothing.as_ref().map(|nothing| nothing.earlier_run)) {
         (Some(finding), _) => sentence(finding, Layout::default()).1,
-        (_, Some(Some(ended))) => format!("There is no {} yet. An earlier Job of that name ended at {ended}.", sought()),
+        (_, Some(Some(ended))) => {
+            format!("There is no {} yet. An earlier Job of that name ended at {ended}.", sought())
+        }
         (_, Some(None)) => format!("There is no {} yet.", sought()),
         (_, None) => "Every pod so far has ended, and another may follow.".to_owned(),
     };
@@ -108,7 +126,9 @@ pub fn nothing(question: &Question, nothing: &Nothing) -> String {
         (Nothing { earlier_run: Some(ended), .. }, _) => {
             format!("; an earlier Job of that name ended at {ended}, and a --since before then asks about it")
         }
-        (Nothing { namesake: Some(kind), .. }, Target::Pod(name)) => format!("; did you mean `why {kind}/{name}`?"),
+        (Nothing { namesake: Some(kind), .. }, Target::Pod(name)) => {
+            format!("; did you mean `why {kind}/{name}`?")
+        }
         (Nothing { has_records: Some(true), .. }, _) => ", and no record of one".to_owned(),
         (Nothing { has_records: Some(false), .. }, _) => {
             "; only the recorder can answer for a pod that is gone, and it is not installed".to_owned()
@@ -126,7 +146,9 @@ fn sought(Question { target, selector, namespace, filter, .. }: &Question) -> St
             Target::Pod(name) => format!("pod named {name}"),
             Target::Node(name) => format!("pod on node {name}"),
             Target::Jobs => "Job".to_owned(),
-            _ => target.owner().map_or("pod".to_owned(), |owner| format!("pod of {} {}", owner.kind, owner.name)),
+            _ => target
+                .owner()
+                .map_or("pod".to_owned(), |owner| format!("pod of {} {}", owner.kind, owner.name)),
         }),
         (!selector.whole.is_empty()).then(|| format!("that matches {}", selector.whole)),
         namespace.as_ref().map(|namespace| format!("in namespace {namespace}")),
@@ -141,10 +163,14 @@ fn sought(Question { target, selector, namespace, filter, .. }: &Question) -> St
 pub fn doubt(doubt: Doubt) -> String {
     let reason = match doubt {
         Doubt::NothingFound => "nothing was found".to_owned(),
-        Doubt::DamagedInput => return "some of the input could not be read, and may have changed the answer".to_owned(),
+        Doubt::DamagedInput => {
+            return "some of the input could not be read, and may have changed the answer".to_owned();
+        }
         Doubt::Incomplete => "the answer is incomplete".to_owned(),
         Doubt::EndNotSeen => "a pod went without its end being seen".to_owned(),
-        Doubt::Unread(resource) => format!("{resource} could not be read, and may show that the work was not done"),
+        Doubt::Unread(resource) => {
+            format!("{resource} could not be read, and may show that the work was not done")
+        }
         Doubt::Gap => "pods may have come and gone while the watch had a gap".to_owned(),
     };
     format!("{reason}, so there is no exit code")

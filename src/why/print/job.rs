@@ -21,10 +21,12 @@ pub fn predicate(job: &JobRow, layout: Layout) -> String {
             );
         }
         JobStanding::Stopping => "it is waiting for its last pods to stop".to_owned(),
-        JobStanding::Suspended(event) => match event.and_then(|it| it.source.as_ref().zip(it.message.as_ref())) {
-            Some((source, message)) => format!("it is suspended by {source}: {message}"),
-            None => "it is suspended".to_owned(),
-        },
+        JobStanding::Suspended(event) => {
+            match event.and_then(|it| it.source.as_ref().zip(it.message.as_ref())) {
+                Some((source, message)) => format!("it is suspended by {source}: {message}"),
+                None => "it is suspended".to_owned(),
+            }
+        }
         JobStanding::Elsewhere => {
             let manager = job.managed_by.unwrap_or_default();
             format!("it runs elsewhere, managed by {manager}, so its pods are not in this cluster")
@@ -35,7 +37,9 @@ pub fn predicate(job: &JobRow, layout: Layout) -> String {
             format!("pod {}{others} has not ended: {}", row.name, standing::in_words(live))
         }
         JobStanding::AtWork(_, count) => format!("{count} of its pods are at work"),
-        JobStanding::BehindHelper(pod) => format!("it can go on when the other containers of pod {} have stopped", pod.name),
+        JobStanding::BehindHelper(pod) => {
+            format!("it can go on when the other containers of pod {} have stopped", pod.name)
+        }
         JobStanding::NoPodYet => "it has no pod yet".to_owned(),
         JobStanding::PodsNotFound => "none of its pods was found".to_owned(),
         JobStanding::BetweenPods => "it has no pod at work, and has yet to retry or finish".to_owned(),
@@ -55,10 +59,7 @@ fn ended(job: &JobRow, conclusion: &Conclusion, layout: Layout) -> String {
     let verdict = verdict(job, conclusion);
     let mut sentences = match (conclusion.first_failure, conclusion.pod) {
         (Some(first), _) if first.followers > 0 => {
-            vec![
-                format!("pod {}", first_failure(&first, job.namespace)),
-                capitalized(&verdict),
-            ]
+            vec![format!("pod {}", first_failure(&first, job.namespace)), capitalized(&verdict)]
         }
         (_, Some(pod))
             if conclusion.outcome == Some(JobOutcome::Recovered)
@@ -159,7 +160,11 @@ fn end(pod: &JobPod, namespace: &str) -> String {
 }
 
 fn place(pod: &JobPod, namespace: &str) -> String {
-    format!("{namespace}/{}{}", pod.name, pod.node.as_ref().map_or(String::new(), |node| format!(" on node {node}")))
+    format!(
+        "{namespace}/{}{}",
+        pod.name,
+        pod.node.as_ref().map_or(String::new(), |node| format!(" on node {node}"))
+    )
 }
 
 pub fn how(pod: &JobPod) -> String {
@@ -168,10 +173,7 @@ pub fn how(pod: &JobPod) -> String {
         Some(meaning) => format!("exit code {code}, {meaning}"),
         None => format!("exit code {code}"),
     });
-    [Some(cause), pod.detail.map(|detail| detail.to_string()), code]
-        .into_iter()
-        .flatten()
-        .join(", ")
+    [Some(cause), pod.detail.map(|detail| detail.to_string()), code].into_iter().flatten().join(", ")
 }
 
 fn capitalized(text: &str) -> String {

@@ -101,7 +101,9 @@ pub fn write(page: &mut Page, jobs: &[JobRow], with_namespace: bool) -> io::Resu
 fn row(job: &JobRow, layout: Layout) -> Row {
     let cause = match (job.reason(), job.pod) {
         (Some(reason), _) => Some(reason.to_owned()),
-        (_, Some(pod)) if matches!(job.standing, JobStanding::HeldUp(_)) => Some(format!("{} (still Running)", pod.cause)),
+        (_, Some(pod)) if matches!(job.standing, JobStanding::HeldUp(_)) => {
+            Some(format!("{} (still Running)", pod.cause))
+        }
         (_, Some(pod)) => Some(table::with_detail(pod.cause, pod.detail.map(Into::into))),
         (None, None) => job.managed_by.map(|name| format!("Managed by {name}")),
     };

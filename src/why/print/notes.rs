@@ -23,13 +23,18 @@ pub fn of_answer(note: &Note, layout: Layout) -> String {
         Note::StoppedByFailedJob(1) => "1 pod was stopped because the Job failed.".to_owned(),
         Note::StoppedByFailedJob(count) => format!("{count} pods were stopped because the Job failed."),
         Note::LastDeletion { pod, deleters } => {
-            format!("Of the pods that have ended, {pod} was deleted last. {}", deleters.iter().map(pod::deleter).join(" "))
+            format!(
+                "Of the pods that have ended, {pod} was deleted last. {}",
+                deleters.iter().map(pod::deleter).join(" ")
+            )
         }
         Note::AnnotationIsOnJob => format!(
             "The annotation {FAIL_IF_INTERRUPTED_ANNOTATION} is on the Job, where it does nothing. \
              Put it on the pod template, in spec.template.metadata.annotations."
         ),
-        Note::NoRecorder => "Pods that are gone are not shown, because the recorder is not installed.".to_owned(),
+        Note::NoRecorder => {
+            "Pods that are gone are not shown, because the recorder is not installed.".to_owned()
+        }
         Note::LeftOut { routine, failures } => format!(
             "There are too many pods to list them all. Counted, but not listed: {routine} that succeeded or have not ended{}.",
             if *failures == 0 { String::new() } else { format!(", and {failures} that did not succeed") }

@@ -23,7 +23,8 @@ const SHORTLY_BEFORE: i64 = 120;
 pub fn sentence(Pod { row, ending, deleters, finalizers }: &Pod) -> String {
     match &row.live {
         Some(live) => {
-            let opening = format!("Pod {}/{} has not ended: {}.", row.namespace, row.name, standing::in_words(live));
+            let opening =
+                format!("Pod {}/{} has not ended: {}.", row.namespace, row.name, standing::in_words(live));
             [opening].into_iter().chain(deleters.iter().map(deleter)).join(" ")
         }
         None => ended(ending, deleters, finalizers),
@@ -52,13 +53,17 @@ pub fn deleter(deleter: &Deleter) -> String {
         Deleter::Deployment(name, purpose) => match purpose {
             Purpose::ScaleDown => format!("Deployment {name} deleted it to scale down."),
             Purpose::Rollout => format!("Deployment {name} deleted it in a rollout."),
-            Purpose::Undo(set) => format!("Deployment {name} deleted it in a rollout undo, back to ReplicaSet {set}."),
+            Purpose::Undo(set) => {
+                format!("Deployment {name} deleted it in a rollout undo, back to ReplicaSet {set}.")
+            }
             Purpose::Unknown => format!("Deployment {name} deleted it to scale down, or in a rollout."),
         },
         Deleter::User(user, verb) => match verb {
             Removal::Delete => format!("The audit log says that {user} deleted it (delete)."),
             Removal::Evict => format!("The audit log says that {user} evicted it (create pods/eviction)."),
-            Removal::DeleteCollection => format!("The audit log says that {user} deleted it with others (deletecollection)."),
+            Removal::DeleteCollection => {
+                format!("The audit log says that {user} deleted it with others (deletecollection).")
+            }
         },
     }
 }

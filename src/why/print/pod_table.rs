@@ -12,7 +12,8 @@ use super::{
 use crate::why::answer::PodRow;
 
 pub fn totals(pods: &[&PodRow]) -> String {
-    let kinds = pods.iter().map(|row| (!row.pod.work_has_ended, row.cause.filter(|_| row.pod.work_has_ended)));
+    let kinds =
+        pods.iter().map(|row| (!row.pod.work_has_ended, row.cause.filter(|_| row.pod.work_has_ended)));
     let totals = kinds.sorted().dedup_with_count().map(|(count, (_, cause))| match cause {
         Some(cause) => format!("{count} {cause}"),
         None => format!("{count} not ended"),
@@ -22,9 +23,12 @@ pub fn totals(pods: &[&PodRow]) -> String {
 
 /// The pods that have ended in that order, and then the live ones. With `by_uid`, they have all had one name.
 pub fn write(page: &mut Page, pods: &[&PodRow], with_namespace: bool, by_uid: bool) -> io::Result<()> {
-    let (mut ended, live): (Vec<&PodRow>, Vec<_>) = pods.iter().filter(|row| row.is_listed).partition(|row| row.pod.work_has_ended);
+    let (mut ended, live): (Vec<&PodRow>, Vec<_>) =
+        pods.iter().filter(|row| row.is_listed).partition(|row| row.pod.work_has_ended);
     ended.sort_by_key(|row| row.time);
-    for ([result, cause, time], rows) in [(["RESULT", "CAUSE", "ENDED"], ended), (["STATE", "LAST FAILURE", "AT"], live)] {
+    for ([result, cause, time], rows) in
+        [(["RESULT", "CAUSE", "ENDED"], ended), (["STATE", "LAST FAILURE", "AT"], live)]
+    {
         let name_unless_by_uid = |room| if by_uid { IfRoom(room) } else { Name };
         let columns = [
             Column("NAMESPACE", if with_namespace { name_unless_by_uid(1) } else { Never }),

@@ -43,23 +43,28 @@ pub fn write(page: &mut Page, summary: &Summary, spans_namespaces: bool) -> io::
     let name_for = |by| if summary.by == by { Need::Name } else { Need::Never };
     let columns = [
         Column::namespace((summary.by == By::Workload && spans_namespaces) || summary.by == By::Namespace),
-            Column("WORKLOAD", name_for(By::Workload)),
-            Column("NODE", name_for(By::Node)),
-            Column("RESULT", Need::Result),
-            Column("CAUSE", Need::Always),
-            Column("PODS", Need::Always),
-            Column("LATEST", Need::IfRoom(0)),
-        ];
-        let layout = page.layout;
+        Column("WORKLOAD", name_for(By::Workload)),
+        Column("NODE", name_for(By::Node)),
+        Column("RESULT", Need::Result),
+        Column("CAUSE", Need::Always),
+        Column("PODS", Need::Always),
+        Column("LATEST", Need::IfRoom(0)),
+    ];
+    let layout = page.layout;
     let rows = summary.groups.iter().map(|(group, (count, latest))| {
         let Group { state, namespace, workload, node, cause, detail } = group;
         let cause = cause.map(|cause| table::with_detail(cause, detail.as_deref())).or(detail.clone());
         let names = [*namespace, workload.as_deref(), *node].map(or_dash);
         let latest = or_dash(latest.map(|time| layout.time(time)));
-        Row { state: *state, cells: [&names[..], &[result(group), or_dash(cause), count.to_string(), latest]].concat() }
+        Row {
+            state: *state,
+            cells: [&names[..], &[result(group), or_dash(cause), count.to_string(), latest]].concat(),
+        }
     });
     table::write(page, &columns, rows)?;
-    let Some(SuspectNode { node, failures_there, failures, there, elsewhere }) = &summary.suspect else { return Ok(()) };
+    let Some(SuspectNode { node, failures_there, failures, there, elsewhere }) = &summary.suspect else {
+        return Ok(());
+    };
     page.paragraph(&format!(
         "Node {node} had {failures_there} of the {failures} failures, and the same workloads do well elsewhere: \
          {} of their {} pods failed there, and {} of {} on other nodes. See `why node/{node}`.",

@@ -31,7 +31,9 @@ pub fn write_text(page: &mut Page, answer: &Answer) -> io::Result<()> {
     if let Some(rows) = &answer.summary {
         return summary::write(page, rows, with_namespace);
     }
-    if let (&[Table::Namesakes], Some(pod), [others @ .., _]) = (answer.tables, &answer.explained, &answer.pods[..]) {
+    if let (&[Table::Namesakes], Some(pod), [others @ .., _]) =
+        (answer.tables, &answer.explained, &answer.pods[..])
+    {
         report::write(page, pod, answer.log.as_ref())?;
         if others.is_empty() {
             return Ok(());
@@ -60,7 +62,10 @@ pub fn write_text(page: &mut Page, answer: &Answer) -> io::Result<()> {
     for note in answer.notes.iter().filter(|note| !pods.is_empty() || !matches!(note, Note::LeftOut { .. })) {
         page.paragraph(&notes::of_answer(note, page.layout))?;
     }
-    answer.explained.iter().try_for_each(|pod| page.gap().and_then(|()| report::write(page, pod, answer.log.as_ref())))
+    answer
+        .explained
+        .iter()
+        .try_for_each(|pod| page.gap().and_then(|()| report::write(page, pod, answer.log.as_ref())))
 }
 
 /// `-o json`: a line for each row of a summary, for each Job of `why jobs`, or else for each pod. Returns
@@ -68,22 +73,33 @@ pub fn write_text(page: &mut Page, answer: &Answer) -> io::Result<()> {
 pub fn write_json_lines(out: &mut impl Write, answer: &Answer) -> io::Result<Option<String>> {
     match &answer.summary {
         Some(rows) => return summary::write_json(out, rows).map(|()| None),
-        None if answer.tables == [Table::Jobs] => return job_table::write_json(out, &answer.jobs).map(|()| None),
+        None if answer.tables == [Table::Jobs] => {
+            return job_table::write_json(out, &answer.jobs).map(|()| None);
+        }
         None => answer.records.iter().try_for_each(|record| out.write_all(&[record, &b"\n"[..]].concat()))?,
     }
     let left_out = answer.notes.iter().find(|note| matches!(note, Note::LeftOut { .. }));
     let no_line = || format!("there is no pod to print, and -o answer has the rest: {}", first_line(answer));
-    Ok(left_out.map(|note| notes::of_answer(note, Layout::default())).or(answer.records.is_empty().then(no_line)))
+    Ok(left_out
+        .map(|note| notes::of_answer(note, Layout::default()))
+        .or(answer.records.is_empty().then(no_line)))
 }
 
 /// What a row of the table of Jobs is called, if there is such a table.
 fn job_noun(answer: &Answer) -> Option<&'static str> {
     let nouns = [(Table::Jobs, "Job"), (Table::Runs, "run")];
-    nouns.into_iter().find(|(table, _)| answer.tables.contains(table) && !answer.jobs.is_empty()).map(|(_, noun)| noun)
+    nouns
+        .into_iter()
+        .find(|(table, _)| answer.tables.contains(table) && !answer.jobs.is_empty())
+        .map(|(_, noun)| noun)
 }
 
 fn listed_pods<'r, 'a>(answer: &'r Answer<'a>) -> Vec<&'r PodRow<'a>> {
     let is_notable = |row: &PodRow| row.pod.work_has_ended || row.state == State::Failing;
     let has = |table| answer.tables.contains(&table);
-    answer.pods.iter().filter(|row| has(Table::Pods) || (has(Table::NotablePods) && is_notable(row))).collect()
+    answer
+        .pods
+        .iter()
+        .filter(|row| has(Table::Pods) || (has(Table::NotablePods) && is_notable(row)))
+        .collect()
 }

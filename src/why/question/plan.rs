@@ -77,7 +77,8 @@ impl Question {
 
     pub fn plan(&self) -> Plan {
         let polled = |resource| Query { poll_interval: Some(POLL_INTERVAL), ..self.query(resource) };
-        let with = |field: &str, value: &str, query| Query { fields: Some(format!("{field}={value}")), ..query };
+        let with =
+            |field: &str, value: &str, query| Query { fields: Some(format!("{field}={value}")), ..query };
         let named = |name: &str, query| with("metadata.name", name, query);
         // Records of the first release have no label for the workload, but all have one for the owner's kind.
         let owned_by = |kind: &str| format!("{}owner-kind={kind}", labels::PREFIX);
@@ -125,7 +126,8 @@ impl Question {
             Target::Workload(workload) => (plan.context, of_records) = (Vec::new(), owned_by(&workload.kind)),
             Target::Owner(_) => (plan.jobs, plan.through) = (JobChoice::Latest, Some("Job")),
         }
-        plan.pods_query.labels = Some(selector.of_pods.clone()).filter(|it| !it.is_empty() && !self.is_about_files);
+        plan.pods_query.labels =
+            Some(selector.of_pods.clone()).filter(|it| !it.is_empty() && !self.is_about_files);
         let terms = [of_records, labels::on_record(&selector.whole)];
         let labels = Some(terms.iter().filter(|term| !term.is_empty()).join(","));
         plan.context.insert(0, Query { labels, ..self.query(Resource::PodExits) });

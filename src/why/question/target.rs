@@ -83,7 +83,9 @@ impl Target {
     pub fn owner(&self) -> Option<&OwnerName> {
         match self {
             Self::All | Self::Pod(_) | Self::Node(_) | Self::Jobs => None,
-            Self::Job(owner) | Self::CronJob(owner) | Self::Workload(owner) | Self::Owner(owner) => Some(owner),
+            Self::Job(owner) | Self::CronJob(owner) | Self::Workload(owner) | Self::Owner(owner) => {
+                Some(owner)
+            }
         }
     }
 }

@@ -78,7 +78,9 @@ impl<S: Sink> Reader<'_, S> {
             Document::Other { kind, json } => {
                 let is_custom = || serde_json::from_str::<Object>(json).is_ok_and(|it| it.is_custom());
                 // `kubectl get all` lists much else, and Volcano has a kind Job of its own.
-                if let Some(resource) = Resource::of_kind(&kind).filter(|it| *it != Resource::Jobs || !is_custom()) {
+                if let Some(resource) =
+                    Resource::of_kind(&kind).filter(|it| *it != Resource::Jobs || !is_custom())
+                {
                     self.sink.take(resource, WatchEventType::Listed, json, now)?;
                 }
             }

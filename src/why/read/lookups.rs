@@ -28,7 +28,9 @@ pub async fn read_node(api: &ApiServer, sink: &mut impl Sink, node: &str) {
     let path = format!("{}/{node}", Resource::Nodes.path(None));
     let (how, json) = match api.read_start(&path, OBJECT_BYTE_LIMIT, TIMEOUT).await {
         Ok(json) => (WatchEventType::Listed, String::from_utf8_lossy(&json).into_owned()),
-        Err(error) if error.code() == Some(404) => (WatchEventType::Deleted, json!({"metadata": {"name": node}}).to_string()),
+        Err(error) if error.code() == Some(404) => {
+            (WatchEventType::Deleted, json!({"metadata": {"name": node}}).to_string())
+        }
         Err(_) => return,
     };
     let _ = sink.take(Resource::Nodes, how, &json, api.now());
@@ -48,7 +50,8 @@ pub async fn read_log(
     );
     let bytes = api.read_start(&path, LOG_BYTE_LIMIT, LOG_TIMEOUT).await?;
     // A virtual kubelet may send more than was asked for.
-    let mut lines: Vec<_> = String::from_utf8_lossy(&bytes).lines().rev().take(line_count).map(str::to_owned).collect();
+    let mut lines: Vec<_> =
+        String::from_utf8_lossy(&bytes).lines().rev().take(line_count).map(str::to_owned).collect();
     lines.reverse();
     Ok((lines, bytes.len() >= LOG_BYTE_LIMIT))
 }

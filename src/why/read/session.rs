@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{
     Sink,
-    outages::{Outages, Call},
+    outages::{Call, Outages},
     sources::Unread,
 };
 use crate::{
@@ -69,12 +69,7 @@ pub struct Session<'a, S> {
 
 impl<'a, S: Sink> Session<'a, S> {
     /// `progress` counts the objects of the first lists.
-    pub fn new(
-        api: &'a ApiServer,
-        sink: &'a mut S,
-        is_following: bool,
-        progress: &'a ProgressBar,
-    ) -> Self {
+    pub fn new(api: &'a ApiServer, sink: &'a mut S, is_following: bool, progress: &'a ProgressBar) -> Self {
         Self {
             api,
             sink,
@@ -292,8 +287,7 @@ impl<'a, S: Sink> Session<'a, S> {
     fn watch_failed(&mut self, resource: Resource, error: &Error) -> anyhow::Result<()> {
         let sources = self.sink.sources();
         let is_absent = resource == Resource::PodExits && sources.has_records == Some(false);
-        if is_absent || *sources.unread.entry(resource).or_insert(Unread::Failing) == Unread::Forbidden
-        {
+        if is_absent || *sources.unread.entry(resource).or_insert(Unread::Failing) == Unread::Forbidden {
             return Ok(());
         }
         let is_needed = resource == Resource::Jobs && self.needs_jobs;

@@ -14,7 +14,13 @@ pub trait Sink {
     /// Where a reader notes what it could not read.
     fn sources(&mut self) -> &mut Sources;
 
-    fn take(&mut self, resource: Resource, how: WatchEventType, json: &str, now: Timestamp) -> serde_json::Result<()>;
+    fn take(
+        &mut self,
+        resource: Resource,
+        how: WatchEventType,
+        json: &str,
+        now: Timestamp,
+    ) -> serde_json::Result<()>;
 
     /// Takes a pod from an admission review, which has no JSON of its own.
     fn take_pod(&mut self, pod: &StoredPod, how: WatchEventType, now: Timestamp);
