@@ -36,6 +36,23 @@ pub struct JobVerdict {
 }
 
 impl JobVerdict {
+    /// A verdict with no words and no time, of a Job that needs this many successes.
+    pub fn new(state: JobState, completions: i32) -> Self {
+        let succeeded = if state == JobState::Complete { completions } else { 0 };
+        Self {
+            state,
+            reason: None,
+            message: None,
+            time: None,
+            failed_indexes: None,
+            completions,
+            succeeded,
+            outcome: None,
+            pod: None,
+            attempts: None,
+        }
+    }
+
     /// Takes the other's outcome and pod if they rest on more pods, or on as many and are worse. That is a
     /// maximum, so two recorders agree on it and neither undoes the other's write.
     pub fn add_conclusion_of(&mut self, other: &Self) {

@@ -291,6 +291,12 @@ pub struct ContainerExit {
     /// Its liveness or startup probe has a failureThreshold of 1, so one Unhealthy Event can explain a kill.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub probe_threshold_of_one: bool,
+    /// It belongs to an Argo containerSet, so it does work and is no sidecar.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_container_set: bool,
+    /// The container wrote the message itself. Any other termination message can be the end of its log.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wrote_message: bool,
     /// Beside an exit that is not real: the last one that was, which may be an earlier run's.
     pub last_real_exit: Option<LastExit>,
     /// Some run of this container had a process killed for lack of memory.

@@ -4,7 +4,10 @@
 //! `state`. In a crash loop `state` says only "waiting", and the run that matters is in `lastState`.
 //! [`Shape`] lists the ways in which kubelets fill in the two.
 
-use super::{ContainerRuns, REASON_LIMIT, providers};
+use super::{
+    ContainerRuns, REASON_LIMIT,
+    providers::{self, has_no_time},
+};
 use crate::{
     api::{Corrected, Correction},
     pod::{ContainerStatus, Phase, Rank, Run, Status, whole_seconds},
@@ -98,6 +101,8 @@ impl Entry<'_> {
             run.rank = Rank::Placeholder;
         } else if self.is_empty_exit(&run) {
             run = Run { rank: Rank::Waiting, exit_code: None, reason: "".into(), finished_at: None, ..run };
+        } else if self.status.phase != Some(Phase::Succeeded) && providers::has_made_up_failure(&run) {
+            run = Run { rank: Rank::Waiting, exit_code: None, ..run };
         } else if run.rank.is_real() && self.is_from_witness(&run) {
             run.rank = Rank::Witnessed;
         }
@@ -122,6 +127,10 @@ impl Entry<'_> {
     /// The entry's count is that of `lastState` until `state` is about a new container.
     fn run_in_last_state(&self, current: &Run) -> Option<Run<'static>> {
         let last = stored_run(Run::of_exit(self.entry.last_state.exit()?));
+        // A container that could not be created leaves an entry with nothing but its ID.
+        if has_no_time(&last) && last.reason.is_empty() && last.exit_code == Some(0) {
+            return None;
+        }
         let has_no_new_container = current.rank == Rank::Waiting || is_same_container(current, &last);
         let count = if has_no_new_container && !last.is_kubelet_placeholder() {
             self.entry.restart_count

@@ -83,10 +83,18 @@ impl<'a> Facts<'a> {
         let ended_alone = self.stop.is_none() && self.timeline.phase.is_finished();
         let is_final = |end: &ContainerEnd| ended_alone || (end.preceded_stop && !end.container.may_restart);
         let has_code_0 = |end: &ContainerEnd| end.container.latest.exit_code == Some(0);
-        // In a pod that succeeded by itself, any other code belongs to a run that was retried.
         let has_succeeded = ended_alone && self.timeline.phase == Phase::Succeeded;
+        // A kubelet says Succeeded beside another code only of a run that it retried. A virtual kubelet may anyway.
+        let is_work = self.timeline.test_for_work();
+        let outranks_phase = |ContainerEnd { container, .. }: &ContainerEnd| {
+            is_work(container)
+                && container.latest.has_failed()
+                && !(container.may_restart && container.latest.has_runtime_id())
+        };
         let failure = self.first_failure(|end| {
-            end.can_fail_the_pod() && is_final(end) && (!has_succeeded || has_code_0(end))
+            end.can_fail_the_pod()
+                && is_final(end)
+                && (!has_succeeded || has_code_0(end) || outranks_phase(end))
         });
         let has_done_its_part = |container: &ContainerRuns| {
             let end = self.ends.iter().find(|end| std::ptr::eq(end.container, container));

@@ -40,6 +40,10 @@ pub struct ContainerRuns {
     /// The container's limit when an OOM kill was first seen.
     pub memory_limit: Option<String>,
     pub has_probe_threshold_of_one: bool,
+    /// Of Argo Workflows.
+    pub is_in_container_set: bool,
+    /// It has a termination message, and no policy that could have made that from its log.
+    pub wrote_message: bool,
 }
 
 /// What a new account of a container says, beside the latest run that is known.
@@ -201,6 +205,8 @@ impl ContainerRuns {
         }
         self.add_exits(other);
         self.has_probe_threshold_of_one |= other.has_probe_threshold_of_one;
+        self.is_in_container_set |= other.is_in_container_set;
+        self.wrote_message |= other.wrote_message;
         self.memory_limit = self.memory_limit.take().or_else(|| other.memory_limit.clone());
         self.complete_latest_from_exits();
     }

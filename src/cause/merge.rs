@@ -127,10 +127,15 @@ impl Timeline {
         self.disruption = self.disruption.take().or_else(|| other.disruption.clone());
     }
 
-    /// A disruption that is called off, or a node that comes back, ended nothing.
+    /// A disruption that is called off, or a node or a device that comes back, ended nothing.
     fn forget_stop(&mut self) {
         self.status_reason = None;
         self.disruption = None;
+        self.reasons.retain(|reason| {
+            let effect = KnownReason::of(reason).map(KnownReason::effect);
+            reason.origin == ReasonOrigin::Event
+                || !matches!(effect, Some(Effect::MarksNodeNotReady | Effect::ShowsDeviceFault))
+        });
     }
 
     /// Takes the facts that this timeline lacks, and that never change once they are known.
@@ -184,6 +189,15 @@ impl Timeline {
         }
         if self.deletion_requested_at.is_some() {
             self.reasons.retain(|reason| KnownReason::with_effect(reason, Effect::FoundDeleted).is_none());
+        }
+        let explains_only_trouble = |reason: &StatedReason| {
+            reason.is_other_warning() || KnownReason::with_effect(reason, Effect::MarksNodeNotReady).is_some()
+        };
+        if self.ended_at.is_some()
+            && self.reasons.iter().any(explains_only_trouble)
+            && conclude(self).cause == Cause::Completed
+        {
+            self.reasons.retain(|reason| !explains_only_trouble(reason));
         }
     }
 

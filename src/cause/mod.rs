@@ -28,11 +28,14 @@ pub use blocked::start_of as blocked_start;
 pub use engines::Engine;
 pub use entry::{MESSAGE_LIMIT, stored_run};
 pub use history::{ContainerRuns, is_same_run};
+pub use order::{length as run_length, seconds_between};
+pub use probe::killed_by_schedule;
 pub use reasons::{Detail, Effect, KnownReason, REASON_LIMIT, add_reason, stated_reason};
 pub use retry::RetryFacts;
 pub use snapshot::{NAME_LIMIT, Snapshot};
-pub use stop::{eviction_under_way, may_explain_deletion};
+pub use stop::{eviction_under_way, grace_period_used, may_explain_deletion, node_silent_since};
 pub use timeline::Timeline;
+pub use work::is_helper;
 
 use crate::{
     api::{Cause, Outcome, Role, StatedReason},

@@ -13,6 +13,7 @@ use crate::api::{Cause, Outcome, PodExitSpec, StatedReason};
 const REASONS: &[&str] = &[
     // Karpenter.
     "SpotInterrupted", "InstanceStopping", "InstanceTerminating", "InstanceUnhealthy", "TerminatingOnInterruption",
+    "CapacityReservationInstanceInterrupted",
     // AWS's node termination handler.
     "SpotInterruption", "SQSTermination", "ScheduledEvent", "ASGLifecycle", "StateChange", "RebalanceRecommendation",
     // Google's node termination handler, on GKE.

@@ -13,8 +13,11 @@ use super::{
 };
 use crate::{
     api::{Role, StatedReason},
-    pod::Run,
+    pod::{Probe, Run},
 };
+
+/// Seconds.
+const USUAL_GRACE_PERIOD: i64 = 30;
 
 #[derive(Clone, Copy)]
 pub struct Kill {
@@ -60,6 +63,30 @@ fn next_in_loop(timeline: &Timeline, container: &ContainerRuns, run: &Run) -> Op
     }
     // The runs that had an Event are no longer known, so a signal is the only sign of a kill.
     (last_kill.was_repeated() && run.was_signalled()).then_some(kill)
+}
+
+/// The probe that kept failing during a run with no `Killing` Event, if the run lasted just as long as that
+/// probe allows. `probes` are the liveness and the startup probe, which only a live pod shows.
+pub fn killed_by_schedule(
+    timeline: &Timeline,
+    container: &ContainerRuns,
+    run: &Run,
+    probes: [Option<Probe>; 2],
+) -> Option<Detail> {
+    let (failure, detail) = latest_in_run(timeline, container, run, Effect::FailsProbe)?;
+    let probe = probes[usize::from(detail == Some(Detail::StartupProbeFailed))]?;
+    let [delay, period, timeout, threshold] =
+        [probe.initial_delay_seconds, probe.period_seconds, probe.timeout_seconds, probe.failure_threshold]
+            .map(i64::from);
+    let shortest = period.saturating_mul(threshold - 1).saturating_add(delay - KUBELET_DELAY);
+    let longest =
+        period.max(timeout).saturating_mul(threshold + 1).saturating_add(delay + USUAL_GRACE_PERIOD);
+    let was_stopped = run.was_signalled() || run.exit_code == Some(0);
+    detail.filter(|_| {
+        was_stopped
+            && failure.count.max(1) >= probe.failure_threshold
+            && length(run).is_some_and(|it| (shortest..=longest).contains(&it))
+    })
 }
 
 /// Whether two runs' lengths are within a factor of two, since a kill waits for the probe's next period.

@@ -29,6 +29,21 @@ pub fn has_failed_with_no_code(run: &Run) -> bool {
     run.rank == Rank::Placeholder && run.reason == "Terminated" && run.message == "Error"
 }
 
+pub fn has_no_time(run: &Run) -> bool {
+    run.started_at.is_none() && run.finished_at.is_none()
+}
+
+/// Liqo and interLink write exit 1, with no times and a reason of their own, where they know no code.
+pub fn has_made_up_failure(run: &Run) -> bool {
+    let is_runtimes_reason =
+        matches!(&*run.reason, "" | "Error" | "Completed") || run.was_oom_killed() || run.is_start_error();
+    run.rank == Rank::Reported
+        && run.has_failed()
+        && has_no_time(run)
+        && !is_runtimes_reason
+        && !run.has_runtime_id()
+}
+
 /// When the provider deleted the pod, if a container was running then. It sends that Event for finished pods too.
 pub fn deletion_of_running_pod(timeline: &Timeline) -> Option<Timestamp> {
     let time = timeline.reasons_with(Effect::ProviderDeletes).find_map(|(reason, _)| reason.time)?;

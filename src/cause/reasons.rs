@@ -12,6 +12,8 @@ pub const REASON_LIMIT: usize = 128;
 const MESSAGE_LIMIT: usize = 512;
 /// How many stated reasons are kept for one pod.
 const COUNT_LIMIT: usize = 16;
+/// How many of those may be Warnings that the table does not have.
+const OTHER_WARNING_LIMIT: usize = 3;
 
 /// More about a cause. Its name is a record's `detail`, and its message is how `why` says it.
 #[derive(
@@ -95,6 +97,10 @@ pub enum Effect {
     CannotSchedule,
     /// The volumes are mounted and the sandbox is there.
     ShowsProgress,
+    /// The node controller has not heard from the pod's node.
+    MarksNodeNotReady,
+    /// A device of one container is not healthy.
+    ShowsDeviceFault,
     /// The guard saw a write destroy part of the status, and was only auditing.
     GuardFound,
     /// The guard has stated whether the work had ended when the pod was stopped.
@@ -134,7 +140,7 @@ const fn row(place: Place, reason: &'static str, effect: Effect, cause: Cause) -
     KnownReason { place, reason, says: &[], effect, cause, detail: None, would_recur: false }
 }
 
-/// The first row that fits a stated reason gives its meaning, and one that none fits is not kept.
+/// The first row that fits a stated reason gives its meaning, and one that none fits decides nothing.
 /// Where several reasons could explain one deletion or one blocked start, the higher row does.
 #[rustfmt::skip]
 static KNOWN_REASONS: &[KnownReason] = {
@@ -264,6 +270,9 @@ static KNOWN_REASONS: &[KnownReason] = {
         row(KubeletEvent, "Pulling", ShowsProgress, Unknown),
         row(KubeletEvent, "Killing", StopsContainer, Unknown).saying(&["Stopping container"]),
         row(AnyEvent, "ProviderDeleteSuccess", ProviderDeletes, Deleted),
+        row(Condition("Ready"), "NodeNotReady", MarksNodeNotReady, Unknown),
+        row(AnyEvent, "NodeNotReady", MarksNodeNotReady, Unknown),
+        row(PodStatus, "DeviceUnhealthy", ShowsDeviceFault, Unknown),
     ]
 };
 
@@ -329,6 +338,11 @@ impl StatedReason {
         self.last_time.is_some() || self.count > 1
     }
 
+    /// An Event that the table does not have. It decides nothing, and is quoted.
+    pub fn is_other_warning(&self) -> bool {
+        self.origin == ReasonOrigin::Event && KnownReason::of(self).is_none()
+    }
+
     /// Each release of the kubelet has its own words for a node's shutdown.
     pub fn is_about_shutdown(&self) -> bool {
         self.reason.ends_with("Shutdown")
@@ -350,7 +364,7 @@ pub fn stated_reason(origin: ReasonOrigin, source: &str, reason: &str, message: 
 
 /// Adds a reason to a pod's list. Repeats become one, and the order of arrival never shows.
 pub fn add_reason(reasons: &mut Vec<StatedReason>, new: &StatedReason) {
-    // A reason that this release has no row for is from a newer release's record, and is kept last.
+    // A reason with no row is a Warning, or is from a newer release's record, and is kept last.
     let key = |reason: &StatedReason| match KnownReason::of(reason) {
         Some(row) => (row.precedence(), reason.container.clone(), String::new()),
         None => (usize::MAX, reason.container.clone(), reason.reason.clone()),
@@ -359,6 +373,13 @@ pub fn add_reason(reasons: &mut Vec<StatedReason>, new: &StatedReason) {
     match reasons.iter_mut().find(|known| key(known) == new_key) {
         Some(known) => *known = as_one(known, new),
         None => reasons.push(new.clone()),
+    }
+    if new.is_other_warning() {
+        let others = reasons.iter().enumerate().filter(|(_, reason)| reason.is_other_warning());
+        let oldest = others.clone().min_by_key(|(_, it)| (it.latest_time(), &it.reason, &it.container));
+        if let Some((place, _)) = oldest.filter(|_| others.count() > OTHER_WARNING_LIMIT) {
+            reasons.remove(place);
+        }
     }
     reasons.sort_by_cached_key(key);
     reasons.truncate(COUNT_LIMIT);

@@ -85,6 +85,7 @@ impl Snapshot<'_> {
     fn read_containers(&self, timeline: &mut Timeline) {
         let spec = &self.pod.spec;
         let restarts = spec.restarts();
+        let container_set = timeline.engine.map(|engine| engine.container_set(spec)).unwrap_or_default();
         let mut may_restart_all = false;
         // The times of the exits that set off a restart of all containers.
         let mut triggers = Vec::new();
@@ -98,7 +99,12 @@ impl Snapshot<'_> {
             let undeclared: Vec<_> = undeclared.map(|name| Container::named(name)).collect();
             for container in spec.containers(kind).iter().chain(&undeclared) {
                 let entry = entries.get(&*container.name).copied();
-                let runs = self.read_container(kind, container, entry, restarts);
+                let mut runs = self.read_container(kind, container, entry, restarts);
+                runs.is_in_container_set = container_set.contains(&runs.name);
+                if let Some(device) = entry.and_then(ContainerStatus::unhealthy_device) {
+                    let reason = stated_reason(ReasonOrigin::Pod, "", "DeviceUnhealthy", &device);
+                    add_if_known(timeline, StatedReason { container: Some(runs.name.clone()), ..reason });
+                }
                 if let Some(State::Waiting(waiting)) = entry.map(|entry| &entry.state) {
                     let reason = stated_reason(ReasonOrigin::Waiting, "", &waiting.reason, &waiting.message);
                     add_if_known(timeline, StatedReason { container: Some(runs.name.clone()), ..reason });
@@ -135,7 +141,11 @@ impl Snapshot<'_> {
             name: printable(&container.name, NAME_LIMIT),
             role: role_of(kind, container),
             latest: Run { restart_count: Some(0), ..Run::default() },
-            has_probe_threshold_of_one: container.has_probe_threshold_of_one(),
+            has_probe_threshold_of_one: container
+                .probes()
+                .iter()
+                .flatten()
+                .any(|probe| probe.failure_threshold == 1),
             ..ContainerRuns::default()
         };
         let Some(entry) = entry else { return runs };
@@ -146,6 +156,8 @@ impl Snapshot<'_> {
         Entry { entry, status: self.status, corrections: self.corrections }
             .read_into(&mut runs, fails_the_pod);
         runs.may_restart = restarts.follow_own_exit(kind, container, code(&runs.latest));
+        runs.wrote_message =
+            runs.latest.rank.is_real() && !runs.latest.message.is_empty() && !container.message_may_be_log();
         if runs.was_oom_killed {
             // A resize changes the spec at once, and the status only when it has taken effect.
             let own = memory_limit(entry.resources.or(container.resources));
@@ -218,7 +230,9 @@ impl Snapshot<'_> {
                     &condition.message,
                 )
             };
-            if condition.kind != ConditionType::DisruptionTarget.name() {
+            if condition.kind == ConditionType::Ready.name() && self.status.is_marked_unready() {
+                add_if_known(timeline, StatedReason { reason: "NodeNotReady".to_owned(), ..reason });
+            } else if condition.kind != ConditionType::DisruptionTarget.name() {
                 add_if_known(timeline, reason);
             } else if condition.reason == "TerminationByKubelet"
                 || !self.came_after_the_end(timeline, reason.time)

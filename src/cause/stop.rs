@@ -5,10 +5,10 @@
 //! says "Stopping container". That is one stop. The deletion is what stopped the pod, and the
 //! autoscaler's Event is the reason that says most about it.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Detail, Effect, KnownReason, Timeline,
+    ContainerRuns, Detail, Effect, KnownReason, Timeline,
     order::{self, ANNOUNCEMENT_LIFE, EVENT_DELAY, End, JOB_EVENT_DELAY, Stop, StoppedBy, seconds_between},
     providers,
 };
@@ -16,6 +16,9 @@ use crate::{
     api::{Cause, ReasonOrigin, Role, StatedReason, Verdict},
     pod::Phase,
 };
+
+/// How long a node has been silent when the node controller marks it, by default.
+const NODE_MONITOR_GRACE_PERIOD: SignedDuration = SignedDuration::from_secs(50);
 
 pub fn first_stop(timeline: &Timeline) -> Option<Stop<'_>> {
     (by_kubelet(timeline).or_else(|| by_controller(timeline)))
@@ -28,6 +31,31 @@ pub fn eviction_under_way(timeline: &Timeline) -> Option<&StatedReason> {
     let stop = by_kubelet(timeline).filter(|stop| matches!(stop.cause, Cause::Evicted | Cause::Preempted))?;
     // A kubelet that is restarted forgets an eviction, and runs the pod on.
     stop.reason.filter(|reason| !reason.latest_time().is_some_and(|time| ran_again_after(timeline, time)))
+}
+
+/// About when the pod's node went silent, if no kubelet has spoken of the pod since and its end is not known.
+pub fn node_silent_since(timeline: &Timeline) -> Option<Timestamp> {
+    // The Event outlasts the trouble, so it counts only for a pod that was then deleted.
+    let is_current = |mark: &&StatedReason| {
+        let times = mark.latest_time().zip(timeline.deleted_at());
+        mark.origin == ReasonOrigin::Condition
+            || times.is_some_and(|(marked, deleted)| seconds_between(marked, deleted) <= ANNOUNCEMENT_LIFE)
+    };
+    let marks = timeline.reasons_with(Effect::MarksNodeNotReady).map(|(mark, _)| mark).filter(is_current);
+    let marked = marks.filter_map(StatedReason::latest_time).max()?;
+    let of_kubelet = timeline.reasons.iter().filter(|reason| reason.source.as_deref() == Some("kubelet"));
+    let starts = timeline.containers.iter().map(|container| container.latest.started_at);
+    let last_word = of_kubelet.map(StatedReason::latest_time).chain(starts).max().flatten();
+    let is_silent =
+        last_word <= Some(marked) && !timeline.work().all(|container| container.latest.rank.is_real());
+    marked.checked_sub(NODE_MONITOR_GRACE_PERIOD).ok().max(last_word).filter(|_| is_silent)
+}
+
+/// For how many seconds a stopped pod's container ran on until the kubelet killed it.
+pub fn grace_period_used(timeline: &Timeline, container: &ContainerRuns) -> Option<i64> {
+    let run = Some(&container.latest).filter(|run| run.exit_code == Some(137) && run.was_signalled())?;
+    let stopped = order::stopping_began(timeline).or(timeline.deletion_requested_at)?;
+    Some(seconds_between(stopped, run.finished_at?)).filter(|seconds| *seconds > EVENT_DELAY)
 }
 
 /// Whether something that was said of this pod's Job, or of a pod with its name, can be about its

@@ -5,7 +5,10 @@
 //! no such helper, whatever `kubectl.kubernetes.io/default-container` says: that annotation only
 //! chooses whose log to show.
 
-use super::{ContainerRuns, Engine, Timeline, engines::has_handed_over};
+use super::{
+    ContainerRuns, Engine, Timeline,
+    engines::{has_handed_over, is_argo_clean_up, saves_argo_outputs},
+};
 use crate::api::Role;
 
 /// Regular containers that are injected beside the work, and never stop by themselves.
@@ -19,6 +22,10 @@ const HELPERS: [&str; 7] = [
     "vault-agent",
 ];
 
+pub fn is_helper(container: &str) -> bool {
+    HELPERS.contains(&container)
+}
+
 impl Timeline {
     pub fn work(&self) -> impl Iterator<Item = &ContainerRuns> {
         let is_work = self.test_for_work();
@@ -31,8 +38,8 @@ impl Timeline {
         let engine = self.engine.filter(|_| self.task_container().is_some());
         let is_work = move |container: &ContainerRuns| match (&self.main_container, engine) {
             (Some(main), _) => container.name == *main,
-            (None, Some(engine)) => engine.works_in(&container.name),
-            (None, None) => !HELPERS.contains(&&*container.name),
+            (None, Some(engine)) => engine.works_in(&container.name) || container.is_in_container_set,
+            (None, None) => !is_helper(&container.name),
         };
         let has_only_helpers = !self.with_role(Role::Regular).any(is_work);
         move |container| container.role == Role::Regular && (has_only_helpers || is_work(container))
@@ -52,7 +59,7 @@ impl Timeline {
     /// One of the helpers that never stop by themselves has not exited.
     pub fn has_running_proxy(&self) -> bool {
         self.with_role(Role::Regular)
-            .any(|container| HELPERS.contains(&&*container.name) && !container.latest.has_exited())
+            .any(|container| is_helper(&container.name) && !container.latest.has_exited())
     }
 
     /// Whether a regular container's latest run has begun. Earlier runs do not count, since
@@ -73,9 +80,12 @@ impl Timeline {
     fn test_for_clean_up(&self) -> impl Fn(&ContainerRuns) -> bool {
         let steps = self.steps_up_to_current();
         let main = self.task_container().filter(|_| self.engine == Some(Engine::Argo));
+        let helper =
+            self.containers.iter().find(|each| saves_argo_outputs(&each.name)).map(|each| &each.latest);
         move |container| match main {
-            Some(main) if container.name == "wait" => main.latest.has_failed(),
-            Some(main) => container.name != main.name && container.latest.was_signalled(),
+            Some(main) if saves_argo_outputs(&container.name) => main.latest.has_failed(),
+            Some(main) if container.name == main.name || container.is_in_container_set => false,
+            Some(main) => is_argo_clean_up(&container.latest, &main.latest, helper),
             None => !steps.is_empty() && !steps.iter().any(|step| step.name == container.name),
         }
     }

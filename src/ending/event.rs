@@ -18,6 +18,12 @@ use crate::{
 const COMBINED: &str = "(combined from similar events): ";
 /// How many of the witness's Events wait for one pod.
 const WITNESSED_LIMIT: usize = 16;
+/// The reasons of Events that healthy pods get, and that explain nothing.
+#[rustfmt::skip]
+const ROUTINE: &[&str] = &[
+    "Scheduled", "Pulling", "Pulled", "Created", "Started", "SuccessfulAttachVolume", "AddedInterface",
+    "MissingClusterDNS", "DNSConfigForming",
+];
 
 /// The parts of an Event that matter, from either of its two APIs.
 #[derive(Default, Deserialize)]
@@ -28,6 +34,8 @@ pub struct Event<'a> {
     #[serde(alias = "regarding")]
     involved_object: Reference<'a>,
     reason: Text<'a>,
+    #[serde(rename = "type")]
+    severity: Text<'a>,
     #[serde(alias = "note")]
     message: Text<'a>,
     #[serde(alias = "deprecatedSource")]
@@ -101,7 +109,21 @@ impl Event<'_> {
     /// The Event's object and its reason, whether or not that explains an end.
     pub fn statement(&self) -> (InvolvedObject<'_>, StatedReason) {
         let message = self.message.trim_start_matches(COMBINED);
-        (self.object(), self.dated(self.stated(ReasonOrigin::Event, message)))
+        let container = self.container().map(|name| printable(name, NAME_LIMIT));
+        (self.object(), StatedReason { container, ..self.dated(self.stated(ReasonOrigin::Event, message)) })
+    }
+
+    pub fn is_warning(&self) -> bool {
+        self.severity != "Normal"
+    }
+
+    pub fn is_routine(&self) -> bool {
+        ROUTINE.contains(&&*self.reason)
+    }
+
+    /// It is about an init container, which a native sidecar is too, or about an ephemeral one.
+    pub fn is_about_no_regular_container(&self) -> bool {
+        ["spec.init", "spec.ephemeral"].iter().any(|start| self.involved_object.field_path.starts_with(start))
     }
 
     fn object(&self) -> InvolvedObject<'_> {
@@ -161,7 +183,13 @@ impl Event<'_> {
             container: container.map(|name| printable(name, NAME_LIMIT)),
             ..self.stated(ReasonOrigin::Event, message)
         });
-        reasons.filter(|reason| KnownReason::of(reason).is_some()).map(PodEvent::Reason).collect()
+        // A back-off shows in the pod itself, and the guard's findings in its annotation.
+        let is_said_elsewhere = self.reason == "BackOff" || self.component() == api::NAME;
+        let is_worth_quoting = self.severity == "Warning" && !self.is_routine() && !is_said_elsewhere;
+        reasons
+            .filter(|reason| is_worth_quoting || KnownReason::of(reason).is_some())
+            .map(PodEvent::Reason)
+            .collect()
     }
 
     /// An Event that stands for many has the field path of one and the message of another, so only
@@ -176,9 +204,12 @@ impl Event<'_> {
         in_message.or(in_field_path.filter(|_| !self.is_combined())).filter(|name| !name.is_empty())
     }
 
+    fn component(&self) -> &str {
+        let source = self.source.as_ref().map(|source| &*source.component);
+        source.filter(|source| !source.is_empty()).unwrap_or(&self.reporting_component)
+    }
+
     fn stated(&self, origin: ReasonOrigin, message: &str) -> StatedReason {
-        let source =
-            self.source.as_ref().map(|source| &*source.component).filter(|source| !source.is_empty());
         let repeated_at = self.series.as_ref().and_then(|series| series.last_observed_time);
         let times = [self.first_timestamp, self.event_time, self.last_timestamp, repeated_at];
         let times = || times.into_iter().flatten().filter_map(whole_seconds);
@@ -190,7 +221,7 @@ impl Event<'_> {
             time: first,
             last_time: last.filter(|_| last != first),
             count: count.try_into().unwrap_or(u32::MAX),
-            ..stated_reason(origin, source.unwrap_or(&self.reporting_component), &self.reason, message)
+            ..stated_reason(origin, self.component(), &self.reason, message)
         }
     }
 
@@ -227,7 +258,7 @@ impl PodEvents {
         self.reasons.iter().cloned().map(PodEvent::Reason).chain(witnessed)
     }
 
-    /// Whether these are only the Events that every healthy pod gets, such as `Pulling` and `Killing`.
+    /// Whether none of these can change how the pod ended, as `Pulling` and a Warning that is only quoted cannot.
     pub fn are_routine(&self) -> bool {
         let is_routine = |row: &KnownReason| {
             matches!(
@@ -236,6 +267,7 @@ impl PodEvents {
                     | Effect::ShowsProgress
                     | Effect::StopsContainer
                     | Effect::ProviderDeletes
+                    | Effect::MarksNodeNotReady
             )
         };
         self.witnessed.is_empty() && self.reasons.iter().filter_map(KnownReason::of).all(is_routine)

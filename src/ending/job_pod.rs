@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{Ending, Key};
 use crate::{
     api::{Cause, Certainty, JobVerdict, Outcome, labels},
-    cause::Detail,
+    cause::{self, Detail},
     job::{Helper, JobPod},
 };
 
@@ -29,7 +29,7 @@ impl Ending {
         let helper = if timeline.has_running_proxy() { Helper::Proxy } else { Helper::Other };
         let killed = timeline.containers.iter().filter(|container| container.was_oom_killed);
         let kills = killed.map(|each| each.exits.iter().rfind(|run| run.was_oom_killed())?.finished_at);
-        JobPod {
+        let pod = JobPod {
             name: spec.pod.name.clone(),
             uid: spec.pod.uid.clone(),
             index: self.index(),
@@ -55,6 +55,10 @@ impl Ending {
             started_at: self.work_started_at(),
             stopped_at: self.stopped_at(),
             ended_at: self.work_ended_at(),
+        };
+        match cause::node_silent_since(timeline) {
+            Some(silent) if pod.is_stopped_after(silent) => pod.lost_with_its_node(silent),
+            _ => pod,
         }
     }
 

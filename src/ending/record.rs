@@ -66,6 +66,8 @@ fn write_container(timeline: &Timeline, container: &ContainerRuns) -> ContainerE
         exited_first: container.exited_first,
         clock_lag_seconds: container.clock_lag,
         probe_threshold_of_one: container.has_probe_threshold_of_one,
+        in_container_set: container.is_in_container_set,
+        wrote_message: container.wrote_message,
         last_real_exit: last_real_exit.map(|run| LastExit {
             exit_code: run.exit_code,
             reason: run.reason,
@@ -186,6 +188,8 @@ fn read_container(stored: &ContainerExit) -> ContainerRuns {
         was_oom_killed: stored.oom_killed,
         memory_limit: stored.memory_limit.clone(),
         has_probe_threshold_of_one: stored.probe_threshold_of_one,
+        is_in_container_set: stored.in_container_set,
+        wrote_message: stored.wrote_message,
         latest,
         exits,
     };

@@ -11,25 +11,23 @@ use crate::{api::JobOutcome, pod::Phase};
 pub fn conclude<'a>(end: &JobEnd, pods: &[&'a JobPod]) -> Conclusion<'a> {
     let unseen_successes = missing_successes(end.verdict.succeeded, pods);
     if unseen_successes == 0 {
-        success(Some(end), pods)
+        success(end, pods)
     } else if let Some(pod) = counted_without_its_work(end, pods) {
         Conclusion::new(JobOutcome::WorkLost, Some(pod))
     } else if may_have_counted_an_unseen_end(end, pods) {
         Conclusion { unseen_successes, ..Conclusion::default() }
     } else {
-        Conclusion { unseen_successes, ..success(Some(end), pods) }
+        Conclusion { unseen_successes, ..success(end, pods) }
     }
 }
 
 /// The work was done. The last attempt that did not succeed explains a recovery.
-pub fn success<'a>(end: Option<&JobEnd>, pods: &[&'a JobPod]) -> Conclusion<'a> {
+pub fn success<'a>(end: &JobEnd, pods: &[&'a JobPod]) -> Conclusion<'a> {
     let last_success = pods.iter().copied().rfind(|pod| pod.has_done_its_part());
     let setback = pods.iter().copied().rfind(|pod| pod.left_work_undone() || pod.has_restarted);
     // A success policy stops the other pods, and the Job may count those as failed.
-    let counted_a_failure = end
-        .filter(|end| end.verdict.reason.as_deref() != Some(SUCCESS_POLICY))
-        .and_then(|end| end.failures)
-        .is_some_and(|failures| failures.counted > 0);
+    let counted_a_failure = end.verdict.reason.as_deref() != Some(SUCCESS_POLICY)
+        && end.failures.is_some_and(|failures| failures.counted > 0);
     let has_recovered = setback.is_some() || counted_a_failure;
     let outcome = if has_recovered { JobOutcome::Recovered } else { JobOutcome::Succeeded };
     Conclusion { last_pod: last_success, ..Conclusion::new(outcome, setback.or(last_success)) }

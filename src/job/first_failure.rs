@@ -9,12 +9,15 @@
 use std::ptr;
 
 use itertools::Itertools;
+use jiff::Timestamp;
 
 use super::{JobPod, pod::seconds_between};
 use crate::api::{Cause, Outcome};
 
 /// How many seconds a pod may take to fail after it has lost another.
 const FOLLOWS_WITHIN: i64 = 60;
+/// How many seconds of an interrupted pod's grace period are allowed for. This bounds each step of the search.
+const LONGEST_STOP: i64 = 3600;
 /// Times are whole seconds from different nodes, and a broken connection is noticed at once. So ends that
 /// are no further apart than this have no order.
 const SAME_MOMENT: i64 = 2;
@@ -73,12 +76,23 @@ impl<'a> FirstFailure<'a> {
 
 /// Goes back from `last`, which is one of `group`, to the failure that it followed.
 pub fn first_failure<'a>(last: &'a JobPod, group: &[&'a JobPod], kind: Group) -> FirstFailure<'a> {
-    let mut failures: Vec<_> =
-        group.iter().copied().filter(|pod| pod.is_failure() || ptr::eq(*pod, last)).collect();
+    let is_made_up_for = test_for_made_up_for(last, group);
+    let counts = |pod: &&JobPod| ptr::eq(*pod, last) || (pod.is_failure() && !is_made_up_for(pod));
+    let mut failures: Vec<_> = group.iter().copied().filter(counts).collect();
     failures.sort_by_key(|pod| pod.order());
 
+    let longest_stop = failures.iter().filter_map(|pod| seconds_between(pod.stopped_at, lost_at(pod))).max();
+    let reach = FOLLOWS_WITHIN + longest_stop.unwrap_or(0).min(LONGEST_STOP);
+    let within_reach_of = |pod: &JobPod| {
+        let is_too_early = |other: &&JobPod| {
+            other.stopped_at < pod.started_at
+                || seconds_between(other.stopped_at, pod.stopped_at).is_none_or(|gap| gap > reach)
+        };
+        let before = &failures[..failures.partition_point(|other| other.stopped_at < pod.stopped_at)];
+        &before[before.partition_point(is_too_early)..]
+    };
     let mut earliest = last;
-    while let Some(before) = failures.iter().find(|other| follows(earliest, other)) {
+    while let Some(before) = within_reach_of(earliest).iter().find(|other| follows(earliest, other)) {
         earliest = before;
     }
     let delay_of = |pod: &JobPod| {
@@ -112,15 +126,30 @@ pub fn first_failure<'a>(last: &'a JobPod, group: &[&'a JobPod], kind: Group) ->
         order,
         followers: followers.len(),
         within: distances.map(i64::abs).max().unwrap_or(0),
-        earlier: FirstFailure::alone(earliest, group).earlier,
+        earlier: FirstFailure::alone(earliest, &failures).earlier,
     }
 }
 
+/// Returns a test for the pods whose work another pod had done by the time that `last` stopped. Nothing that
+/// ended after that can have ended for the lack of them.
+fn test_for_made_up_for(last: &JobPod, group: &[&JobPod]) -> impl Fn(&JobPod) -> bool + use<> {
+    let successes = group.iter().filter(|pod| pod.has_succeeded() && pod.stopped_at <= last.stopped_at);
+    let newest = successes.map(|pod| (pod.index, pod.created_at)).into_grouping_map().max();
+    move |pod| {
+        // An index has one pod at a time, so there the clocks need not agree.
+        let since = if pod.index.is_some() { pod.created_at } else { pod.stopped_at };
+        since.is_some() && newest.get(&pod.index).is_some_and(|created| *created > since)
+    }
+}
+
+/// An interrupted pod can run on through its grace period, and the others lose it only when it exits.
+fn lost_at(pod: &JobPod) -> Option<Timestamp> {
+    pod.stopped_at.max(pod.ended_at.filter(|_| pod.result == Outcome::Interrupted))
+}
+
 fn follows(pod: &JobPod, other: &JobPod) -> bool {
-    // An interrupted pod can run on through its grace period, and the others lose it only when it exits.
-    let lost_at = other.stopped_at.max(other.ended_at.filter(|_| other.result == Outcome::Interrupted));
     ran_through(pod, other)
-        && seconds_between(lost_at, pod.stopped_at).is_some_and(|delay| delay <= FOLLOWS_WITHIN)
+        && seconds_between(lost_at(other), pod.stopped_at).is_some_and(|delay| delay <= FOLLOWS_WITHIN)
 }
 
 /// Whether `pod` was running when `other` stopped, and stopped later.

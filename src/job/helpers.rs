@@ -5,8 +5,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Helper, JobPod, Progress};
-use crate::api::Outcome;
+use super::{FailureCount, Helper, JobEnd, JobPod, Progress, conclude};
+use crate::api::{JobState, JobVerdict, Outcome};
 
 /// A proxy that was told to quit does so in seconds.
 const PROXY_GRACE: SignedDuration = SignedDuration::from_secs(20);
@@ -15,7 +15,7 @@ const HELPER_GRACE: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Clone, Copy, Debug)]
 pub struct HeldUp<'a> {
-    /// `None` if pods have succeeded, but the Job needs more.
+    /// `None` if pods have succeeded, but the Job needs more. `Unknown` if it counted one whose end was not seen.
     pub result: Option<Outcome>,
     pub pod: &'a JobPod,
 }
@@ -27,7 +27,7 @@ pub fn held_up_by_helper<'a>(progress: &Progress, pods: &[&'a JobPod], now: Time
     let (succeeded, failed): (Vec<&JobPod>, Vec<_>) = held.iter().partition(|pod| pod.has_succeeded());
     let pod = *failed.first().or(succeeded.first())?;
     if succeeded.len() >= progress.completions_left {
-        return Some(HeldUp { result: Some(Outcome::Succeeded), pod: succeeded.first()? });
+        return Some(as_if_complete(progress, pods, succeeded.first()?));
     }
     let has_lasted = |pod: &&&JobPod| {
         let grace = if pod.helper == Some(Helper::Proxy) { PROXY_GRACE } else { HELPER_GRACE };
@@ -37,4 +37,15 @@ pub fn held_up_by_helper<'a>(progress: &Progress, pods: &[&'a JobPod], now: Time
     let is_blocked =
         held.iter().filter(has_lasted).count() >= progress.parallelism.min(progress.completions_left);
     (has_no_retry || is_blocked).then(|| HeldUp { result: failed.first().map(|pod| pod.result), pod })
+}
+
+/// The pods that are held up would complete the Job. That is a success only if those that it has counted are too.
+fn as_if_complete<'a>(progress: &Progress, pods: &[&'a JobPod], held: &'a JobPod) -> HeldUp<'a> {
+    let end = JobEnd {
+        verdict: JobVerdict::new(JobState::Complete, progress.completions),
+        failures: Some(FailureCount { counted: progress.failed, ..FailureCount::default() }),
+    };
+    let conclusion = conclude(Some(&end), pods);
+    let lost = conclusion.pod.filter(|_| conclusion.result() != Outcome::Succeeded);
+    HeldUp { result: Some(conclusion.result()), pod: lost.unwrap_or(held) }
 }

@@ -22,7 +22,7 @@ use crate::api::{JobOutcome, JobState, JobVerdict, Outcome};
 /// What became of a Job.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Conclusion<'a> {
-    /// `None` if the Job may have counted a pod whose end was not seen.
+    /// `None` if the Job's own end is not known, or it may have counted a pod whose end was not seen.
     pub outcome: Option<JobOutcome>,
     /// The pod that explains the outcome. `None` if it is not known, or the Job never had a pod.
     pub pod: Option<&'a JobPod>,
@@ -75,15 +75,14 @@ impl<'a> Conclusion<'a> {
 }
 
 /// `pods` are those of the Job whose work has ended, in any order. With no `end`, as for a Job that is
-/// gone and was not recorded, the pods alone decide.
+/// gone and was not recorded, the pods can show a failure, and no success.
 pub fn conclude<'a>(end: Option<&JobEnd>, pods: &[&'a JobPod]) -> Conclusion<'a> {
     let mut pods = pods.to_vec();
     pods.sort_by_key(|pod| pod.order());
     let Some(end) = end else {
         return match failure::unfinished(&pods) {
-            Some(pod) if pod.end_was_not_seen() => Conclusion::default(),
-            Some(pod) => failure::explain_unfinished(pod, &pods),
-            None => completion::success(None, &pods),
+            Some(pod) if !pod.end_was_not_seen() => failure::explain_unfinished(pod, &pods),
+            _ => Conclusion::default(),
         };
     };
     let conclusion = match end.verdict.state {
@@ -100,7 +99,7 @@ fn deleted<'a>(end: &JobEnd, pods: &[&'a JobPod]) -> Conclusion<'a> {
         Some(pod) => Conclusion { outcome: interrupted.outcome, ..failure::explain_unfinished(pod, pods) },
         // A proxy can keep finished pods Running, until whoever waited for the work deletes the Job.
         None if completion::missing_successes(end.verdict.completions, pods) == 0 => {
-            completion::success(Some(end), pods)
+            completion::success(end, pods)
         }
         None => interrupted,
     }

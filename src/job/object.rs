@@ -49,6 +49,8 @@ pub enum OptIn {
     #[default]
     Nowhere,
     PodTemplate,
+    /// The template says that its work may stop at any time.
+    Declined,
     /// The guard sees only pods, so it does nothing there.
     JobOnly,
 }
@@ -97,6 +99,7 @@ pub struct Progress {
     pub succeeded: usize,
     pub failed: usize,
     pub parallelism: usize,
+    pub completions: i32,
     pub completions_left: usize,
     /// `None` if a policy or a limit for each index decides.
     pub retries_left: Option<usize>,
@@ -174,16 +177,16 @@ impl Job<'_> {
             succeeded: count(status.succeeded) + status.uncounted_terminated_pods.succeeded.len(),
             failed: count(status.failed),
             parallelism: count(spec.parallelism.unwrap_or(1)),
+            completions: self.completions(),
             completions_left: count(self.completions().saturating_sub(status.succeeded)),
             retries_left: (spec.backoff_limit.filter(|_| has_one_limit))
                 .map(|limit| count(limit.saturating_sub(status.failed))),
         }
     }
 
-    /// Its own labels, and those that it gives its pods.
-    pub fn labels(&self) -> BTreeMap<Text<'_>, Text<'_>> {
-        let of_pods = self.spec.template.iter().flat_map(|template| template.metadata.labels());
-        of_pods.chain(self.metadata.labels()).collect()
+    /// The labels that it gives its pods.
+    pub fn labels_of_pods(&self) -> BTreeMap<Text<'_>, Text<'_>> {
+        self.spec.template.iter().flat_map(|template| template.metadata.labels()).collect()
     }
 
     pub fn opt_in(&self) -> OptIn {
@@ -195,6 +198,7 @@ impl Job<'_> {
             self.spec.template.as_ref().and_then(|template| value(&template.metadata)),
         ) {
             (_, Some(true)) => OptIn::PodTemplate,
+            (_, Some(false)) => OptIn::Declined,
             (Some(true), None) => OptIn::JobOnly,
             _ => OptIn::Nowhere,
         }

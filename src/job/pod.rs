@@ -95,6 +95,30 @@ impl JobPod {
         self.cause == Cause::Deleted && self.detail.is_none()
     }
 
+    /// Its node is silent, so it will never be seen to end unless the node comes back.
+    pub fn is_stranded(&self) -> bool {
+        !self.work_has_ended && self.cause == Cause::NodeLost
+    }
+
+    /// It had not ended by itself, and nothing had stopped it by then.
+    pub fn is_stopped_after(&self, time: Timestamp) -> bool {
+        matches!(self.result, Outcome::Interrupted | Outcome::Unknown)
+            && self.stopped_at.is_none_or(|stop| time <= stop)
+    }
+
+    /// Its group lost it when its node went silent, whoever deleted it afterwards.
+    pub fn lost_with_its_node(self, silent_since: Timestamp) -> Self {
+        let stopped_at = Some(silent_since);
+        Self {
+            result: Outcome::Interrupted,
+            cause: Cause::NodeLost,
+            detail: None,
+            was_stopped_by_job: false,
+            stopped_at,
+            ..self
+        }
+    }
+
     /// Sorts pods by when they stopped. Creation and name break ties alike for every observer.
     pub fn order(&self) -> impl Ord + use<'_> {
         (self.stopped_at, self.created_at, &self.name)

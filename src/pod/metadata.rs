@@ -47,10 +47,14 @@ impl<'a> Metadata<'a> {
         self.deletion_grace_period_seconds == Some(0) && self.finalizers.is_empty()
     }
 
+    pub fn grace_period_end(&self) -> Option<Timestamp> {
+        self.deletion_timestamp.as_ref()?.time()
+    }
+
     /// `deletionTimestamp` is the end of the grace period. This is its start.
     pub fn deletion_requested_at(&self) -> Option<Timestamp> {
         let grace = SignedDuration::from_secs(self.deletion_grace_period_seconds.unwrap_or(0));
-        self.deletion_timestamp.as_ref()?.time()?.checked_sub(grace).ok()
+        self.grace_period_end()?.checked_sub(grace).ok()
     }
 
     /// A second deletion with a shorter grace period can move the deletion's time up to the present.

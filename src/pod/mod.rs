@@ -13,7 +13,7 @@ pub use exit::{Exit, Rank, own_part, real_exits_in};
 pub use located::Located;
 pub use metadata::{Annotations, JOB_FINALIZER, Metadata};
 pub use run::{OOM_KILLED, Run, RunOrder};
-pub use spec::{Container, ContainerKind, RestartPolicy, Restarts, Spec, memory_limit};
+pub use spec::{Container, ContainerKind, Probe, RestartPolicy, Restarts, Spec, memory_limit};
 pub use status::{Condition, ConditionType, ContainerStatus, Phase, State, Status};
 
 use serde::Deserialize;

@@ -14,6 +14,7 @@ pub struct Spec<'a> {
     pub active_deadline_seconds: Option<i64>,
     /// Of the pod as a whole.
     pub resources: Option<&'a RawValue>,
+    volumes: Option<&'a RawValue>,
     #[serde(borrow)]
     init_containers: List<Container<'a>>,
     #[serde(borrow)]
@@ -33,6 +34,15 @@ impl<'a> Spec<'a> {
             ContainerKind::Regular => &self.containers,
             ContainerKind::Ephemeral => &self.ephemeral_containers,
         }
+    }
+
+    /// The names of its PersistentVolumeClaims. That of an ephemeral volume is made from the pod's.
+    pub fn claims(&self, pod: &str) -> Vec<String> {
+        let claim = |volume: &serde_json::Value| match volume["ephemeral"].is_null() {
+            true => volume["persistentVolumeClaim"]["claimName"].as_str().map(str::to_owned),
+            false => Some(format!("{pod}-{}", volume["name"].as_str()?)),
+        };
+        decoded(self.volumes).as_array().into_iter().flatten().filter_map(claim).collect()
     }
 
     /// Works out once what the restart rules of all containers mean for each.
@@ -106,6 +116,24 @@ pub struct Container<'a> {
     startup_probe: Option<&'a RawValue>,
     pub resources: Option<&'a RawValue>,
     lifecycle: Option<&'a RawValue>,
+    pub env: Option<&'a RawValue>,
+    termination_message_policy: Option<&'a RawValue>,
+}
+
+/// When a probe runs, and after how many failures it counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Probe {
+    pub initial_delay_seconds: u32,
+    pub period_seconds: u32,
+    pub timeout_seconds: u32,
+    pub failure_threshold: u32,
+}
+
+impl Default for Probe {
+    fn default() -> Self {
+        Self { initial_delay_seconds: 0, period_seconds: 10, timeout_seconds: 1, failure_threshold: 3 }
+    }
 }
 
 impl<'a> Container<'a> {
@@ -124,11 +152,14 @@ impl<'a> Container<'a> {
         rules.any(|rule| rule.action != RestartAction::Restart && code.is_none_or(|code| rule.matches(code)))
     }
 
-    /// One of its probes has the kubelet kill it at the first failure.
-    pub fn has_probe_threshold_of_one(&self) -> bool {
-        [self.liveness_probe, self.startup_probe]
-            .into_iter()
-            .any(|probe| decoded(probe)["failureThreshold"] == 1)
+    /// The liveness probe and the startup probe, for whose failure the kubelet kills it.
+    pub fn probes(&self) -> [Option<Probe>; 2] {
+        [self.liveness_probe, self.startup_probe].map(|json| serde_json::from_str(json?.get()).ok())
+    }
+
+    /// With `FallbackToLogsOnError`, the termination message of a failed run can be the end of its log.
+    pub fn message_may_be_log(&self) -> bool {
+        self.termination_message_policy.is_some_and(|policy| policy.get() != "\"File\"")
     }
 
     /// `name` is `postStart` or `preStop`.
@@ -142,7 +173,7 @@ pub fn memory_limit(resources: Option<&RawValue>) -> Option<String> {
     decoded(resources)["limits"]["memory"].as_str().map(str::to_owned)
 }
 
-fn decoded(json: Option<&RawValue>) -> serde_json::Value {
+pub(super) fn decoded(json: Option<&RawValue>) -> serde_json::Value {
     json.and_then(|json| json.get().parse().ok()).unwrap_or_default()
 }
 

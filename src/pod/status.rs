@@ -11,6 +11,7 @@ use super::{
     ContainerKind, Exit, List, Located, Text,
     decode::{null_as_default, time},
     real_exits_in,
+    spec::decoded,
 };
 use crate::api::{INTERRUPTED_MESSAGE, evidence::WitnessedExit};
 
@@ -87,6 +88,15 @@ impl<'a> Status<'a> {
     pub fn evidence_message(&self) -> Option<&str> {
         let condition = self.condition(ConditionType::ExitWitnessed)?;
         (condition.status == "True").then_some(&*condition.message)
+    }
+
+    /// The condition `Ready` is False, and no kubelet made it so. A kubelet always gives a reason. The node
+    /// controller gives none, and leaves `ContainersReady` as it was.
+    pub fn is_marked_unready(&self) -> bool {
+        self.condition(ConditionType::Ready).filter(|ready| ready.status == "False").is_some_and(|ready| {
+            ready.reason == "NodeNotReady"
+                || (ready.reason.is_empty() && self.holds(ConditionType::ContainersReady))
+        })
     }
 
     pub fn holds(&self, kind: ConditionType) -> bool {
@@ -172,9 +182,20 @@ pub struct ContainerStatus<'a> {
     pub started: Option<bool>,
     /// What is in force, which the spec does not show while a resize waits.
     pub resources: Option<&'a RawValue>,
+    allocated_resources_status: Option<&'a RawValue>,
 }
 
 impl ContainerStatus<'_> {
+    /// The ID of a device of the container that is not healthy, with its driver's message if there is one.
+    pub fn unhealthy_device(&self) -> Option<String> {
+        let statuses = decoded(self.allocated_resources_status);
+        let mut devices =
+            statuses.as_array()?.iter().filter_map(|each| each["resources"].as_array()).flatten();
+        let device = devices.find(|device| device["health"] == "Unhealthy")?;
+        let message = device["message"].as_str().map(|message| format!(" ({message})"));
+        Some(format!("{}{}", device["resourceID"].as_str()?, message.unwrap_or_default()))
+    }
+
     /// Azure's Container Instances provider reports 0 for any container that has ended, so only the
     /// pod's success makes that true.
     pub fn has_made_up_success(&self, phase: Option<Phase>) -> bool {

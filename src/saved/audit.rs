@@ -88,11 +88,12 @@ impl<'a> AuditEvent<'a> {
         self.impersonated_user.as_ref().and(self.user.as_ref()).map(|user| &*user.username)
     }
 
-    /// A parameter of the call, such as `labelSelector`. It is empty if the call has none.
-    pub fn parameter(&self, name: &str) -> String {
+    /// A parameter of the call, such as `labelSelector`. It is empty if the call has none, and `None` if the log
+    /// does not have the call's address, as on GKE.
+    pub fn parameter(&self, name: &str) -> Option<String> {
         let query = self.request_uri.split_once('?').unwrap_or_default().1;
         let found = form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name);
-        found.unwrap_or_default().1.into_owned()
+        (!self.request_uri.is_empty()).then(|| found.unwrap_or_default().1.into_owned())
     }
 
     pub fn request(&self) -> Option<&'a str> {

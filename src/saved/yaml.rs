@@ -41,7 +41,7 @@ impl Splitter for YamlSplitter {
                 return done.push(Record::of_list(line));
             }
         } else if starts_line && self.list_kind.is_some() && self.starts_item(piece) {
-            self.finish(done);
+            self.take_text(done);
             self.in_rest_of_list = false;
         }
         if self.text.is_empty() {
@@ -52,7 +52,29 @@ impl Splitter for YamlSplitter {
         }
     }
 
+    /// kubectl and the API server write a list's `kind` after its items, so a list that has none was cut short.
     fn finish(&mut self, done: &mut Vec<Record>) {
+        self.take_text(done);
+        if self.keys == ["apiVersion", "items"] && self.list_kind.is_some() {
+            let cause = "the list ends before its kind, so it was cut short".to_owned();
+            done.push(Record { line: self.first_line, list_kind: None, json: Err(cause) });
+        }
+    }
+
+    /// Straight after `---`, a brace is YAML's own, as `kubectl -o kyaml` writes it.
+    fn is_followed_by_json(&self, line: &[u8]) -> bool {
+        let has_begun = self.is_object || !self.keys.is_empty();
+        matches!(line.first(), Some(b'{' | b'[')) && (has_begun || !self.is_marked)
+    }
+}
+
+fn top_level_key(line: &[u8]) -> Option<&[u8]> {
+    let key = &line[..line.iter().position(|&byte| byte == b':')?];
+    (!key.is_empty() && key.iter().all(u8::is_ascii_alphanumeric)).then_some(key)
+}
+
+impl YamlSplitter {
+    fn take_text(&mut self, done: &mut Vec<Record>) {
         let record = |json| Record { line: self.first_line, list_kind: self.list_kind.clone(), json };
         let as_json = |value: Value| record(Ok(value.to_string().into_bytes()));
         match parse(&std::mem::take(&mut self.text)) {
@@ -72,19 +94,6 @@ impl Splitter for YamlSplitter {
         }
     }
 
-    /// Straight after `---`, a brace is YAML's own, as `kubectl -o kyaml` writes it.
-    fn is_followed_by_json(&self, line: &[u8]) -> bool {
-        let has_begun = self.is_object || !self.keys.is_empty();
-        matches!(line.first(), Some(b'{' | b'[')) && (has_begun || !self.is_marked)
-    }
-}
-
-fn top_level_key(line: &[u8]) -> Option<&[u8]> {
-    let key = &line[..line.iter().position(|&byte| byte == b':')?];
-    (!key.is_empty() && key.iter().all(u8::is_ascii_alphanumeric)).then_some(key)
-}
-
-impl YamlSplitter {
     fn take_key(&mut self, key: &[u8], done: &mut Vec<Record>) {
         let list_key = LIST_KEYS.into_iter().find(|list_key| list_key.as_bytes() == key);
         let starts_another = match list_key {
@@ -95,7 +104,7 @@ impl YamlSplitter {
             self.finish(done);
             *self = Self::default();
         } else if self.list_kind.is_some() {
-            self.finish(done);
+            self.take_text(done);
             self.in_rest_of_list = true;
         }
         self.keys.extend(list_key);

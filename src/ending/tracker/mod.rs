@@ -24,10 +24,10 @@ use super::{
     terminations,
 };
 use crate::{
-    api::{Cause, Role},
+    api::{Cause, Role, StatedReason},
     cause::{ContainerRuns, Timeline},
     job::Job,
-    pod::StoredPod,
+    pod::{ConditionType, StoredPod},
 };
 
 /// How many pods that succeeded are kept under `forget_successes`.
@@ -85,6 +85,7 @@ struct Existing {
     digest: u32,
     start: HealthyStart,
     had_ending: bool,
+    is_ready: bool,
     is_in_list: bool,
 }
 
@@ -176,7 +177,9 @@ impl Tracker {
         let is_kept = was_kept || self.options.keep_all || has_a_past(observed.timeline());
         let was_forgotten = before.is_none() && existing.had_ending;
         if !is_gone {
-            self.existing.insert(id, Existing { digest, start, had_ending: is_kept, is_in_list: true });
+            let is_ready = pod.status.holds(ConditionType::Ready);
+            self.existing
+                .insert(id, Existing { digest, start, had_ending: is_kept, is_ready, is_in_list: true });
         }
         if !is_kept && start.init_exits() == existing.start.init_exits() {
             return None;
@@ -362,8 +365,9 @@ impl Tracker {
             _ if ending.is_over() && self.exists(&key) => PodState::Finished,
             _ => PodState::Live,
         });
-        let is_routine =
-            self.options.keep_all && (is_plain_success(&ending) || !has_a_past(ending.timeline()));
+        let is_ready = || self.existing.get(&self.hasher.hash_one(&key)).is_some_and(|pod| pod.is_ready);
+        let is_routine = self.options.keep_all
+            && (is_plain_success(&ending) || (is_ready() && !has_a_past(ending.timeline())));
         match state {
             Some(PodState::Gone) if !ending.is_over() => self.store.remove(&key),
             Some(state) => self.store.keep(accounts, &ending, &json, state, is_routine),
@@ -431,6 +435,6 @@ fn has_a_past(timeline: &Timeline) -> bool {
     timeline.is_ending()
         || timeline.disruption.is_some()
         || timeline.status_reason.is_some()
-        || !timeline.reasons.is_empty()
+        || !timeline.reasons.iter().all(StatedReason::is_other_warning)
         || !timeline.containers.iter().all(is_routine)
 }

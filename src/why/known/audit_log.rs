@@ -101,9 +101,14 @@ impl Call {
         let verb = event
             .removal()
             .filter(|_| !event.user().starts_with("system:node:") && !event.user().is_empty())?;
-        let selector = |name| Selector::from(&*printable(&event.parameter(name), 2048));
-        let selectors = (verb == Removal::DeleteCollection)
-            .then(|| ["labelSelector", "fieldSelector"].map(selector).into());
+        let selector = |name| Some(Selector::from(&*printable(&event.parameter(name)?, 2048)));
+        let selectors = match verb {
+            // With its selectors not in the log, such a call may have been about any other pods.
+            Removal::DeleteCollection => {
+                Some([selector("labelSelector")?, selector("fieldSelector")?].into())
+            }
+            Removal::Delete | Removal::Evict => None,
+        };
         let impersonator = event.impersonator().map(|user| format!(" (impersonated by {user})"));
         let user =
             printable(&format!("{}{}", event.user(), impersonator.unwrap_or_default()), 2 * NAME_LIMIT);

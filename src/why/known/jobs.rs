@@ -89,7 +89,7 @@ impl Jobs {
     pub fn observe(&mut self, job: &Job, is_gone: bool, is_asked: bool, selector: &Selector) {
         let metadata = &job.metadata;
         let Some(known) = self.entry(&metadata.namespace, &metadata.name, &metadata.uid) else { return };
-        let labels = job.labels();
+        let labels: BTreeMap<_, _> = job.labels_of_pods().into_iter().chain(job.metadata.labels()).collect();
         known.is_selected =
             selector.matches(|key| labels.get(&Text::from(key.to_owned())).map(|value| &**value));
         known.created_at = metadata.creation_timestamp.time().or(known.created_at);

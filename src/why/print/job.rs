@@ -80,7 +80,7 @@ fn ended(job: &JobRow, conclusion: &Conclusion, layout: Layout) -> String {
     };
     sentences.extend(job.could_have_retried.then(|| match job.opt_in {
         OptIn::PodTemplate => "The pod had opted in to a retry, so the guard was not reached, or does not enforce that".to_owned(),
-        OptIn::Nowhere | OptIn::JobOnly => format!(
+        OptIn::Nowhere | OptIn::Declined | OptIn::JobOnly => format!(
             "With the annotation {FAIL_IF_INTERRUPTED_ANNOTATION} on its pod template, the guard would have had it run again"
         ),
     }));

@@ -256,11 +256,21 @@ impl Scenario {
     fn job(&self) -> Option<Value> {
         let owner = self.steps.iter().any(|(_, step)| matches!(step, Step::Job(_))).then(|| self.pod().0)?;
         let owner = &owner["metadata"]["ownerReferences"][0];
-        Some(json!({
+        let mut job = json!({
             "apiVersion": "batch/v1", "kind": "Job",
             "metadata": {"name": self.name, "namespace": "default", "uid": owner["uid"]},
             "spec": {"parallelism": 2, "template": {"spec": never().0["spec"]}},
-        }))
+        });
+        if self
+            .steps
+            .iter()
+            .any(|(_, step)| matches!(step, Step::Job(status) if status["completedIndexes"].is_string()))
+        {
+            let spec = &mut job["spec"];
+            (spec["completionMode"], spec["completions"]) = ("Indexed".into(), 2.into());
+            spec["successPolicy"] = json!({"rules": [{"succeededCount": 1}]});
+        }
+        Some(job)
     }
 
     fn pod(&self) -> Pod {
