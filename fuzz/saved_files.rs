@@ -23,9 +23,9 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
         if read_files([(String::new(), Ok(file))], &mut known, false).is_err() {
             break;
         }
-        known.finish();
         let now = Default::default();
-        let (answer, mut text) = (Answer::of(&known, now), Vec::new());
+        known.finish(now);
+        let (answer, mut text) = (Answer::of(&known), Vec::new());
         for width in [None, Some(40)] {
             print::write_text(&mut Page::new(&mut text, Layout { width, is_wide: false, now }), &answer)
                 .unwrap();

@@ -65,7 +65,7 @@ fn next_in_loop(timeline: &Timeline, container: &ContainerRuns, run: &Run) -> Op
     (last_kill.was_repeated() && run.was_signalled()).then_some(kill)
 }
 
-/// The probe that kept failing during a run with no `Killing` Event, if the run lasted just as long as that
+/// The probe that has kept failing, if a run with no `Killing` Event lasted just as long as that
 /// probe allows. `probes` are the liveness and the startup probe, which only a live pod shows.
 pub fn killed_by_schedule(
     timeline: &Timeline,
@@ -73,7 +73,10 @@ pub fn killed_by_schedule(
     run: &Run,
     probes: [Option<Probe>; 2],
 ) -> Option<Detail> {
-    let (failure, detail) = latest_in_run(timeline, container, run, Effect::FailsProbe)?;
+    // A kubelet soon stops sending a pod's Events, so the latest need not be of this run.
+    let failures =
+        about(timeline, container, Effect::FailsProbe).filter(|(failure, _)| failure.time <= run.finished_at);
+    let (failure, detail) = failures.max_by_key(|(failure, _)| failure.latest_time())?;
     let probe = probes[usize::from(detail == Some(Detail::StartupProbeFailed))]?;
     let [delay, period, timeout, threshold] =
         [probe.initial_delay_seconds, probe.period_seconds, probe.timeout_seconds, probe.failure_threshold]

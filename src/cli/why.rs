@@ -26,7 +26,7 @@ use crate::{
         answer::{Answer, CANNOT_ANSWER, CODE_UNKNOWN, Doubt, PodRow, TIMED_OUT},
         known::{Announce, Known},
         print::{self, Document, Layout, Page},
-        question::{By, Filter, Question, Selector, Target, parse_cause, parse_since},
+        question::{By, Filter, OwnerName, Question, Selector, Target, parse_cause, parse_since},
         read,
     },
 };
@@ -77,7 +77,7 @@ pub struct Args {
     /// Read saved pods, Events, Jobs or records, and ask no cluster; - is standard input; may be repeated
     #[arg(long, short, env = "POD_STATUS_GUARD_FILENAME", value_name = "FILE")]
     filename: Vec<PathBuf>,
-    /// Answer once the work has ended
+    /// Answer once the work has ended, or the rollout has
     #[arg(long, env = "POD_STATUS_GUARD_WAIT", conflicts_with_all = ["watch", "filename"])]
     wait: bool,
     /// Print each ending as it happens
@@ -86,7 +86,7 @@ pub struct Args {
     /// Stop waiting or watching after this long [default: never]
     #[arg(long, env = "POD_STATUS_GUARD_TIMEOUT", value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
-    /// Stop waiting, and exit with 121, if the work has not started after this long; a Job gets as long to appear
+    /// Stop waiting, and exit with 121, if the work has not started after this long, or a new pod of a rollout is not ready; an owner gets as long to appear
     #[arg(long, env = "POD_STATUS_GUARD_START_TIMEOUT", value_name = "DURATION", value_parser = humantime::parse_duration, requires = "wait")]
     start_timeout: Option<Duration>,
     /// Exit with the work's own exit code
@@ -124,7 +124,6 @@ impl Args {
         text.parse().map_err(|cause| format!("invalid value '{text}': {cause}"))
     }
 
-    /// A log can hold secrets, and the output of CI is often public.
     fn log_lines(&self) -> usize {
         let is_person = io::stdout().is_terminal() && self.output != Format::Answer;
         let lines = self.tail.unwrap_or(if is_person { TERMINAL_TAIL } else { 0 });
@@ -205,9 +204,15 @@ fn question(args: &Args, target: Target) -> anyhow::Result<Question> {
         filter: Filter { since: args.since, is_failed_only: args.failed, causes: args.cause.clone() },
         summary: args.summary.then(|| args.by.unwrap_or_default()),
         wants_records: args.output == Format::Json,
+        shows_logs: args.log_lines() > 0,
         is_about_files: !args.filename.is_empty(),
         is_watch: args.watch,
     };
+    if let Some(OwnerName { kind, .. }) = question.target.owner().filter(|owner| owner.owns_no_pods()) {
+        bail!(
+            "the type {kind} owns no pods, and why answers only for pods and their owners; ask about the workload, or give a selector with -l"
+        );
+    }
     let is_about_jobs = matches!(question.target, Target::Jobs);
     ensure!(
         !(is_about_jobs && (args.watch || args.summary)),
@@ -234,7 +239,8 @@ async fn inquire(args: &Args, target: Target) -> anyhow::Result<Inquiry> {
 }
 
 async fn answer(args: &Args, Inquiry { mut known, api, waited }: Inquiry) -> anyhow::Result<ExitCode> {
-    known.iter_mut().for_each(Known::finish);
+    let now = api.as_ref().map_or_else(Timestamp::now, ApiServer::now);
+    known.iter_mut().for_each(|known| known.finish(now));
     let mut known = match known {
         _ if args.watch => return Ok(ExitCode::SUCCESS),
         Some(known) => known,
@@ -243,15 +249,20 @@ async fn answer(args: &Args, Inquiry { mut known, api, waited }: Inquiry) -> any
     if let Some(api) = &api {
         why::ask_further(api, &mut known).await;
     }
-    let now = api.as_ref().map_or_else(Timestamp::now, ApiServer::now);
-    let mut answer = Answer::of(&known, now);
+    let mut answer = Answer::of(&known);
     if let (Some(api), Some(pod), lines @ 1..) = (&api, &answer.explained, args.log_lines()) {
         answer.log = why::read_log(api, pod, lines).await;
     }
     let gave_up = match waited {
         None => Some(("timed out after", args.time_limit(), TIMED_OUT)),
         Some(Waited::WorkDidNotStart) => {
-            Some(("the work has not started within", args.start_timeout.unwrap_or_default(), CODE_UNKNOWN))
+            let is_rollout = matches!(answer.question.target, Target::Workload(_));
+            let what = if is_rollout {
+                "a new pod has not got ready within"
+            } else {
+                "the work has not started within"
+            };
+            Some((what, args.start_timeout.unwrap_or_default(), CODE_UNKNOWN))
         }
         Some(Waited::Done) => None,
     };
@@ -269,7 +280,7 @@ async fn answer(args: &Args, Inquiry { mut known, api, waited }: Inquiry) -> any
     match (answer.verdict.status, &answer.nothing) {
         (Err(Doubt::DamagedInput), _) => bail!(print::doubt(Doubt::DamagedInput)),
         // The filters may hide every row, and cannot change the status.
-        (_, Some(nothing)) => {
+        (_, Some(nothing)) if !nothing.is_all_well => {
             let message = format!("there is {}", print::nothing(&answer.question, nothing));
             Ok(super::fail(&message, if args.exit_code { status } else { 1 }))
         }
@@ -334,7 +345,11 @@ fn print(args: &Args, answer: &Answer, layout: Layout, status: u8) -> io::Result
     let mut out = BufWriter::new(anstream::stdout());
     match args.output {
         Format::Answer => print_document(&mut out, &Document::of(answer, status))?,
-        _ if answer.nothing.is_some() => {}
+        format
+            if answer
+                .nothing
+                .as_ref()
+                .is_some_and(|nothing| !nothing.is_all_well || format == Format::Json) => {}
         Format::Json => {
             print::write_json_lines(&mut out, answer)?.iter().for_each(|note| read::print_warning(note))
         }

@@ -23,6 +23,7 @@ use std::sync::Arc;
 pub use event::{Event, InvolvedObject, PodEvent, Subject};
 pub use fair_map::{FairMap, Key};
 use healthy::HealthyStart;
+pub use identity::schedule_in;
 use jiff::Timestamp;
 pub use job_pod::index_in_name;
 pub use shared::size_of_reason;

@@ -54,11 +54,16 @@ fn counted_without_its_work<'a>(end: &JobEnd, pods: &[&'a JobPod]) -> Option<&'a
     unproven.or(not_retried(&undone, pods).pop())
 }
 
-/// A pod was last seen before it had a finished phase, and the Job's count of failures does not cover it.
+/// A stopped pod may stand for the success that was not seen. The Job's count of failures cannot rule that
+/// out, since the pod that was not seen may be the failure. Only a later pod for the same work does.
 fn may_have_counted_an_unseen_end(end: &JobEnd, pods: &[&JobPod]) -> bool {
-    let undone: Vec<_> = pods.iter().copied().filter(|pod| pod.left_work_undone()).collect();
-    let is_covered = end.failures.is_some_and(|count| count.counted >= undone.len());
-    let is_open =
-        |pod: &JobPod| !pod.phase.is_finished() && !pod.was_stopped_by_job && !pod.may_stop_at_any_time;
-    !is_covered && undone.into_iter().any(is_open)
+    let is_open = |pod: &&JobPod| {
+        pod.left_work_undone()
+            && pod.phase != Phase::Failed
+            && !pod.was_stopped_by_job
+            && !pod.may_stop_at_any_time
+    };
+    let open: Vec<_> = pods.iter().copied().filter(is_open).collect();
+    let shares_its_work = |pod: &&JobPod| pod.index.is_none() && end.verdict.completions > 1;
+    open.iter().any(shares_its_work) || !not_retried(&open, pods).is_empty()
 }

@@ -67,7 +67,7 @@ enum KindOfEnd {
 
 impl<'a> FirstFailure<'a> {
     /// For a pod that cannot have followed another.
-    pub(super) fn alone(pod: &'a JobPod, group: &[&'a JobPod]) -> Self {
+    pub fn alone(pod: &'a JobPod, group: &[&'a JobPod]) -> Self {
         let earlier = group.iter().copied().filter(|other| other.is_failure() && ran_through(pod, other));
         let earlier = earlier.max_by_key(|other| other.order());
         Self { pod, order: Order::ByTime, followers: 0, within: 0, earlier }

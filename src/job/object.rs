@@ -39,6 +39,8 @@ struct JobSpec<'a> {
     suspend: Option<bool>,
     #[serde(borrow, default)]
     managed_by: Text<'a>,
+    #[serde(default)]
+    completion_mode: Text<'a>,
     #[serde(borrow)]
     template: Option<Object<'a>>,
 }
@@ -99,6 +101,7 @@ pub struct Progress {
     pub succeeded: usize,
     pub failed: usize,
     pub parallelism: usize,
+    pub is_indexed: bool,
     pub completions: i32,
     pub completions_left: usize,
     /// `None` if a policy or a limit for each index decides.
@@ -177,6 +180,7 @@ impl Job<'_> {
             succeeded: count(status.succeeded) + status.uncounted_terminated_pods.succeeded.len(),
             failed: count(status.failed),
             parallelism: count(spec.parallelism.unwrap_or(1)),
+            is_indexed: spec.completion_mode == "Indexed",
             completions: self.completions(),
             completions_left: count(self.completions().saturating_sub(status.succeeded)),
             retries_left: (spec.backoff_limit.filter(|_| has_one_limit))

@@ -90,6 +90,18 @@ impl<'a> Status<'a> {
         (condition.status == "True").then_some(&*condition.message)
     }
 
+    /// The pod runs, and so does each of its regular containers, and nothing says that it is not ready.
+    pub fn is_ready(&self) -> bool {
+        let (entries, condition) =
+            (self.containers(ContainerKind::Regular), self.condition(ConditionType::Ready));
+        let is_ready =
+            |entry: &ContainerStatus| entry.state.is_running() && entry.ready.unwrap_or(condition.is_some());
+        self.phase == Some(Phase::Running)
+            && condition.is_none_or(|ready| ready.status == "True")
+            && !entries.is_empty()
+            && entries.iter().all(|entry| is_ready(entry))
+    }
+
     /// The condition `Ready` is False, and no kubelet made it so. A kubelet always gives a reason. The node
     /// controller gives none, and leaves `ContainersReady` as it was.
     pub fn is_marked_unready(&self) -> bool {

@@ -72,7 +72,7 @@ impl Health {
         };
         // Recording goes on without Events and Jobs, with less to explain an end.
         let stops_recording = matches!(query.resource, Resource::Pods | Resource::PodExits);
-        self.failed(Operation::Watch, query.resource.into(), &cause, stops_recording);
+        self.failed(Operation::Watch, query.resource.plural(), &cause, stops_recording);
     }
 
     pub fn failed(&mut self, operation: Operation, subject: &str, cause: &str, stops_recording: bool) {
@@ -122,7 +122,7 @@ impl Health {
     }
 
     pub fn skipped(&self, resource: Resource, metadata: &Metadata, error: &serde_json::Error) {
-        self.metrics.unreadable.get_or_create(&[("resource", resource.into())]).inc();
+        self.metrics.unreadable.get_or_create(&[("resource", resource.plural())]).inc();
         if self.skip_lines.take(Instant::now()) {
             let object = one_line(format_args!("{}/{}", metadata.namespace, metadata.name), 512);
             tracing::warn!(%resource, object, error = one_line(error, 256), "skipped an object that cannot be read");

@@ -89,7 +89,7 @@ impl Metrics {
                 "recorder_unreadable",
                 "Objects that were skipped",
                 "resource",
-                &[Resource::Pods, Resource::Events, Resource::Jobs, Resource::PodExits].map(Into::into),
+                &[Resource::Pods, Resource::Events, Resource::Jobs, Resource::PodExits].map(Resource::plural),
             ),
             container_exits: ExitCounter::new(
                 registry,

@@ -161,7 +161,7 @@ impl Recorder {
             (Resource::PodExits, Seen::ListBegan) => self.records.begin_list(),
             (Resource::PodExits, Seen::ListEnded) => self.records.end_list(),
             (_, Seen::Failed(error)) => self.health.watch_failed(query, &error),
-            (_, Seen::Watching) => self.health.succeeded(Operation::Watch, query.resource.into()),
+            (_, Seen::Watching) => self.health.succeeded(Operation::Watch, query.resource.plural()),
             (_, Seen::ListBegan | Seen::ListEnded | Seen::Polling(_)) => {}
         }
     }

@@ -37,7 +37,7 @@ impl Settings {
     /// The Events, Jobs and records in whose light pods are read.
     pub(super) fn context(&self) -> Vec<Query> {
         let namespace = self.only_namespace();
-        let mut queries = vec![Query::events(namespace, None), Query::new(Resource::Jobs, namespace)];
+        let mut queries = vec![Query::events(namespace, None, &[]), Query::new(Resource::Jobs, namespace)];
         if !self.lines_only {
             // A record has its pod's labels, so the selector also says which records are this recorder's.
             let labels = self.selector.as_deref().map(labels::on_record);

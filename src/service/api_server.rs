@@ -25,53 +25,6 @@ use super::{
 };
 use crate::{pod::Object, text::one_line};
 
-/// The kinds of object that say how pods end.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    strum::Display,
-    strum::EnumString,
-    strum::IntoStaticStr,
-)]
-#[strum(serialize_all = "lowercase")]
-pub enum Resource {
-    Pods,
-    Events,
-    Jobs,
-    PodExits,
-    CronJobs,
-    Deployments,
-    ReplicaSets,
-    StatefulSets,
-    DaemonSets,
-    Nodes,
-}
-
-impl Resource {
-    pub fn of_kind(kind: &str) -> Option<Self> {
-        format!("{}s", kind.to_lowercase()).parse().ok()
-    }
-
-    /// The path of the collection in one namespace, or in all.
-    pub fn path(self, namespace: Option<&str>) -> String {
-        let group = match self {
-            Self::Pods | Self::Events | Self::Nodes => "api/v1",
-            Self::Jobs | Self::CronJobs => "apis/batch/v1",
-            Self::Deployments | Self::ReplicaSets | Self::StatefulSets | Self::DaemonSets => "apis/apps/v1",
-            Self::PodExits => "apis/pod-status-guard.io/v1alpha1",
-        };
-        match namespace {
-            Some(namespace) => format!("/{group}/namespaces/{namespace}/{self}"),
-            None => format!("/{group}/{self}"),
-        }
-    }
-}
-
 /// A client that also tells the API server's time.
 #[derive(Clone)]
 pub struct ApiServer {
@@ -88,6 +41,11 @@ impl ApiServer {
     /// When the API server no longer accepts the credentials, `renew` makes a client with fresh ones.
     pub fn renewing(client: Client, renew: Renew) -> Self {
         Self { connection: Connection::new(client, Some(renew)).into(), clock_offset: Arc::default() }
+    }
+
+    /// For the calls that kube makes itself.
+    pub(super) fn client(&self) -> Client {
+        self.connection.client()
     }
 
     /// The time by the API server's clock, as of its latest answer.
@@ -107,19 +65,21 @@ impl ApiServer {
         call(self.send(request.body(body).map_err(Error::broken)?, TIMEOUT).await?.collect_bytes()).await
     }
 
-    /// The names of a collection's first objects, or none if they cannot be read. Only their metadata is sent.
-    pub async fn names(&self, collection: &str, limit: usize) -> Vec<String> {
+    /// The namespace and the name of a collection's first objects, or none if they cannot be read. Only their
+    /// metadata is sent. `name` chooses those that have it.
+    pub async fn names(&self, collection: &str, name: Option<&str>, limit: usize) -> Vec<(String, String)> {
         const METADATA: &str =
             "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-        let request =
-            Request::get(format!("{collection}?limit={limit}")).header(ACCEPT, METADATA).body(Vec::new());
+        let selector = name.map(|name| format!("&fieldSelector=metadata.name%3D{name}")).unwrap_or_default();
+        let request = Request::get(format!("{collection}?limit={limit}{selector}"))
+            .header(ACCEPT, METADATA)
+            .body(Vec::new());
         let page =
             async { call(self.send(request.map_err(Error::broken)?, TIMEOUT).await?.collect_bytes()).await };
         let mut names = Vec::new();
         let _ = read_page(&*page.await.unwrap_or_default(), |item| {
-            names.extend(
-                serde_json::from_str(item.get()).map(|Object { metadata, .. }| metadata.name.to_string()),
-            );
+            let metadata = serde_json::from_str(item.get()).map(|Object { metadata, .. }| metadata);
+            names.extend(metadata.map(|it| (it.namespace.to_string(), it.name.to_string())));
             true
         });
         names

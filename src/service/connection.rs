@@ -46,8 +46,11 @@ impl Connection {
         self.send_once(request).await
     }
 
+    pub fn client(&self) -> Client {
+        self.client.lock().clone()
+    }
+
     async fn send_once(&self, request: Request<Vec<u8>>) -> kube::Result<Response<Body>> {
-        let client = self.client.lock().clone();
-        client.send(request.map(Body::from)).await
+        self.client().send(request.map(Body::from)).await
     }
 }

@@ -77,7 +77,8 @@ impl Query {
     ///
     /// The API server reads every Event from etcd for each list, whatever its selector. So there is one
     /// query, and its selector only saves sending what is most common and explains nothing.
-    pub fn events(namespace: Option<&str>, pod: Option<&str>) -> Self {
+    /// `wanted` are routine reasons that are to be sent all the same.
+    pub fn events(namespace: Option<&str>, pod: Option<&str>, wanted: &[&str]) -> Self {
         const ROUTINE: [&str; 8] = [
             "BackOff",
             "Completed",
@@ -88,7 +89,8 @@ impl Query {
             "Started",
             "SuccessfulCreate",
         ];
-        let mut fields = Vec::from(ROUTINE.map(|reason| format!("reason!={reason}")));
+        let unwanted = ROUTINE.iter().filter(|reason| !wanted.contains(reason));
+        let mut fields: Vec<_> = unwanted.map(|reason| format!("reason!={reason}")).collect();
         fields.extend(pod.map(|name| format!("involvedObject.name={name}")));
         Self { fields: Some(fields.join(",")), ..Self::new(Resource::Events, namespace) }
     }

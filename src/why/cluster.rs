@@ -3,16 +3,20 @@
 use std::time::Duration;
 
 use indicatif::ProgressBar;
+use jiff::SignedDuration;
 use tokio::time::Instant;
 
 use super::{
-    answer::{Answer, Log, LogGap, Pod},
+    answer::{Answer, Log, LogGap, Pod, State, may_wait_for_claim, run_that_node_may_explain},
     known::{Announce, Known},
-    question::PodChoice,
-    read::{self, Session},
+    question::{OwnerName, PodChoice, Target},
+    read::{self, Owners, Session},
     wait::{Waited, wait},
 };
 use crate::{cause::node_events::node_to_ask_about, service::ApiServer};
+
+/// For how long an API server keeps an Event, by default.
+const EVENT_LIFE: SignedDuration = SignedDuration::from_hours(1);
 
 /// For how long the cluster is watched.
 pub enum Follow {
@@ -29,40 +33,70 @@ pub async fn ask_cluster(
     follow: Follow,
     progress: &ProgressBar,
 ) -> anyhow::Result<Waited> {
-    let (began, plan, is_following) = (Instant::now(), known.question.plan(), !matches!(follow, Follow::No));
+    let (began, is_following, owners) = (Instant::now(), !matches!(follow, Follow::No), Owners::default());
     let mut session = Session::new(api, known, is_following, progress);
-    session.read_first_lists(&plan).await?;
+    let question = session.sink.question.clone();
+    if let Target::Owner(name) = &question.target
+        && let Some(kind) = owners.read_named(&mut session, &question, name).await
+    {
+        session.sink.redirect(Target::Owner(OwnerName::new(kind, &name.name)));
+    }
+    session.read_first_lists(&session.sink.question.plan()).await?;
+    session.sink.settle_kind_of_job();
+    owners.follow_references(&mut session, &question).await?;
     session.sink.note_successes_gone_before(is_following);
     match follow {
         Follow::No => Ok(Waited::Done),
         Follow::UntilWorkEnds(start_timeout) => {
-            wait(&mut session, start_timeout.and_then(|limit| began.checked_add(limit))).await
+            wait(
+                &mut session,
+                &owners,
+                start_timeout.and_then(|limit| Some((limit, began.checked_add(limit)?))),
+            )
+            .await
         }
         Follow::Forever(announce) => {
             session.sink.announcer.announce = Some(announce);
             loop {
                 session.follow_until(Instant::now() + Duration::from_secs(1)).await?;
+                owners.follow_references(&mut session, &question).await?;
             }
         }
     }
 }
 
-/// Reads what the answer so far shows to be missing: a node's Events, the Node of a pod that is stuck in
-/// its deletion, or the workload that has the name of a pod which is not there.
+/// Reads what the answer so far shows to be missing: the Events of a node or a claim, the Node of a pod that is
+/// stuck in its deletion, or what may have been meant by a name that nothing has.
 pub async fn ask_further(api: &ApiServer, known: &mut Known) {
-    let namespace = known.question.namespace.clone();
-    match (known.question.plan().pods, namespace) {
-        // The list of one namespace's Events has none about a Node.
-        (PodChoice::OnNode(node), Some(_)) => return read::read_node_events(api, known, &node).await,
-        (PodChoice::Named(name), Some(namespace)) if known.pods.all().next().is_none() => {
-            known.sources.namesake = read::workload_named(api, &namespace, &name).await;
-        }
-        _ => {}
+    // The list of one namespace's Events has none about a Node.
+    let has_node_events = known.question.namespace.is_none() && known.plan.pod_name().is_none();
+    if let PodChoice::OnNode(node) = known.question.plan().pods {
+        return if !has_node_events {
+            read::read_node_events(api, known, &node).await
+        };
     }
-    let Some(Pod { ending, .. }) = Answer::unfiltered(known, api.now()).explained else { return };
+    let answer = Answer::unfiltered(known);
+    let Some(Pod { ending, row, .. }) = answer.explained else {
+        if answer.findings.is_empty() && answer.pods.is_empty() {
+            read::look_for_what_was_meant(api, &mut known.sources, &known.question).await;
+        }
+        return;
+    };
     let spec = ending.spec();
     let is_terminating = spec.deletion_requested_at.is_some() && !ending.work_has_ended();
-    if let Some(node) = node_to_ask_about(spec) {
+    let last_kill = run_that_node_may_explain(ending.timeline()).and_then(|run| run.finished_at);
+    let is_recent_kill = last_kill.is_some_and(|time| known.now.duration_since(time) < EVENT_LIFE);
+    let lacks_claim = row.live.as_ref().is_some_and(|live| may_wait_for_claim(&live.standing))
+        && row.state == State::Failing;
+    let claims = known
+        .pods
+        .live
+        .get(row.key)
+        .map(|live| live.claims.clone())
+        .filter(|_| lacks_claim && known.plan.pod_name().is_some());
+    if let Some(claims) = claims {
+        read::read_claim_events(api, known, ending.namespace(), &claims).await;
+    } else if let Some(node) = node_to_ask_about(spec).or(spec.node.as_deref().filter(|_| is_recent_kill)) {
         read::read_node_events(api, known, node).await;
     } else if let Some(node) = spec.node.as_ref().filter(|_| is_terminating) {
         read::read_node(api, known, node).await;

@@ -8,8 +8,8 @@ use super::{
     answer::Answer,
     known::Known,
     print,
-    question::{JobChoice, PodChoice},
-    read::Session,
+    question::Target,
+    read::{Owners, Session, Suggestion},
 };
 use crate::service::terminal;
 
@@ -28,29 +28,46 @@ pub enum Waited {
     WorkDidNotStart,
 }
 
-/// `start_deadline` is from `--start-timeout`.
+/// `start_timeout` is `--start-timeout`, and the time at which it has passed once.
 pub async fn wait(
     session: &mut Session<'_, Known>,
-    mut start_deadline: Option<Instant>,
+    owners: &Owners,
+    start_timeout: Option<(Duration, Instant)>,
 ) -> anyhow::Result<Waited> {
-    let mut told = String::new();
+    let (mut told, question) = (String::new(), session.sink.question.clone());
+    let mut start_deadline = start_timeout.map(|(_, deadline)| deadline);
     if !wait_for_subject(session, start_deadline, &mut told).await? {
         return Ok(Waited::Done);
     }
     let mut lacks_pods_since = None;
     loop {
+        owners.follow_references(session, &question).await?;
         let review_began = Instant::now();
         if !session.is_listing_pods() {
-            let answer = Answer::of(session.sink, session.api.now());
+            session.sink.bring_up_to(session.api.now());
+            let answer = Answer::of(session.sink);
             if answer.verdict.is_final {
                 let limit = MISSING_POD_LIMIT[usize::from(session.outages.is_any())];
                 if !answer.lacks_pods || lacks_pods_since.get_or_insert(review_began).elapsed() >= limit {
                     return session.catch_up().await.map(|()| Waited::Done);
                 }
             } else {
+                lacks_pods_since = None;
                 tell(&answer, &mut told);
-                start_deadline.take_if(|_| answer.work_has_begun);
-                if start_deadline.is_some_and(|deadline| deadline <= review_began) {
+                // A rollout starts one pod after another, and each gets the whole time.
+                let is_late = match (&question.target, start_timeout) {
+                    (Target::Workload(_), Some((limit, _))) => {
+                        answer.nothing.is_some()
+                            || answer.unready_since.is_some_and(|since| {
+                                session.sink.now.duration_since(since).unsigned_abs() > limit
+                            })
+                    }
+                    _ => {
+                        start_deadline.take_if(|_| answer.work_has_begun);
+                        true
+                    }
+                };
+                if is_late && start_deadline.is_some_and(|deadline| deadline <= review_began) {
                     return Ok(Waited::WorkDidNotStart);
                 }
             }
@@ -60,15 +77,25 @@ pub async fn wait(
     }
 }
 
-/// Returns whether there is something to wait for. A named pod will not appear later, and a Job only for a while.
+/// Returns whether there is something to wait for. A named pod will not appear later, and an owner only for a while.
 async fn wait_for_subject(
     session: &mut Session<'_, Known>,
     start_deadline: Option<Instant>,
     told: &mut String,
 ) -> anyhow::Result<bool> {
     let known = &mut *session.sink;
-    if known.plan.jobs != JobChoice::Named {
-        return Ok(!matches!(known.plan.pods, PodChoice::Named(_)) || !known.asked_pods().is_empty());
+    match known.question.target {
+        Target::Pod(_) => return Ok(!known.asked_pods().is_empty()),
+        Target::Owner(_) if known.sources.suggestion == Some(Suggestion::NoSuchType) => {
+            return Ok(!known.asked_pods().is_empty());
+        }
+        Target::Workload(_) => {
+            return Ok(start_deadline.is_some()
+                || known.asked_owners().next().is_some()
+                || !known.asked_pods().is_empty());
+        }
+        Target::Job(_) => {}
+        _ => return Ok(true),
     }
     known.waiting_since = Some(session.api.now());
     let deadline = start_deadline.or(known.earlier_run().map(|_| Instant::now() + NEXT_RUN_LIMIT));
@@ -76,7 +103,7 @@ async fn wait_for_subject(
         if deadline.is_none_or(|deadline| deadline <= Instant::now()) {
             return Ok(false);
         }
-        tell(&Answer::of(session.sink, session.api.now()), told);
+        tell(&Answer::of(session.sink), told);
         session.follow_until(Instant::now() + REVIEW_INTERVAL).await?;
     }
     // This is the run that is waited for, whatever becomes of it.

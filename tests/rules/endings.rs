@@ -280,7 +280,7 @@ fn a_full_tracker_that_keeps_all_forgets_successes_and_healthy_pods_before_any_f
         let pod = match number {
             ..100 => never().failed().app(exit(3)),
             _ if number % 2 == 0 => never().succeeded().app(exit(0)),
-            _ => never().app(running()),
+            _ => never().app(running().set("/ready", true)),
         };
         let namespace = format!("team-{}", if number < 100 { 0 } else { number });
         let pod = pod.set("/metadata/name", format!("pod-{number}")).set("/metadata/namespace", namespace);

@@ -67,8 +67,8 @@ fn by_why(objects: &[Value]) -> Value {
     for object in objects {
         read_files([(String::new(), Ok(object.to_string().as_bytes()))], &mut known, false).unwrap();
     }
-    known.finish();
-    let job = Answer::of(&known, Timestamp::MAX).jobs.remove(0);
+    known.finish(Timestamp::MAX);
+    let job = Answer::of(&known).jobs.remove(0);
     json!([job.outcome(), job.pod.map(|pod| &pod.name)])
 }
 

@@ -171,10 +171,10 @@ fn a_complete_job_succeeded_recovered_or_lost_work() {
             "WorkLost a",
         ),
         (
-            "a later pod, and a failure",
+            "a later pod, and a failure that may be the pod which is gone",
             Some(counting(1, 6, of_two())),
             vec![drained(a(0)), b(0)],
-            "Recovered a",
+            "- -",
         ),
         ("a pod vanished", Some(counting(0, 6, complete())), vec![vanished.clone()], "- -"),
         ("and was counted as failed", Some(counting(1, 6, complete())), vec![vanished], "Recovered a"),
@@ -250,7 +250,7 @@ fn a_job_that_was_deleted_or_left_no_verdict_goes_by_its_pods() {
         ("deleted with a pod at work", deleted(), vec![at_work(), b(0)], "Interrupted old"),
         ("deleted after a retry", deleted(), vec![at_work(), a(3), b(0)], "Interrupted old"),
         ("deleted before a retry", deleted(), vec![a(3)], "Interrupted a"),
-        ("gone, after a retry", None, vec![a(3), b(0)], "Recovered a"),
+        ("gone, after a retry", None, vec![a(3), b(0)], "- -"),
         ("gone, with an index undone", None, vec![indexed(0, a(3)), indexed(1, b(0))], "Failed a"),
     ]);
     assert_eq!(job::conclude(deleted().as_ref(), &[&a(3)]).result(), Outcome::Failed);

@@ -115,7 +115,7 @@ pub fn known(objects: &[Value], arguments: &str) -> Known {
     }
     let mut known = Known::new(question);
     read_files([(String::new(), Ok(lines(objects.to_vec()).as_bytes()))], &mut known, false).unwrap();
-    known.finish();
+    known.finish(now());
     known
 }
 

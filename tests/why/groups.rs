@@ -105,7 +105,7 @@ fn any_owner_and_a_selector_open_with_the_first_failure() {
     }
     assert_eq!(
         ask(pods(json!([owner("PyTorchJob", "run")])), "tfjob/run"),
-        (125, "error: there is no pod of tfjob run".into())
+        (125, "error: there is no tfjob run".into())
     );
     assert_eq!(
         ask(pods(json!([owner("Job", "run")])), "job.batch.volcano.sh/run"),
@@ -124,7 +124,9 @@ fn an_owner_of_jobs_goes_by_the_latest_job_of_each_name() {
     };
     let recovered = || in_set(renamed("a-drained-index-ran-again", "driver"));
     let failed = || in_set(objects("one-rank-runs-out-of-memory"));
-    assert_eq!(ask(recovered(), "jobset/set"), (0, "1 Job: 1 Recovered.".into()));
+    let completed = json!({"kind": "JobSet", "apiVersion": "jobset.x-k8s.io/v1alpha2", "metadata": {"name": "set", "namespace": "ml"}, "status": {"terminalState": "Completed"}});
+    assert_eq!(ask(recovered(), "jobset/set"), (125, "1 Job: 1 Recovered.".into()));
+    assert_eq!(ask(recovered().chain([completed.clone()]), "jobset/set").0, 0);
     let (code, line) = ask(failed().chain(renamed("one-rank-is-preempted", "unrelated")), "jobset/set");
     assert!(code == 137 && line.starts_with("Pod ml/train-2 on node n1 ended first"), "{line}");
     assert_eq!(ask(in_set(objects("the-last-attempt-is-gone")), "jobset/set").0, 121);
@@ -132,7 +134,7 @@ fn an_owner_of_jobs_goes_by_the_latest_job_of_each_name() {
     let restarted = json!(in_set(objects("a-drained-index-ran-again")).collect::<Vec<_>>()).to_string();
     let restarted: Vec<Value> =
         serde_json::from_str(&restarted.replace("uid-", "new-").replace("T10:", "T11:")).unwrap();
-    assert_eq!(ask(failed().chain(restarted), "jobset/set").0, 0);
+    assert_eq!(ask(failed().chain(restarted).chain([completed]), "jobset/set").0, 0);
 }
 
 fn night() -> String {
@@ -234,10 +236,6 @@ fn a_cron_job_says_what_is_out_of_the_ordinary() {
         (
             vec![cron_job(json!({}), json!({})), refusal.0],
             "CronJob ml/report has never run, and could not start a run: exceeded quota.",
-        ),
-        (
-            vec![cron_job(json!({}), json!({"lastScheduleTime": "2026-01-05T10:00:00Z"}))],
-            "CronJob ml/report has no run to show",
         ),
         (vec![replaced[0].clone(), replaced[2].clone(), next_run.clone()], replacing),
         (vec![replaced[0].clone(), replaced[1].clone(), next_run.clone()], replacing),

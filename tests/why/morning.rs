@@ -55,7 +55,7 @@ fn a_summary_counts_by_node_or_namespace_and_names_a_node_that_had_most_failures
         "NAMESPACE RESULT CAUSE PODS LATEST"
     );
     let first = json_lines(&why(&night(), &["--summary", "--by=node", "-o=json"]).1).remove(0);
-    assert_eq!(json!([first["node"], first["cause"], first["pods"]]), json!(["n1", "Error", 1]));
+    assert_eq!(json!([first["node"], first["cause"], first["pods"]]), json!(["n7", "CouldNotStart", 1]));
 }
 
 #[test]

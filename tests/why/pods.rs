@@ -94,8 +94,8 @@ fn it_says_what_is_unknown_what_was_corrected_and_why_a_live_pod_restarted() {
     {
         assert!(text.contains(said) && !text.contains("137"), "{text}");
     }
-    let live = always().app(running().run(2).after(exit(137).reason("OOMKilled")));
-    let first = "Pod default/story has not ended: it is Running. Container app has restarted once, and its last run ran out of memory";
+    let live = always().app(running().run(2).set("/ready", true).after(exit(137).reason("OOMKilled")));
+    let first = "Pod default/story has not ended: it is Running and ready. Container app has restarted once, and its last run ran out of memory";
     assert!(why(&live.0.to_string(), &[]).1.starts_with(first));
     assert!(
         why(&watch_of("marked-finished-and-stopped"), &[])

@@ -76,7 +76,7 @@ fn cluster(rng: &mut Rng) -> Vec<Value> {
 /// The document, the piped text, and whether a wait would end.
 fn ask(objects: &[Value], arguments: &str) -> (Value, String, bool) {
     let known = known(objects, arguments);
-    let (answer, mut text) = (Answer::of(&known, now()), anstream::StripStream::new(Vec::new()));
+    let (answer, mut text) = (Answer::of(&known), anstream::StripStream::new(Vec::new()));
     if answer.nothing.is_none() {
         write_text(&mut Page::new(&mut text, Layout::default()), &answer).unwrap();
     }
@@ -127,12 +127,22 @@ fn the_first_line_the_status_the_wait_and_the_filters_agree_with_the_state() {
         let is_failure = |row: &&Value| {
             ["Failed", "Failing", "Interrupted", "Unknown"].iter().any(|it| row["state"] == *it)
         };
+        // Among all pods, one that its Job has retried or its workload has replaced is no failure.
+        let is_made_up_for = |row: &&Value| {
+            let job = items(&document["jobs"])
+                .iter()
+                .find(|job| row["workload"] == format!("Job/{}", job["name"].as_str().unwrap()));
+            let is_replaced = row["workload"] == "StatefulSet/db" && row["cause"] == "Deleted";
+            let is_about_all = question.is_empty() || question.starts_with('-') || question == "jobs";
+            is_about_all
+                && row["state"] != "Failing"
+                && (is_replaced || row["workload"] == "CronJob/nightly" || job.is_some())
+        };
         for rows in ["pods", "jobs"] {
-            assert_eq!(
-                failed[rows],
-                json!(items(&document[rows]).iter().filter(is_failure).collect_vec()),
-                "{context}"
-            );
+            let failures = items(&document[rows]).iter().filter(is_failure).collect_vec();
+            assert!(items(&failed[rows]).iter().all(|row| failures.contains(&row)), "{context}");
+            let mut hidden = failures.into_iter().filter(|row| !items(&failed[rows]).contains(row));
+            assert!(hidden.all(|row| rows == "pods" && is_made_up_for(&row)), "{context}");
         }
         for cause in ["Error", "Deleted", "Evicted"] {
             let (narrowed, ..) = ask(&objects, &format!("{question} --cause={cause}"));

@@ -29,7 +29,7 @@ fn night() -> String {
         ended("old", 4, 30),
         ended("fine", 0, 1),
         oom_loop(),
-        named("healthy", always().app(running())),
+        named("healthy", always().app(running().set("/ready", true))),
     ];
     lines(pods.map(|pod| pod.0))
 }
@@ -72,14 +72,14 @@ fn a_summary_has_a_row_for_each_workload_and_cause_with_the_worst_first() {
     let table = rows(&why(&night(), &["--summary", "-n", "default"]).1);
     let without_times: Vec<_> = table[3..].iter().map(|row| row.rsplit_once(' ').unwrap().0).collect();
     let wanted = [
+        "Pod/hog Failing OutOfMemory 1",
         "StatefulSet/db Failed Error 2",
         "Pod/old Failed Error 1",
-        "Pod/hog Failing OutOfMemory 1",
         "Pod/fine Succeeded Completed 1",
         "Pod/healthy Live - 1",
     ];
     assert_eq!(without_times, wanted);
-    assert_eq!(json_lines(&why(&night(), &["--summary", "-o", "json"]).1)[0]["pods"], 2);
+    assert_eq!(json_lines(&why(&night(), &["--summary", "-o", "json"]).1)[1]["pods"], 2);
 }
 
 #[test]
@@ -114,7 +114,7 @@ fn the_first_line_says_what_holds_a_pod_up() {
         (
             unready,
             Some(("Unhealthy", "Readiness probe failed: 503")),
-            "is not ready: Readiness probe failed: 503.",
+            "is not ready. The kubelet says Unhealthy: Readiness probe failed: 503.",
         ),
         (
             oom_loop(),
@@ -138,7 +138,7 @@ fn the_first_line_says_what_holds_a_pod_up() {
     let (code, text) = why(&refusal.to_string(), &["deployment/web", "--exit-code"]);
     assert_eq!(
         (code, &*text),
-        (123, "Deployment default/web cannot create its pods: exceeded quota: small.\n")
+        (121, "Deployment default/web is failing. It cannot create its pods: exceeded quota: small.\n")
     );
 }
 
@@ -150,7 +150,7 @@ fn it_gives_the_memory_limit_from_a_record_and_explains_126_and_127() {
         .set("/spec/containers/0/resources", json!({"limits": {"memory": "1Gi"}}));
     let record = why(&killed.0.to_string(), &["-o", "json"]).1;
     assert!(why(&record, &[]).1.contains("ran out of memory at its limit of 1Gi"));
-    for (code, words) in [(126, "not executable"), (127, "could not find the command")] {
+    for (code, words) in [(126, "not executable"), (127, "was not found")] {
         assert!(why(&ended("a", code, 1).0.to_string(), &[]).1.contains(words));
     }
 }
@@ -211,7 +211,7 @@ fn the_annotation_is_advised_only_where_it_would_have_helped() {
 }
 
 #[test]
-fn without_the_job_a_failure_that_was_never_retried_is_no_success() {
+fn without_the_job_its_pods_can_show_a_failure_and_no_success() {
     let pod = |name, code, created_hours_ago: i64, ended_hours_ago| {
         let created = Timestamp::now() - SignedDuration::from_hours(created_hours_ago);
         of("Job", "etl", ended(name, code, ended_hours_ago))
@@ -220,7 +220,7 @@ fn without_the_job_a_failure_that_was_never_retried_is_no_success() {
     };
     let code = |pods: [Value; 2]| why(&lines(pods), &["job/etl", "--exit-code"]).0;
     assert_eq!(code([pod("etl-a", 7, 9, 5), pod("etl-b", 0, 8, 1)]), 7);
-    assert_eq!(code([pod("etl-a", 7, 9, 5), pod("etl-b", 0, 4, 1)]), 0);
+    assert_eq!(code([pod("etl-a", 7, 9, 5), pod("etl-b", 0, 4, 1)]), 125);
     assert_eq!(code([pod("etl-0-a", 9, 9, 5), pod("etl-1-b", 0, 4, 1)]), 9);
 }
 
@@ -248,7 +248,7 @@ fn the_folder_of_a_cluster_dump_is_read_by_the_kinds_of_its_lists() {
         let run = |args: &[&str]| isolated(BINARY).args(args).arg(folder.path()).output().unwrap();
         for (args, first_line) in [
             (&["why", "-f"][..], "Pod default/etl-a failed"),
-            (&["why", "job/etl", "-f"], "Job default/etl failed: it is Failed"),
+            (&["why", "job/etl", "-f"], "Job default/etl failed: pod default/etl-a"),
         ] {
             let output = run(args);
             assert!(

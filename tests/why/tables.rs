@@ -14,7 +14,7 @@ use crate::build::*;
 /// The state, the exit status, and the pod that is explained. A `+` follows while a wait would go on.
 pub fn verdict(objects: &[Value], arguments: &str) -> String {
     let known = known(objects, arguments);
-    let Answer { verdict, explained, .. } = Answer::of(&known, now());
+    let Answer { verdict, explained, .. } = Answer::of(&known);
     let (pod, waits) = (explained.map_or("-", |pod| pod.row.name), if verdict.is_final { "" } else { " +" });
     format!("{} {} {pod}{waits}", verdict.state, verdict.status.unwrap_or(125))
 }
@@ -31,7 +31,7 @@ pub fn assert_verdicts<const COUNT: usize>(cases: [(&str, Vec<Pod>, &str); COUNT
 /// The names of the Jobs and then the pods that are shown.
 pub fn shown(objects: &[Pod], arguments: &str) -> String {
     let known = known(&objects.iter().map(|object| object.0.clone()).collect_vec(), arguments);
-    let answer = Answer::of(&known, now());
+    let answer = Answer::of(&known);
     let pods = answer.pods.iter().map(|row| row.name).filter(|_| !arguments.starts_with("jobs"));
     answer.jobs.iter().map(|job| job.name).chain(pods).sorted().join(" ")
 }
@@ -157,7 +157,7 @@ fn a_deletion_is_put_down_to_the_scaling_around_it() {
                 .0
         }));
         let known = known(&objects, "p");
-        let deleters = Answer::of(&known, now()).explained.unwrap().deleters;
+        let deleters = Answer::of(&known).explained.unwrap().deleters;
         assert_eq!(deleters, [Deleter::Deployment("web".to_owned(), expected)], "{scalings:?} {set}");
     }
 }

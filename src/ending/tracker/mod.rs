@@ -27,7 +27,7 @@ use crate::{
     api::{Cause, Role, StatedReason},
     cause::{ContainerRuns, Timeline},
     job::Job,
-    pod::{ConditionType, StoredPod},
+    pod::StoredPod,
 };
 
 /// How many pods that succeeded are kept under `forget_successes`.
@@ -177,7 +177,7 @@ impl Tracker {
         let is_kept = was_kept || self.options.keep_all || has_a_past(observed.timeline());
         let was_forgotten = before.is_none() && existing.had_ending;
         if !is_gone {
-            let is_ready = pod.status.holds(ConditionType::Ready);
+            let is_ready = pod.status.is_ready();
             self.existing
                 .insert(id, Existing { digest, start, had_ending: is_kept, is_ready, is_in_list: true });
         }
@@ -297,6 +297,11 @@ impl Tracker {
         self.existing.contains_key(&self.hasher.hash_one(key))
     }
 
+    /// The pod exists, and was ready in its latest state.
+    pub fn is_ready(&self, key: &Key) -> bool {
+        self.existing.get(&self.hasher.hash_one(key)).is_some_and(|pod| pod.is_ready)
+    }
+
     fn apply_what_waits(&self, key: &Key, accounts: &mut Accounts) {
         for ending in accounts.each() {
             for event in self.events.get(key).into_iter().flat_map(PodEvents::iter) {
@@ -365,9 +370,8 @@ impl Tracker {
             _ if ending.is_over() && self.exists(&key) => PodState::Finished,
             _ => PodState::Live,
         });
-        let is_ready = || self.existing.get(&self.hasher.hash_one(&key)).is_some_and(|pod| pod.is_ready);
         let is_routine = self.options.keep_all
-            && (is_plain_success(&ending) || (is_ready() && !has_a_past(ending.timeline())));
+            && (is_plain_success(&ending) || (self.is_ready(&key) && !has_a_past(ending.timeline())));
         match state {
             Some(PodState::Gone) if !ending.is_over() => self.store.remove(&key),
             Some(state) => self.store.keep(accounts, &ending, &json, state, is_routine),

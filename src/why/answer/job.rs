@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::{Doubt, PodRow, State, Verdict};
+use super::{Doubt, Pod, PodRow, State, Verdict};
 use crate::{
     api::{JobOutcome, JobState, JobVerdict, Outcome, StatedReason},
     ending::Key,
     job::{self, Conclusion, HeldUp, JobEnd, JobPod, OptIn},
     service::Resource,
     why::{
-        known::{Known, events, jobs::KnownJob},
+        known::{Known, events, gone_pod::GonePod, jobs::KnownJob},
         question::Filter,
     },
 };
@@ -31,6 +31,10 @@ pub struct JobRow<'a> {
     pub end: Option<JobVerdict>,
     /// The pod that explains how it ended, or that holds it up.
     pub pod: Option<&'a JobPod>,
+    /// That pod in full, in a Job that an answer opens with.
+    pub explained: Option<Box<Pod<'a>>>,
+    /// That pod, if it has left only Events.
+    pub gone_pod: Option<&'a GonePod>,
     /// How many pods it has had, also of those that are gone.
     pub attempts: usize,
     pub created_at: Option<Timestamp>,
@@ -76,12 +80,22 @@ pub enum JobStanding<'a> {
 }
 
 impl<'a> JobRow<'a> {
-    pub(super) fn of(known: &'a Known, job: &'a KnownJob, now: Timestamp) -> Self {
-        let (end, ended, progress) = (job.end(), ended_pods(known, job), job.progress.as_ref());
-        let working: Vec<_> = known.pods_of(job).filter(|each| !each.pod.work_has_ended).collect();
+    pub(super) fn of(known: &'a Known, job: &'a KnownJob) -> Self {
+        let (now, progress) = (known.now, job.progress.as_ref());
+        let (mut end, mut ended) = (job.end(), ended_pods(known, job));
+        let mut working: Vec<_> = known.pods_of(job).filter(|each| !each.pod.work_has_ended).collect();
+        // A Job that has failed would wait for ever for a pod whose node is silent.
+        let failure =
+            end.clone().or_else(|| job.decided_failure()).filter(|end| end.verdict.state == JobState::Failed);
+        let is_stranded =
+            failure.is_some() && !working.is_empty() && working.iter().all(|each| each.pod.is_stranded());
+        if is_stranded {
+            ended.extend(working.drain(..).map(|each| &each.pod));
+            end = failure;
+        }
         let about = events::key_of(&job.namespace, "Job", &job.uid);
         let newest_pod = known.pods_of(job).filter_map(|each| each.pod.created_at).max();
-        let refusal = known.events.refusal(&about, newest_pod).map(|(_, message)| message);
+        let refusal = known.events.refusal(&about, newest_pod).map(events::refusal_in);
         let managed_by = progress.and_then(|progress| progress.managed_by.as_deref());
         let counted = progress.map(|job| job.active + job.succeeded + job.failed);
         let recorded = end.as_ref().and_then(|end| usize::try_from(end.verdict.attempts?).ok());
@@ -92,7 +106,7 @@ impl<'a> JobRow<'a> {
             || working.iter().map(|pod| PodRow::of(known, pod)).min_by_key(|row| (row.state, row.name));
 
         let standing = match () {
-            _ if job.is_over() && (working.is_empty() || has_failed) => {
+            _ if is_stranded || (job.is_over() && (working.is_empty() || has_failed)) => {
                 JobStanding::Ended(conclude(known, job, end.as_ref(), &ended))
             }
             _ if let Some(held_up) = held_up() => JobStanding::HeldUp(held_up),
@@ -124,8 +138,10 @@ impl<'a> JobRow<'a> {
             namespace: &job.namespace,
             name: &job.name,
             uid: &job.uid,
-            verdict: verdict(&standing, &ended, !working.is_empty()),
+            verdict: verdict(&standing, &ended, !working.is_empty(), end.is_some()),
             pod,
+            explained: None,
+            gone_pod: job.gone_pods.iter().find(|gone| pod.is_some_and(|pod| pod.is(&gone.pod))),
             attempts,
             created_at: job.created_at,
             started_at,
@@ -149,6 +165,18 @@ impl<'a> JobRow<'a> {
             end,
             ended,
         }
+    }
+
+    /// The same, with its main pod in full.
+    pub(super) fn in_full(&self, known: &'a Known) -> Self {
+        Self {
+            explained: self.main_pod().and_then(|pod| Pod::of(known, self.namespace, pod)).map(Box::new),
+            ..self.clone()
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.standing, JobStanding::Ended(_) | JobStanding::HeldUp(HeldUp { result: Some(_), .. }))
     }
 
     pub fn conclusion(&self) -> Option<&Conclusion<'a>> {
@@ -176,7 +204,7 @@ impl<'a> JobRow<'a> {
             }
             (JobStanding::Suspended(_), _) => Some("Suspended"),
             (JobStanding::Refused, _) => refusal,
-            (JobStanding::AtWork(row, _), _) => Some(row.live.as_ref()?.standing.name()),
+            (JobStanding::AtWork(row, _), _) => Some(row.live.as_ref()?.name()),
             _ => None,
         }
     }
@@ -191,7 +219,7 @@ impl<'a> JobRow<'a> {
     }
 }
 
-fn verdict(standing: &JobStanding, ended: &[&JobPod], has_pods_at_work: bool) -> Verdict {
+fn verdict(standing: &JobStanding, ended: &[&JobPod], has_pods_at_work: bool, has_verdict: bool) -> Verdict {
     let verdict = match standing {
         // The pod that explains the end may be one that is still being stopped.
         JobStanding::Ended(Conclusion { pod: None, .. }) if has_pods_at_work => {
@@ -199,7 +227,12 @@ fn verdict(standing: &JobStanding, ended: &[&JobPod], has_pods_at_work: bool) ->
         }
         JobStanding::Ended(conclusion) => {
             let verdict = Verdict::ended(conclusion.result(), conclusion.pod.and_then(|pod| pod.exit_code));
-            if conclusion.outcome.is_none() { verdict.doubted(Doubt::EndNotSeen) } else { verdict }
+            let doubt =
+                if has_verdict { Doubt::EndNotSeen } else { Doubt::OwnerNotRead(Some(Resource::Jobs)) };
+            if conclusion.outcome.is_none() { verdict.doubted(doubt) } else { verdict }
+        }
+        JobStanding::HeldUp(HeldUp { result: Some(Outcome::Unknown), .. }) => {
+            Verdict::ended(Outcome::Unknown, None).doubted(Doubt::EndNotSeen)
         }
         JobStanding::HeldUp(HeldUp { result: Some(result), pod }) => Verdict::ended(*result, pod.exit_code),
         JobStanding::HeldUp(_) => Verdict { is_final: true, ..Verdict::not_ended(State::Failing) },
@@ -215,7 +248,7 @@ fn verdict(standing: &JobStanding, ended: &[&JobPod], has_pods_at_work: bool) ->
 /// The Event of the queue that holds a Job. One from before it last resumed says nothing of who holds it now.
 fn suspension<'a>(known: &'a Known, job: &Key) -> Option<&'a StatedReason> {
     let resumed_at = known.events.latest(job, &["Resumed"]).and_then(StatedReason::latest_time);
-    known.events.about(job).iter().rfind(|event| {
+    known.events.about(job).iter().map(|event| &event.said).rfind(|event| {
         ["Stopped", "Suspended", "CreatedWorkload"].contains(&&*event.reason)
             && event.source.as_ref().is_some_and(|source| source != "job-controller")
             && event.latest_time() >= resumed_at
@@ -232,12 +265,25 @@ fn has_open_failure(ended: &[&JobPod]) -> bool {
 /// source that could not be read may know of it. A pod that was simply gone beforehand is taken on the Job's word.
 fn conclude<'a>(known: &Known, job: &KnownJob, end: Option<&JobEnd>, ended: &[&'a JobPod]) -> Conclusion<'a> {
     let conclusion = job::conclude(end, ended);
-    let lacks_a_source = known.sources.lacks(Resource::PodExits) || known.sources.lacks(Resource::Events);
+    let lacks_a_source = known.sources.lacks(Resource::PodExits)
+        || known.sources.lacks(Resource::Events)
+        || known.events.has_overflowed;
     let is_doubtful = conclusion.result() == Outcome::Succeeded
         && conclusion.unseen_successes > if lacks_a_source { 0 } else { job.successes_gone_before }
         && end.is_none_or(|end| end.verdict.outcome.is_none())
         && job.progress.as_ref().is_none_or(|progress| progress.managed_by.is_none());
-    if is_doubtful { Conclusion { outcome: None, pod: None, ..conclusion } } else { conclusion }
+    // With no count of failures, a later pod may have been the stopped pod's retry.
+    let may_have_retried = job.is_only_announced()
+        && conclusion.outcome == Some(JobOutcome::WorkLost)
+        && conclusion.pod.is_some_and(|pod| {
+            pod.index.is_none()
+                && ended.iter().any(|other| !other.is(pod) && other.created_at >= pod.stopped_at)
+        });
+    if is_doubtful || may_have_retried {
+        Conclusion { outcome: None, pod: None, ..conclusion }
+    } else {
+        conclusion
+    }
 }
 
 /// The guard sees only a pod's status, so it knows nothing of a probe's kill, or of any other stop that only an Event shows.
@@ -251,7 +297,7 @@ fn is_stop_in_pod(known: &Known, pod: &Key) -> bool {
     })
 }
 
-/// The guard's note stands in for a pod that is gone, or whose end was not seen.
+/// The guard's note stands in for a pod that is gone, or whose end was not seen, and else the pod's other Events do.
 fn ended_pods<'a>(known: &'a Known, job: &'a KnownJob) -> Vec<&'a JobPod> {
     let is_of_this_job = |noted: &JobPod| {
         let is_late = |(ended, time): (Timestamp, Timestamp)| {
@@ -268,5 +314,10 @@ fn ended_pods<'a>(known: &'a Known, job: &'a KnownJob) -> Vec<&'a JobPod> {
     }));
     let own =
         known.pods_of(job).filter(|kept| kept.pod.work_has_ended && !noted.iter().any(|it| it.is(&kept.pod)));
-    own.map(|kept| &kept.pod).chain(noted.clone()).collect()
+    let gone = job
+        .gone_pods
+        .iter()
+        .map(|gone| &gone.pod)
+        .filter(|gone| !noted.iter().any(|it| it.name == gone.name));
+    own.map(|kept| &kept.pod).chain(noted.clone()).chain(gone).collect()
 }

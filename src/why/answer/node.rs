@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use itertools::Itertools;
+
 use super::{PodRow, State};
 use crate::{
     api::StatedReason,
@@ -30,7 +32,12 @@ pub(super) fn events<'a>(known: &'a Known, node: &str) -> Vec<&'a StatedReason> 
     let is_routine = |reason: &str| {
         ["NodeAllocatable", "NodeHasNo", "NodeHasSufficient"].iter().any(|it| reason.starts_with(it))
     };
-    let events = known.events.about(&events::key_of("", "Node", node)).iter();
+    let events = known
+        .events
+        .about(&events::key_of("", "Node", node))
+        .iter()
+        .map(|event| &event.said)
+        .sorted_by_key(|event| (event.time, &event.reason));
     events
         .filter(|it| !is_routine(&it.reason) && known.question.filter.includes_time(it.latest_time()))
         .collect()
@@ -41,7 +48,7 @@ impl<'a> NodeFinding<'a> {
     pub(super) fn of(
         known: &'a Known,
         name: &'a str,
-        pods: &[PodRow],
+        pods: &[&PodRow],
         events: &[&'a StatedReason],
     ) -> Option<Self> {
         let node = known.nodes.get(name);

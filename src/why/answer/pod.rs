@@ -6,7 +6,11 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Deleter, Live, State, Verdict, deleter, standing};
+use super::{
+    Deleter, Evidence, Live, State, Verdict, deleter,
+    evidence::{self, PodEvents},
+    standing,
+};
 use crate::{
     api::{Cause, StatedReason},
     cause::{self, Detail, Timeline},
@@ -43,6 +47,11 @@ pub struct PodRow<'a> {
     pub exists: bool,
     #[serde(skip)]
     pub pod: &'a JobPod,
+    #[serde(skip)]
+    pub key: &'a Key,
+    /// The place of its Job among the answer's, before the filters.
+    #[serde(skip)]
+    pub job: Option<usize>,
     /// Its ending was kept. Any other pod is only counted.
     #[serde(skip)]
     pub is_listed: bool,
@@ -59,6 +68,10 @@ pub struct Pod<'a> {
     pub deleters: Vec<Deleter<'a>>,
     /// Only of a pod that is being deleted.
     pub finalizers: &'a [String],
+    /// What belongs beside the cause, or beside what holds the pod up.
+    pub remarks: Vec<Evidence>,
+    /// The Events that neither the timeline nor the remarks have.
+    pub other_events: Vec<&'a StatedReason>,
 }
 
 pub struct Log {
@@ -78,31 +91,46 @@ pub enum LogGap {
 }
 
 impl<'a> PodRow<'a> {
-    pub(super) fn of(known: &'a Known, KnownPod { key, pod, workload, .. }: &'a KnownPod) -> Self {
+    pub(super) fn of(known: &'a Known, kept: &'a KnownPod) -> Self {
+        let KnownPod { key, pod, workload, .. } = kept;
         let mut row = Self {
             namespace: key.namespace(),
             name: &pod.name,
             uid: &pod.uid,
             workload: workload.as_deref(),
             node: pod.node.as_deref(),
-            // The live pods that are forgotten are the healthy ones.
-            state: if pod.work_has_ended { pod.result.into() } else { State::Healthy },
+            // A live pod keeps this only if its ending is forgotten, as those of healthy pods are first.
+            state: match pod.work_has_ended {
+                true => pod.result.into(),
+                false if known.pods.tracker.is_ready(key) && pod.restarts == 0 => State::Healthy,
+                false => State::Unknown,
+            },
             cause: pod.work_has_ended.then_some(pod.cause),
-            detail: pod.detail.map(|detail| <&str>::from(detail).into()),
+            detail: pod.detail.filter(|_| pod.work_has_ended).map(|detail| <&str>::from(detail).into()),
             exit_code: pod.exit_code,
             container: pod.container.clone(),
             time: pod.ended_at.filter(|_| pod.work_has_ended),
             restarts: pod.restarts,
             exists: known.pods.tracker.exists(key),
             pod,
+            key,
+            job: None,
             is_listed: known.pods.tracker.has_ending(key),
             live: None,
         };
         if let Some(ending) = (!pod.work_has_ended).then(|| known.pods.tracker.ending(key)).flatten() {
-            let live = standing::of(known, &ending);
+            let live = standing::of(known, kept, &ending);
             row.take_last_failure(ending.timeline());
+            if let Some(killed) = live
+                .last_run
+                .as_ref()
+                .and_then(|last| last.end.killed_for)
+                .filter(|_| row.cause == Some(Cause::Error))
+            {
+                row.detail.get_or_insert(<&str>::from(killed).into());
+            }
             if live.state == State::Failing && row.cause.is_none() {
-                row.detail = Some(live.standing.name().to_owned().into());
+                row.detail = Some(live.name().to_owned().into());
             }
             (row.state, row.live) = (live.state, Some(live.into()));
         }
@@ -134,13 +162,26 @@ impl<'a> PodRow<'a> {
         if self.pod.work_has_ended { Verdict::of_ended_pod(self.pod) } else { Verdict::not_ended(self.state) }
     }
 
+    /// It is live, and nobody has asked it to stop.
+    pub fn is_wanted(&self) -> bool {
+        !self.pod.work_has_ended
+            && !self
+                .live
+                .as_ref()
+                .is_some_and(|live| matches!(live.standing, standing::Standing::Terminating { .. }))
+    }
+
+    pub fn is_undone(&self) -> bool {
+        self.pod.work_has_ended && self.pod.left_work_undone()
+    }
+
     /// The names by which `--cause` finds it: all that its row shows.
     pub(super) fn names(&self, filter: &Filter) -> [Option<&str>; 3] {
         let is_recent =
             self.pod.work_has_ended || self.state == State::Failing || filter.includes_time(self.time);
         let [cause, detail] =
             [self.cause.map(Into::into), self.detail.as_deref()].map(|it| it.filter(|_| is_recent));
-        [cause, detail, self.live.as_ref().map(|live| live.standing.name())]
+        [cause, detail, self.live.as_ref().map(|live| live.name())]
     }
 
     pub(super) fn is_shown(&self, filter: &Filter) -> bool {
@@ -166,13 +207,35 @@ impl<'a> Pod<'a> {
         let kept = known.pods.get(&Key::of(namespace, pod))?;
         let (row, ending) = (PodRow::of(known, kept), known.pods.tracker.ending(&kept.key)?);
         let finalizers = known.pods.live.get(&kept.key).map_or(&[][..], |live| &live.finalizers);
-        Some(Self { deleters: deleter::of(known, &ending, row.exists), row, ending, finalizers })
+        let events = PodEvents::of(known, namespace, &kept.pod);
+        let remarks = row
+            .live
+            .as_ref()
+            .map_or_else(|| evidence::of_ended(known, &ending, &events), |live| live.evidence.clone());
+        let other_events =
+            events.beside(ending.timeline()).filter(|_| row.state != State::Succeeded).collect();
+        Some(Self {
+            deleters: deleter::of(known, &ending, row.exists),
+            row,
+            ending,
+            finalizers,
+            remarks,
+            other_events,
+        })
     }
 
-    /// What was said about the pod.
-    pub fn evidence(&self) -> impl Iterator<Item = &StatedReason> {
+    /// All that was said about the pod, its claims and its node.
+    pub fn evidence(&self) -> Vec<Evidence> {
         let timeline = self.ending.timeline();
-        timeline.status_reason.iter().chain(&timeline.disruption).chain(&timeline.reasons)
+        let own = timeline.status_reason.iter().chain(&timeline.disruption).chain(&timeline.reasons);
+        let mut all: Vec<_> = own.chain(self.other_events.iter().copied()).map(Evidence::of_pod).collect();
+        let is_new = |remark: &&Evidence| {
+            !all.iter()
+                .any(|other| (&other.about, &other.said.reason) == (&remark.about, &remark.said.reason))
+        };
+        let remarks: Vec<_> = self.remarks.iter().filter(is_new).cloned().collect();
+        all.extend(remarks);
+        all
     }
 
     /// The container whose log matters, and whether that is of the run before the one in its state.

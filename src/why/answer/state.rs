@@ -64,6 +64,10 @@ pub enum Doubt {
     Incomplete,
     EndNotSeen,
     Unread(Resource),
+    /// Only the owner can say that the work is done. Its resource is given if that is known.
+    OwnerNotRead(Option<Resource>),
+    /// A CronJob's latest run is gone, and its status does not tell how that ended.
+    RunIsGone,
     Gap,
 }
 
@@ -94,6 +98,11 @@ impl Verdict {
         Self { state: result.into(), status: Ok(status), is_final: true }
     }
 
+    /// A workload that is failing has the code with which its pod does, or 121.
+    pub fn failing(exit_code: Option<i32>) -> Self {
+        Self { state: State::Failing, is_final: false, ..Self::ended(Outcome::Failed, exit_code) }
+    }
+
     pub fn of_ended_pod(pod: &JobPod) -> Self {
         let verdict = Self::ended(pod.result, pod.exit_code);
         if pod.end_was_not_seen() { verdict.doubted(Doubt::EndNotSeen) } else { verdict }
@@ -101,6 +110,12 @@ impl Verdict {
 
     pub fn not_ended(state: State) -> Self {
         Self { state, status: Ok(NOT_ENDED), is_final: false }
+    }
+
+    /// Of several that were asked about together: the worst, which is final once all are.
+    pub fn of_several(verdicts: impl Iterator<Item = Self> + Clone) -> Option<Self> {
+        let worst = verdicts.clone().min_by_key(|verdict| (verdict.status == Ok(0), verdict.state))?;
+        Some(Self { is_final: { verdicts }.all(|verdict| verdict.is_final), ..worst })
     }
 
     pub fn doubted(self, doubt: Doubt) -> Self {

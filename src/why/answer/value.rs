@@ -4,14 +4,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{
-    CronJobFinding, Deleter, JobRow, Log, NodeFinding, Pod, PodRow, Summary, Verdict, WorkloadFinding,
-};
+use super::{Deleter, Finding, JobRow, Log, Pod, PodRow, Summary, Verdict};
 use crate::{
     api::StatedReason,
-    job::{FirstFailure, JobPod},
+    job::JobPod,
     service::Resource,
-    why::question::Question,
+    why::{question::Question, read::Suggestion},
 };
 
 #[derive(Default)]
@@ -27,7 +25,9 @@ pub struct Answer<'a> {
     pub summary: Option<Summary<'a>>,
     /// The record of each of `pods`, if the question wants those.
     pub records: Vec<Arc<[u8]>>,
-    pub node_events: Vec<&'a StatedReason>,
+    /// What is failing with no row among the pods.
+    pub others: Vec<Finding<'a>>,
+    pub events: Option<EventList<'a>>,
     pub notes: Vec<Note<'a>>,
     /// The pod that the verdict rests on, in full.
     pub explained: Option<Pod<'a>>,
@@ -41,17 +41,15 @@ pub struct Answer<'a> {
     pub lacks_pods: bool,
     /// A regular container has run.
     pub work_has_begun: bool,
+    /// Since when a rollout has waited for one new pod.
+    pub unready_since: Option<Timestamp>,
 }
 
-/// One statement about what was asked.
-#[derive(Clone)]
-pub enum Finding<'a> {
-    Pod(Box<Pod<'a>>),
-    Job(Box<JobRow<'a>>),
-    CronJob(Box<CronJobFinding<'a>>),
-    Workload(Box<WorkloadFinding<'a>>),
-    Node(NodeFinding<'a>),
-    FirstFailure { first: FirstFailure<'a>, namespace: &'a str },
+/// The Events about a node, or about a pod that has left nothing else.
+pub struct EventList<'a> {
+    pub kind: &'static str,
+    pub name: &'a str,
+    pub events: Vec<&'a StatedReason>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -90,8 +88,9 @@ pub enum Note<'a> {
 pub struct Nothing {
     /// When a Job of that name ended, too long ago to be the one that is waited for.
     pub earlier_run: Option<Timestamp>,
-    /// The type of a workload that has the pod's name.
-    pub namesake: Option<&'static str>,
+    pub suggestion: Option<Suggestion>,
+    /// The question was what has failed, so that nothing is an answer.
+    pub is_all_well: bool,
     /// Whether the cluster has a recorder. `None` for files.
     pub has_records: Option<bool>,
 }

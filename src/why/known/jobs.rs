@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::{events::verdict_in, gone_pod::GonePod};
 use crate::{
-    api::JobVerdict,
-    ending::{Ending, Key},
+    api::{JobState, JobVerdict, StatedReason},
+    ending::{Ending, InvolvedObject, Key},
     job::{Job, JobEnd, OptIn, Progress},
     pod::Text,
     why::question::Selector,
@@ -14,6 +15,8 @@ use crate::{
 
 /// These take about 100 MB. Jobs beyond them are left out, and the answer says so.
 const JOB_LIMIT: usize = 100_000;
+/// So many that the successes which are known never rule out that a stopped pod was counted too.
+const UNKNOWN_COMPLETIONS: i32 = i32::MAX;
 
 /// What is known of one Job: from the Job itself, or only from its pods and their records.
 #[derive(Debug, Default)]
@@ -32,7 +35,11 @@ pub struct KnownJob {
     pub is_asked: bool,
     /// Its labels match the selector, or else those of its pods do.
     pub is_selected: bool,
+    /// The selector chooses only some of its pods, or none.
+    pub has_unselected_pods: bool,
     pub pods: Vec<Key>,
+    /// Those that have left only Events, once the Job's outcome may rest on them.
+    pub gone_pods: Vec<GonePod>,
     /// How many of its successes were already gone when the pods were first listed.
     pub successes_gone_before: usize,
     last_pod_end: Option<Timestamp>,
@@ -40,6 +47,8 @@ pub struct KnownJob {
     /// How it has ended if it turns out to be gone, and no record says otherwise.
     end_if_gone: Option<Box<JobEnd>>,
     recorded: Option<Box<JobVerdict>>,
+    /// What its controller's Event says.
+    announced: Option<Box<JobVerdict>>,
     pub is_in_list: bool,
 }
 
@@ -48,12 +57,24 @@ impl KnownJob {
     pub fn end(&self) -> Option<JobEnd> {
         let recorded = self.recorded.as_deref();
         let Some(mut end) = self.seen_end.clone() else {
-            // A recorder may have seen the end that a gap hid from this watch.
-            let from_record = recorded.map(|verdict| JobEnd { verdict: verdict.clone(), failures: None });
-            return from_record.or(self.end_if_gone.as_deref().cloned()).filter(|_| !self.exists);
+            // A recorder or an Event may tell of the end that a gap hid from this watch.
+            let told = recorded
+                .or(self.announced.as_deref())
+                .map(|verdict| JobEnd { verdict: verdict.clone(), failures: None });
+            return told.or(self.end_if_gone.as_deref().cloned()).filter(|_| !self.exists);
         };
         recorded.into_iter().for_each(|verdict| end.verdict.add_conclusion_of(verdict));
         Some(end)
+    }
+
+    /// Its failure, if that is decided and it waits only for its pods to stop.
+    pub fn decided_failure(&self) -> Option<JobEnd> {
+        self.end_if_gone.as_deref().filter(|end| end.verdict.state == JobState::Failed).cloned()
+    }
+
+    /// Nothing but an Event says how it ended, which does not say how many pods it needed.
+    pub fn is_only_announced(&self) -> bool {
+        self.seen_end.is_none() && self.recorded.is_none() && self.announced.is_some()
     }
 
     pub fn is_over(&self) -> bool {
@@ -71,7 +92,13 @@ impl KnownJob {
 
     /// Sorts Jobs from the oldest to the newest. Of those with one name, the one that exists is the newest.
     pub fn age_order(&self) -> impl Ord + use<'_> {
-        (self.created_at, self.exists, self.last_pod_end, &self.name, &self.uid)
+        (
+            self.created_at.or(self.announced.as_ref().and_then(|end| end.time)),
+            self.exists,
+            self.last_pod_end,
+            &self.name,
+            &self.uid,
+        )
     }
 }
 
@@ -89,9 +116,13 @@ impl Jobs {
     pub fn observe(&mut self, job: &Job, is_gone: bool, is_asked: bool, selector: &Selector) {
         let metadata = &job.metadata;
         let Some(known) = self.entry(&metadata.namespace, &metadata.name, &metadata.uid) else { return };
-        let labels: BTreeMap<_, _> = job.labels_of_pods().into_iter().chain(job.metadata.labels()).collect();
-        known.is_selected =
-            selector.matches(|key| labels.get(&Text::from(key.to_owned())).map(|value| &**value));
+        let matches = |labels: &BTreeMap<Text, Text>| {
+            selector.matches(|key| labels.get(&Text::from(key.to_owned())).map(|value| &**value))
+        };
+        let mut labels = job.labels_of_pods();
+        known.has_unselected_pods = !matches(&labels);
+        labels.extend(metadata.labels());
+        known.is_selected = matches(&labels);
         known.created_at = metadata.creation_timestamp.time().or(known.created_at);
         known.seen_end = job.end(is_gone).or(known.seen_end.take());
         known.end_if_gone = job.end(true).filter(|_| known.seen_end.is_none()).map(Box::new);
@@ -123,6 +154,24 @@ impl Jobs {
         if let Some(verdict) = &spec.job {
             known.recorded.get_or_insert_with(|| verdict.clone().into()).add_conclusion_of(verdict);
         }
+    }
+
+    /// Takes an Event about a Job, in case it says how that ended. `is_asked` makes it one of the question's Jobs.
+    pub fn observe_event(&mut self, job: &InvolvedObject, event: &StatedReason, is_asked: bool) {
+        let Some(state) = verdict_in(event) else { return };
+        let Some(known) = self.entry(job.namespace, job.name, job.uid) else { return };
+        let (reason, message) =
+            (state == JobState::Failed).then(|| (event.reason.clone(), event.message.clone())).unzip();
+        let completions =
+            known.progress.as_ref().map_or(UNKNOWN_COMPLETIONS, |progress| progress.completions);
+        let verdict = JobVerdict {
+            reason,
+            message: message.flatten(),
+            time: event.latest_time(),
+            ..JobVerdict::new(state, completions)
+        };
+        known.announced = Some(verdict.into());
+        known.is_asked |= is_asked;
     }
 
     /// Keeps only these Jobs, and takes no new Job from now on.

@@ -3,14 +3,18 @@
 mod announcer;
 pub mod audit_log;
 pub mod events;
+pub mod gone_pod;
+mod job_events;
 pub mod jobs;
 pub mod live;
 pub mod nodes;
 pub mod owners;
 pub mod pods;
+pub mod replicas;
 pub mod rollouts;
 mod sink;
 mod store;
+pub mod workloads;
 
 pub use announcer::Announce;
 pub use store::Known;

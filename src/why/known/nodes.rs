@@ -80,6 +80,10 @@ impl Nodes {
         self.0.put(key_of(node), known, (0, 0), 1);
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(key, _)| key.name())
+    }
+
     /// `None` if the Node was not read.
     pub fn get(&self, node: &str) -> Option<&KnownNode> {
         self.0.get(&key_of(node))

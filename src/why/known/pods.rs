@@ -3,7 +3,7 @@
 //! An ending takes about 2 kB, so beyond some tens of thousands the routine ones are forgotten. A
 //! [`KnownPod`] stays, and that is all that totals, a Job's outcome and an exit status need.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::live::LiveState;
 use crate::{
@@ -35,8 +35,6 @@ pub struct KnownPod {
 
 pub struct Pods {
     pub tracker: Tracker,
-    /// The pods that have the target among their owners, but not as their controller.
-    pub co_owned: HashSet<Key>,
     /// There were more pods than there is room for.
     pub has_overflowed: bool,
     known: HashMap<Key, Box<KnownPod>>,
@@ -56,19 +54,14 @@ impl Pods {
         };
         Self {
             tracker: Tracker::new(options),
-            co_owned: HashSet::new(),
             has_overflowed: false,
             known: HashMap::new(),
             live: FairMap::new(LIVE_CAPACITY),
         }
     }
 
-    pub fn is_full(&self) -> bool {
-        self.known.len().max(self.co_owned.len()) >= POD_LIMIT
-    }
-
     pub fn keep(&mut self, key: &Key, ending: &Ending, has_job: bool) {
-        if self.is_full() && !self.known.contains_key(key) {
+        if self.known.len() >= POD_LIMIT && !self.known.contains_key(key) {
             self.has_overflowed = true;
         } else {
             let workload = ending.workload().map(|it| format!("{}/{}", it.kind, it.name).into());
@@ -80,7 +73,6 @@ impl Pods {
     /// The pod is no longer one of the question's.
     pub fn leave_out(&mut self, key: &Key) {
         self.known.remove(key);
-        self.co_owned.remove(key);
     }
 
     pub fn get(&self, key: &Key) -> Option<&KnownPod> {

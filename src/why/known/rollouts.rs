@@ -1,4 +1,4 @@
-//! How a Deployment has scaled its ReplicaSets, and whether its rollout has stalled.
+//! How a Deployment has scaled its ReplicaSets.
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -6,9 +6,8 @@ use serde::Deserialize;
 
 use crate::{
     api::StatedReason,
-    cause::{MESSAGE_LIMIT, NAME_LIMIT},
+    cause::NAME_LIMIT,
     ending::{FairMap, InvolvedObject, Key},
-    pod::{Condition, List, Metadata},
     text::printable,
 };
 
@@ -16,21 +15,6 @@ use crate::{
 const CAPACITY: usize = 100_000;
 /// One Deployment keeps this many of its latest ReplicaSets, and as many scalings.
 const HISTORY_LIMIT: usize = 64;
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Deployment<'a> {
-    #[serde(borrow)]
-    metadata: Metadata<'a>,
-    status: DeploymentStatus<'a>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct DeploymentStatus<'a> {
-    #[serde(borrow)]
-    conditions: List<Condition<'a>>,
-}
 
 #[derive(Deserialize)]
 pub struct ReplicaSet {
@@ -42,8 +26,6 @@ pub struct History {
     /// Oldest first.
     pub scalings: Vec<Scaling>,
     pub sets: Vec<Revisions>,
-    /// The message of the condition with the reason `ProgressDeadlineExceeded`.
-    pub stall: Option<String>,
 }
 
 /// What an Event such as "Scaled down replica set web-5d4f from 2 to 1" says.
@@ -110,18 +92,6 @@ impl Rollouts {
             history.sets.sort_by_key(|known| known.latest);
             history.sets.drain(..history.sets.len().saturating_sub(HISTORY_LIMIT));
         });
-    }
-
-    pub fn observe_deployment(&mut self, Deployment { metadata, status }: &Deployment) {
-        let stall = status.conditions.iter().find(|condition| condition.reason == "ProgressDeadlineExceeded");
-        self.change(Key::new(&metadata.namespace, &metadata.name), |history| {
-            history.stall = stall.map(|condition| printable(&condition.message, MESSAGE_LIMIT));
-        });
-    }
-
-    /// The Deployments that are past their `progressDeadlineSeconds`, each with its controller's message.
-    pub fn stalled(&self) -> impl Iterator<Item = (&Key, &str)> {
-        self.0.iter().filter_map(|(deployment, history)| Some((deployment, history.stall.as_deref()?)))
     }
 
     pub fn get(&self, deployment: &Key) -> Option<&History> {

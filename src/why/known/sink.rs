@@ -4,19 +4,23 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    Known, events,
-    live::{self, LiveState},
+    Known,
+    events::{self, KeptEvent},
+    live::LiveState,
+    owners::OwnerStatus,
+    replicas::Replicas,
+    workloads::{self, Status},
 };
 use crate::{
-    api::PodExit,
-    ending::{Ending, Event, InvolvedObject, Key, Update, WatchEventType},
+    api::{PodExit, evidence},
+    ending::{Ending, Event, InvolvedObject, Key, Update, WatchEventType, schedule_in},
     job::Job,
-    pod::{Metadata, Object, Phase, StoredPod, is_custom},
+    pod::{ContainerKind, Metadata, Object, Phase, StoredPod, Text, is_custom},
     saved::AuditEvent,
     service::{Resource, watch::Query},
     why::{
-        question::{JobChoice, PodChoice, WORKLOADS},
-        read::{Sink, Sources},
+        question::{JobChoice, PodChoice, Target, WORKLOADS},
+        read::{Sink, Sources, Suggestion},
     },
 };
 
@@ -33,7 +37,6 @@ impl Sink for Known {
         now: Timestamp,
     ) -> serde_json::Result<()> {
         let is_deleted = how == WatchEventType::Deleted;
-        self.note_namesake(resource, json);
         match resource {
             Resource::Pods => self.take_stored_pod(json, how, now)?,
             Resource::Jobs => self.take_job(&serde_json::from_str(json)?, is_deleted),
@@ -41,32 +44,47 @@ impl Sink for Known {
                 self.nodes.observe_absence(&serde_json::from_str::<Object>(json)?.metadata.name)
             }
             // What these said stays true of the pods.
-            _ if is_deleted => {}
+            Resource::Events | Resource::PodExits if is_deleted => {}
             Resource::Events => self.take_event(&serde_json::from_str(json)?),
             Resource::PodExits => self.take_record(serde_json::from_str::<PodExit>(json)?.into(), how),
             Resource::Nodes => self.nodes.observe(&serde_json::from_str(json)?),
-            Resource::CronJobs => {
-                let Object { metadata: Metadata { name, namespace, .. }, .. } = serde_json::from_str(json)?;
-                if self.plan.is_owner("CronJob", &name) && self.question.covers_namespace(&namespace) {
-                    self.cron_jobs.put(Key::new(&namespace, &name), serde_json::from_str(json)?, (0, 0), 1);
+            Resource::Custom(custom) => self.take_custom(&custom.kind, how, json)?,
+            Resource::CronJobs => self.take_workload(resource.kind(), how, json, || {
+                serde_json::from_str(json).map(Status::CronJob)
+            })?,
+            Resource::Deployments | Resource::ReplicaSets | Resource::StatefulSets | Resource::DaemonSets => {
+                if resource == Resource::ReplicaSets {
+                    self.rollouts.observe_replica_set(&serde_json::from_str(json)?);
                 }
+                self.take_workload(resource.kind(), how, json, || {
+                    Replicas::of(resource, json).map(Status::Replicas)
+                })?;
             }
-            Resource::Deployments => self.rollouts.observe_deployment(&serde_json::from_str(json)?),
-            Resource::ReplicaSets => self.rollouts.observe_replica_set(&serde_json::from_str(json)?),
-            Resource::StatefulSets | Resource::DaemonSets => {}
         }
         Ok(())
+    }
+
+    fn take_custom(&mut self, kind: &str, how: WatchEventType, json: &str) -> serde_json::Result<()> {
+        self.take_workload(kind, how, json, || OwnerStatus::of(json).map(Status::Custom))
     }
 
     fn take_pod(&mut self, pod: &StoredPod, how: WatchEventType, now: Timestamp) {
         if !self.wants(pod) {
             return;
         }
-        if pod.metadata.owners().len() > 1 && self.is_owned(&pod.metadata) && !self.pods.is_full() {
-            self.pods.co_owned.insert(key_of(pod));
+        if self.plan.pods == PodChoice::Descendants
+            || (self.plan.pods == PodChoice::Owned && pod.metadata.owners().len() > 1)
+        {
+            self.workloads.link_all("Pod", &pod.metadata);
         }
+        self.want_owners_of(&pod.metadata);
         let update = self.pods.tracker.observe_pod(pod, how, now);
         self.apply(update);
+    }
+
+    fn glance_at(&mut self, pod: &StoredPod) {
+        self.consider("Pod", &pod.metadata);
+        self.note_time(newest_time_in(pod));
     }
 
     fn take_call(&mut self, call: &AuditEvent) {
@@ -84,6 +102,7 @@ impl Sink for Known {
             PodChoice::Named(name) => pod.name == &**name || pod.uid == &**name,
             PodChoice::OnNode(name) => whole.spec.node_name == &**name,
             PodChoice::OfJobs => pod.owner().is_some_and(|owner| owner.kind == "Job"),
+            PodChoice::Descendants => !pod.owners().is_empty(),
             PodChoice::Owned => {
                 self.is_owned(pod)
                     || pod.owner().is_some_and(|owner| self.may_be_between(&owner.kind, &owner.name))
@@ -97,7 +116,7 @@ impl Sink for Known {
         match resource {
             Resource::Pods => self.pods.tracker.begin_list(),
             Resource::Jobs => self.jobs.all_mut().for_each(|job| job.is_in_list = false),
-            _ => {}
+            _ => self.workloads.of_kind_mut(resource.kind()).for_each(|workload| workload.is_in_list = false),
         }
     }
 
@@ -114,26 +133,38 @@ impl Sink for Known {
             (Resource::Nodes, PodChoice::OnNode(name)) if self.nodes.get(name).is_none() => {
                 self.nodes.observe_absence(name);
             }
-            _ => {}
+            _ => self
+                .workloads
+                .of_kind_mut(resource.kind())
+                .for_each(|workload| workload.exists &= workload.is_in_list),
         }
     }
 
     /// A named pod's own Events are enough, unless its owner may have deleted it.
     fn queries_after_pods(&self, is_following: bool) -> Vec<Query> {
         let namespace = self.question.namespace.as_deref();
-        let Some(name) = self.plan.pod_name() else { return vec![Query::events(namespace, None)] };
+        // These are what is left of a pod or a Job that is gone.
+        let wanted: &[_] = match (self.plan.pod_name(), self.plan.jobs) {
+            (None, JobChoice::None) => &[],
+            _ => &["BackOff", "Completed", "SuccessfulCreate"],
+        };
+        let Some(name) = self.plan.pod_name() else { return vec![Query::events(namespace, None, wanted)] };
         let may_be_deleted = |ending: &Ending| {
             ending.timeline().deleted_at().is_some() || (is_following && !ending.work_has_ended())
         };
         let endings = self.pods.all().filter_map(|pod| self.pods.tracker.ending(&pod.key));
         let owners: Vec<_> =
             endings.filter(may_be_deleted).filter_map(|ending| ending.spec().owner.clone()).collect();
-        let events = Query::events(namespace, Some(name).filter(|_| owners.is_empty()));
+        let events = Query::events(namespace, Some(name).filter(|_| owners.is_empty()), &wanted[..1]);
         let is_in_rollout = owners.iter().any(|owner| owner.kind == "ReplicaSet") && !self.question.is_watch;
         [events]
             .into_iter()
             .chain(is_in_rollout.then(|| self.question.query(Resource::ReplicaSets)))
             .collect()
+    }
+
+    fn take_owner_kinds(&mut self) -> Vec<(String, String)> {
+        std::mem::take(&mut self.workloads.new_kinds)
     }
 }
 
@@ -149,14 +180,69 @@ impl Known {
         self.plan.through == Some(kind) && (kind != "ReplicaSet" || is_named_after_owner())
     }
 
-    /// Notes a workload in a file that has the name of the pod that is asked about.
-    fn note_namesake(&mut self, resource: Resource, json: &str) {
-        if let PodChoice::Named(name) = &self.plan.pods
-            && let Some((_, names)) = WORKLOADS.iter().find(|(_, names)| names[1] == <&str>::from(resource))
-            && serde_json::from_str::<Object>(json).is_ok_and(|object| object.metadata.name == &**name)
+    /// Notes an object in a file that may be what was meant, if what is named turns out not to be there.
+    fn consider(&mut self, kind: &str, Metadata { name, namespace, .. }: &Metadata) {
+        let (wanted, has_kind) = match &self.question.target {
+            _ if !self.question.is_about_files => return,
+            Target::Pod(wanted) => (wanted, kind == "Pod"),
+            target if let Some(owner) = target.owner() => (&owner.name, owner.has_kind(kind)),
+            _ => return,
+        };
+        if has_kind {
+            self.sources.consider(&self.question, wanted, (namespace, name));
+        } else if let Some((_, names)) =
+            WORKLOADS.iter().find(|(other, _)| *other == kind && *name == &**wanted)
         {
-            self.sources.namesake.get_or_insert(names[0]);
+            self.sources.suggest(Suggestion::Type(names[0]));
         }
+    }
+
+    /// A Job that is named may be Volcano's. Only an owner of any kind is reached through built-in workloads.
+    fn want_owners_of(&mut self, object: &Metadata) {
+        let is_named_job = self.plan.jobs == JobChoice::Named;
+        for owner in (self.plan.follows_owners || is_named_job).then(|| object.owners()).into_iter().flatten()
+        {
+            let is_wanted = match is_custom(&owner.api_version) {
+                true => self.plan.follows_owners || self.plan.is_owner(&owner.kind, &owner.name),
+                false => self.plan.pods == PodChoice::Descendants,
+            };
+            if is_wanted {
+                self.workloads.want_kind(&owner.api_version, &owner.kind);
+            }
+        }
+    }
+
+    fn take_workload(
+        &mut self,
+        kind: &str,
+        how: WatchEventType,
+        json: &str,
+        status: impl Fn() -> serde_json::Result<Status>,
+    ) -> serde_json::Result<()> {
+        let Object { metadata, api_version } = serde_json::from_str(json)?;
+        self.consider(kind, &metadata);
+        if !self.question.covers_namespace(&metadata.namespace) {
+            return Ok(());
+        }
+        if self.plan.follows_owners {
+            self.workloads.link_all(kind, &metadata);
+            self.want_owners_of(&metadata);
+        }
+        // A Deployment answers for its ReplicaSets.
+        let is_listed = || {
+            let labels = metadata.labels();
+            self.question
+                .selector
+                .matches(|key| labels.get(&Text::from(key.to_owned())).map(|value| &**value))
+                && metadata.owner().is_none_or(|owner| owner.kind != "Deployment")
+        };
+        if self.plan.is_owner(kind, &metadata.name)
+            || (self.plan.follows_owners && is_custom(&api_version))
+            || (self.plan.lists_workloads && is_listed())
+        {
+            self.workloads.observe(kind, &metadata, status()?, how != WatchEventType::Deleted);
+        }
+        Ok(())
     }
 
     fn take_stored_pod(&mut self, json: &str, how: WatchEventType, now: Timestamp) -> serde_json::Result<()> {
@@ -180,17 +266,21 @@ impl Known {
     }
 
     fn take_job(&mut self, job: &Job, is_deleted: bool) {
+        let metadata = &job.metadata;
+        self.consider("Job", metadata);
         let is_asked = match self.plan.jobs {
-            JobChoice::Named => self.plan.is_owner("Job", &job.metadata.name),
-            JobChoice::Runs | JobChoice::Latest => self.is_owned(&job.metadata),
-            // A file may turn out to hold nothing but Jobs.
-            JobChoice::None | JobChoice::Selected => true,
+            JobChoice::Named => self.plan.is_owner("Job", &metadata.name),
+            JobChoice::Runs => self.is_owned(metadata),
+            JobChoice::Latest => !metadata.owners().is_empty(),
+            JobChoice::None | JobChoice::Selected | JobChoice::OfPods => true,
         };
-        let is_needed = (is_asked && self.plan.jobs != JobChoice::None) || self.question.is_about_files;
-        if (is_needed || self.question.wants_records)
-            && self.question.covers_namespace(&job.metadata.namespace)
-        {
+        let is_needed = (is_asked && self.plan.jobs != JobChoice::None) || self.question.wants_records;
+        if is_needed && self.question.covers_namespace(&metadata.namespace) {
             self.jobs.observe(job, is_deleted, is_asked, &self.question.selector);
+            if self.plan.follows_owners {
+                self.workloads.link_all("Job", metadata);
+                self.want_owners_of(metadata);
+            }
         }
         let updates = self.pods.tracker.observe_job(job, is_deleted);
         self.apply(updates);
@@ -199,6 +289,7 @@ impl Known {
     fn take_event(&mut self, event: &Event) {
         let (object, said) = event.statement();
         let InvolvedObject { kind, namespace, name, uid } = object;
+        self.note_time(said.latest_time());
         let is_other_pod =
             matches!(&self.plan.pods, PodChoice::Named(own) if name != own && uid != own && !uid.is_empty());
         if !object.is_node()
@@ -208,25 +299,65 @@ impl Known {
         }
         self.events.observe_deletion(&object, &said);
         let is_kept = match kind {
-            "Pod" => live::is_obstacle(&said),
-            "Node" => object.is_node() && self.plan.pods == PodChoice::OnNode(name.to_owned()),
-            _ => kind == "Job" || self.plan.is_owner(kind, name) || self.may_be_between(kind, name),
+            // A kubelet stops the sidecars of every pod that ends.
+            "Pod" => {
+                !(event.is_routine()
+                    || said.reason == evidence::REASON
+                    || (event.is_about_no_regular_container() && said.reason == "Killing"))
+                    && self.may_be_asked_pod(name)
+            }
+            "Node" => {
+                object.is_node()
+                    && (event.is_warning()
+                        || self.plan.lists_workloads
+                        || self.plan.pods == PodChoice::OnNode(name.to_owned()))
+            }
+            "Job" => {
+                self.plan.jobs != JobChoice::None
+                    && (self.plan.jobs != JobChoice::Named || self.plan.is_owner(kind, name))
+            }
+            "PersistentVolumeClaim" => true,
+            _ => {
+                self.plan.is_owner(kind, name)
+                    || (event.is_warning() && (self.plan.lists_workloads || self.may_be_between(kind, name)))
+            }
         };
         match kind {
             "Deployment" => self.rollouts.observe_event(&object, &said),
-            "Pod" | "Job" if is_kept => self.events.keep(events::key_of(namespace, kind, uid), &said),
             "Pod" => self.events.observe_note(&object, &said),
-            _ if is_kept => self.events.keep(events::key_of(namespace, kind, name), &said),
+            "Job" if is_kept => {
+                let is_run =
+                    || schedule_in(name).is_some_and(|(cron_job, _)| self.plan.is_owner("CronJob", cron_job));
+                self.jobs.observe_event(&object, &said, self.plan.jobs == JobChoice::Named || is_run());
+            }
             _ => {}
+        }
+        if is_kept && !self.question.is_watch {
+            let key = events::key_of(namespace, kind, if kind == "Job" { uid } else { name });
+            let uid = if kind == "Pod" { uid } else { "" };
+            self.events.keep(key, KeptEvent { said, is_warning: event.is_warning(), uid: uid.into() });
         }
         let updates = self.pods.tracker.observe_event(event);
         self.apply(updates);
     }
 
+    /// Going by its name alone. A built-in workload names its pods after the start of its own name.
+    fn may_be_asked_pod(&self, name: &str) -> bool {
+        const SHORTEST_START: usize = 40;
+        let owner = self
+            .plan
+            .owner
+            .as_ref()
+            .filter(|_| self.plan.pods == PodChoice::Owned && !self.question.is_about_files);
+        owner.is_none_or(|owner| name.starts_with(&owner.name[..owner.name.len().min(SHORTEST_START)]))
+    }
+
     fn take_record(&mut self, record: Ending, how: WatchEventType) {
         // A watch announces no record: one that is written meanwhile is of a pod that it sees itself.
         let is_repeat = self.question.is_watch && how != WatchEventType::Listed;
+        self.note_time(record.spec().ended_at);
         if !is_repeat && self.covers(&record) {
+            self.link_record(&record);
             let (update, announce) =
                 (self.pods.tracker.observe_record(record), self.announcer.announce.take());
             self.apply(update);
@@ -234,12 +365,28 @@ impl Known {
         }
     }
 
+    /// A record names its pod's owner and the workload above that, both of which may be gone.
+    fn link_record(&mut self, record: &Ending) {
+        let Some(owner) = record.spec().owner.as_ref().filter(|_| self.plan.follows_owners) else { return };
+        let key = |kind, name| workloads::key_of(record.namespace(), kind, name);
+        if self.plan.pods == PodChoice::Descendants {
+            self.workloads.link(key("Pod", &record.spec().pod.name), &owner.kind, &owner.name);
+        }
+        if let Some(above) =
+            record.workload().filter(|above| (&above.kind, &above.name) != (&owner.kind, &owner.name))
+        {
+            self.workloads.link(key(&owner.kind, &owner.name), &above.kind, &above.name);
+        }
+        if is_custom(&owner.api_version) {
+            self.workloads.want_kind(&owner.api_version, &owner.kind);
+        }
+    }
+
     /// The name and the UID of the pod's Job. No list of Jobs shows a custom kind of that name, such as Volcano's.
     fn job_of<'a>(&self, ending: &'a Ending) -> Option<(&'a str, &'a str)> {
         let owner = ending.spec().owner.as_ref().filter(|owner| owner.kind == "Job")?;
         let is_needed = self.plan.jobs != JobChoice::None || self.question.wants_records;
-        let is_job = !is_custom(&owner.api_version) || self.plan.jobs == JobChoice::Named;
-        (is_needed && is_job).then_some((&owner.name, &owner.uid))
+        (is_needed && !is_custom(&owner.api_version)).then_some((&owner.name, &owner.uid))
     }
 
     fn covers(&self, ending: &Ending) -> bool {
@@ -249,12 +396,13 @@ impl Known {
             PodChoice::Named(name) => spec.pod.name == *name || spec.pod.uid == *name,
             PodChoice::OnNode(name) => spec.node.as_ref() == Some(name),
             PodChoice::OfJobs => self.job_of(ending).is_some(),
+            PodChoice::Descendants => spec.owner.is_some(),
             PodChoice::Owned => {
                 let is_asked =
                     |(_, uid)| self.jobs.get(ending.namespace(), uid).is_some_and(|job| job.is_asked);
                 spec.owner.as_ref().is_some_and(|owner| self.plan.is_owner(&owner.kind, &owner.name))
                     || ending.workload().is_some_and(|above| self.plan.is_owner(&above.kind, &above.name))
-                    || self.pods.co_owned.contains(&ending.key())
+                    || self.descends(ending.namespace(), "Pod", &spec.pod.name)
                     || self.job_of(ending).is_some_and(is_asked)
             }
         };
@@ -269,7 +417,11 @@ impl Known {
     fn apply(&mut self, updates: impl IntoIterator<Item = Update>) {
         for update in updates {
             let (is_covered, ending) = (self.covers(&update.ending), &update.ending);
-            if is_covered && self.question.is_watch && ending.work_has_ended() {
+            let descends = || {
+                self.plan.pods != PodChoice::Descendants
+                    || self.descends(ending.namespace(), "Pod", &ending.spec().pod.name)
+            };
+            if is_covered && self.question.is_watch && ending.work_has_ended() && descends() {
                 self.announcer.observe(ending);
             }
             // A pod that stops matching a selector is gone from the watch with its work still going on.
@@ -283,11 +435,12 @@ impl Known {
 
     fn include(&mut self, Update { key, ending, is_first, .. }: &Update) {
         if let PodChoice::OnNode(node) = &self.plan.pods {
-            ending
-                .spec()
-                .node_events
-                .iter()
-                .for_each(|event| self.events.keep(events::key_of("", "Node", node), event));
+            for said in ending.spec().node_events.iter().cloned() {
+                self.events.keep(
+                    events::key_of("", "Node", node),
+                    KeptEvent { said, is_warning: true, uid: "".into() },
+                );
+            }
         }
         let (known, job) = (self.pods.get(key), self.job_of(ending));
         let is_new_to_job = !known.is_some_and(|known| known.has_job) && !self.question.is_watch;
@@ -300,6 +453,18 @@ impl Known {
             self.jobs.observe_pod(job, ending, is_listed.then(|| key.clone()), &self.question.selector);
         }
     }
+}
+
+fn newest_time_in(StoredPod { metadata, status, .. }: &StoredPod) -> Option<Timestamp> {
+    let entries = ContainerKind::ALL.into_iter().flat_map(|kind| status.containers(kind));
+    let of_runs = entries
+        .map(|entry| entry.state.exit().and_then(|exit| exit.finished_at).or(entry.state.started_at()));
+    let of_conditions = status.conditions.iter().map(|condition| condition.last_transition_time.time());
+    of_runs
+        .chain(of_conditions)
+        .chain([metadata.creation_timestamp.time(), metadata.deletion_requested_at()])
+        .max()
+        .flatten()
 }
 
 fn key_of(pod: &StoredPod) -> Key {

@@ -1,5 +1,7 @@
 //! The pods and Jobs that a question covers, beside all else that has been read.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
@@ -7,14 +9,17 @@ use super::{
     announcer::Announcer,
     audit_log::AuditLog,
     events::Events,
+    gone_pod::GonePod,
+    job_events,
     jobs::{Jobs, KnownJob},
     nodes::Nodes,
-    owners::CronJob,
     pods::{KnownPod, Pods},
     rollouts::Rollouts,
+    workloads::{self, Status, Workload, Workloads, kind_and_name},
 };
 use crate::{
-    ending::{FairMap, Key},
+    cause::KnownReason,
+    ending::Key,
     service::Resource,
     why::{
         question::{JobChoice, OwnerName, Plan, PodChoice, Question, Target},
@@ -32,8 +37,7 @@ pub struct Known {
     pub sources: Sources,
     pub pods: Pods,
     pub jobs: Jobs,
-    /// One for each namespace that has a CronJob of the name that is asked about.
-    pub cron_jobs: FairMap<CronJob>,
+    pub workloads: Workloads,
     pub rollouts: Rollouts,
     pub events: Events,
     pub audit_log: AuditLog,
@@ -41,6 +45,14 @@ pub struct Known {
     pub announcer: Announcer,
     /// When a wait began, by the API server's clock, for as long as it has not found its Job.
     pub waiting_since: Option<Timestamp>,
+    /// By the API server's clock, or for files by this machine's.
+    pub now: Timestamp,
+    /// The newest time in the files.
+    saved_at: Option<Timestamp>,
+    /// The pod that is asked about by name, if it has left only Events.
+    pub gone_pod: Option<GonePod>,
+    /// The reasons of the Warnings that ready pods keep getting, which therefore explain nothing.
+    pub common_warnings: HashSet<String>,
 }
 
 impl Known {
@@ -50,16 +62,69 @@ impl Known {
             sources: Sources::default(),
             pods: Pods::new(&plan),
             jobs: Jobs::default(),
-            cron_jobs: FairMap::new(10_000),
+            workloads: Workloads::default(),
             rollouts: Rollouts::default(),
             events: Events::default(),
             audit_log: AuditLog::default(),
             nodes: Nodes::default(),
             announcer: Announcer::default(),
             waiting_since: None,
+            now: Timestamp::UNIX_EPOCH,
+            saved_at: None,
+            gone_pod: None,
+            common_warnings: HashSet::new(),
             question,
             plan,
         }
+    }
+
+    /// Asks about something else. What has been read stays.
+    pub fn redirect(&mut self, target: Target) {
+        self.question.target = target;
+        self.plan = self.question.plan();
+    }
+
+    /// The time from which a live pod is seen: now, or when the files were saved.
+    pub fn present(&self) -> Timestamp {
+        self.saved_at.map_or(self.now, |saved| saved.min(self.now))
+    }
+
+    pub(super) fn note_time(&mut self, time: Option<Timestamp>) {
+        self.saved_at = self.saved_at.max(time.filter(|_| self.question.is_about_files));
+    }
+
+    /// The owner that is asked about, in each namespace in which it was read.
+    pub fn asked_owners(&self) -> impl Iterator<Item = (&Key, &Workload)> {
+        self.workloads.all().filter(|(key, _)| self.is_asked_owner(key))
+    }
+
+    fn is_asked_owner(&self, key: &Key) -> bool {
+        let (kind, name) = kind_and_name(key);
+        self.plan.is_owner(kind, name)
+    }
+
+    /// Whether owner references lead from an object to the owner that is asked about.
+    pub(super) fn descends(&self, namespace: &str, kind: &str, name: &str) -> bool {
+        self.workloads
+            .above(&workloads::key_of(namespace, kind, name))
+            .into_iter()
+            .any(|key| self.is_asked_owner(key))
+    }
+
+    /// The same, but not for what belonged to an earlier owner of that name.
+    fn belongs_to_owner(
+        &self,
+        namespace: &str,
+        (kind, name): (&str, &str),
+        created_at: Option<Timestamp>,
+    ) -> bool {
+        let is_its_own = |owner: &Key| {
+            self.workloads
+                .get(owner)
+                .is_none_or(|owner| created_at.is_none() || owner.created_at <= created_at)
+        };
+        let above = self.workloads.above(&workloads::key_of(namespace, kind, name));
+        above.into_iter().any(|key| self.is_asked_owner(key) && is_its_own(key))
     }
 
     /// The Jobs that are asked about, oldest first.
@@ -67,7 +132,16 @@ impl Known {
         let jobs: Vec<_> = match self.plan.jobs {
             JobChoice::None => Vec::new(),
             JobChoice::Named => self.jobs.latest().filter(|job| !self.is_earlier_run(job)).collect(),
-            JobChoice::Latest => self.jobs.latest().collect(),
+            JobChoice::Latest => self
+                .jobs
+                .latest()
+                .filter(|job| self.belongs_to_owner(&job.namespace, ("Job", &job.name), job.created_at))
+                .collect(),
+            JobChoice::OfPods => self
+                .jobs
+                .asked()
+                .filter(|job| job.is_selected || !job.has_unselected_pods || !job.pods.is_empty())
+                .collect(),
             JobChoice::Runs => self.jobs.asked().collect(),
             JobChoice::Selected => self.jobs.asked().filter(|job| job.is_selected).collect(),
         };
@@ -105,6 +179,11 @@ impl Known {
             }
             _ => self.pods.all().filter(is_recent).collect(),
         };
+        if self.plan.pods == PodChoice::Descendants {
+            pods.retain(|each| {
+                self.belongs_to_owner(each.key.namespace(), ("Pod", &each.pod.name), each.pod.created_at)
+            });
+        }
         // Of pods that have had one name, the one that exists is the newest.
         let is_by_name = matches!(self.plan.pods, PodChoice::Named(_));
         pods.sort_by_cached_key(|each| {
@@ -117,34 +196,99 @@ impl Known {
     /// Notes for each Job how many of the successes that it has counted were gone before they could be seen.
     /// It is called when the first lists, or all files, have been read.
     pub fn note_successes_gone_before(&mut self, is_following: bool) {
-        let Self { jobs, pods, sources, .. } = self;
+        let Self { jobs, pods, sources, plan, .. } = self;
         jobs.are_watched = is_following && !sources.lacks(Resource::Jobs);
         for job in jobs.all_mut() {
             let is_over = usize::from(job.is_over());
-            let counted =
-                job.progress.as_ref().map_or(usize::MAX, |progress| progress.succeeded.max(is_over));
+            let has_all_pods = !(job.has_unselected_pods && plan.jobs == JobChoice::OfPods);
+            let counted = job
+                .progress
+                .as_ref()
+                .filter(|_| has_all_pods)
+                .map_or(usize::MAX, |progress| progress.succeeded.max(is_over));
             let is_success = |key: &&Key| pods.get(key).is_some_and(|each| each.pod.has_done_its_part());
             job.successes_gone_before =
                 counted.saturating_sub(job.pods.iter().filter(is_success).unique().count());
         }
     }
 
+    /// Draws from the Events what rests on all of them together. It is called before each answer.
+    pub fn bring_up_to(&mut self, now: Timestamp) {
+        self.now = now;
+        let Self { jobs, pods, events, .. } = self;
+        let is_held_open =
+            |job: &KnownJob| job.pods.iter().any(|key| pods.get(key).is_some_and(|each| each.pod.lingers));
+        let mut names = None;
+        for job in jobs.all_mut().filter(|job| job.is_asked && (job.is_over() || is_held_open(job))) {
+            let alike = names
+                .get_or_insert_with(|| job_events::names_by_job(events))
+                .get(&Key::new(&job.namespace, &job.name));
+            job.gone_pods = job_events::of_job(job, pods, events, alike.map_or(&[], Vec::as_slice));
+        }
+        let ready = pods.all().filter(|each| pods.tracker.is_ready(&each.key) && each.pod.restarts == 0);
+        let warnings = ready.flat_map(|each| {
+            let warnings = events
+                .about_pod(each.key.namespace(), &each.pod)
+                .into_iter()
+                .filter(|event| event.is_warning);
+            warnings
+                .filter(|event| event.latest_time() > each.pod.started_at && KnownReason::of(event).is_none())
+        });
+        self.common_warnings = warnings.map(|event| event.reason.clone()).collect();
+        self.gone_pod = self.named_gone_pod();
+    }
+
+    fn named_gone_pod(&self) -> Option<GonePod> {
+        let name = self.plan.pod_name().filter(|_| self.pods.all().next().is_none())?;
+        let key = self.events.objects().filter(|key| kind_and_name(key) == ("Pod", name)).min()?;
+        let events = self.events.about(key);
+        let uid = events.iter().map(|event| &event.uid).rfind(|uid| !uid.is_empty());
+        let own: Vec<_> =
+            events.iter().filter(|event| event.uid.is_empty() || Some(&event.uid) == uid).collect();
+        GonePod::of(key.namespace(), name, &own, true)
+            .filter(|gone| self.question.filter.includes_time(gone.pod.ended_at))
+    }
+
+    /// Volcano has a kind Job of its own, which `job/NAME` means if Kubernetes has no Job of that name.
+    pub fn settle_kind_of_job(&mut self) {
+        if let Target::Job(name) = &self.question.target
+            && self.jobs.asked().next().is_none()
+            && (self.pods.all().next().is_some() || self.asked_owners().next().is_some())
+        {
+            for each in self.pods.all() {
+                self.workloads.link(
+                    workloads::key_of(each.key.namespace(), "Pod", &each.pod.name),
+                    &name.kind,
+                    &name.name,
+                );
+            }
+            self.redirect(Target::Owner(name.clone()));
+        }
+    }
+
     /// Called once everything has been read.
-    pub fn finish(&mut self) {
+    pub fn finish(&mut self, now: Timestamp) {
         let has_no_pod = self.pods.all().next().is_none();
         if self.question.is_about_files {
             self.note_successes_gone_before(false);
-            if self.plan.pods == PodChoice::Every && has_no_pod {
+            self.settle_kind_of_job();
+            let has_workloads =
+                self.workloads.all().any(|(_, workload)| !matches!(workload.status, Status::CronJob(_)));
+            if self.plan.pods == PodChoice::Every && has_no_pod && !has_workloads {
                 self.ask_about_jobs();
             }
         }
+        self.bring_up_to(now);
+        let has_too_many_owners = self.workloads.has_overflowed;
         let Self { question, plan, pods, jobs, sources, .. } = self;
         // A log with no pod in it, given beside the pod or its record, is only there to name the deleter.
         if sources.lacks_responses && (sources.has_pods_from_log || has_no_pod) {
             sources.warn("the audit log has status writes without their response, which are left out");
         }
         let lacks_jobs = jobs.has_overflowed && plan.jobs != JobChoice::None;
-        for (has_overflowed, what) in [(pods.has_overflowed, "pods"), (lacks_jobs, "Jobs")] {
+        for (has_overflowed, what) in
+            [(pods.has_overflowed, "pods"), (lacks_jobs, "Jobs"), (has_too_many_owners, "owners")]
+        {
             if has_overflowed && !question.is_watch {
                 sources.is_incomplete = true;
                 sources.warn(&format!(
@@ -160,13 +304,13 @@ impl Known {
 
     /// Files that hold Jobs and no pod are a question about those Jobs.
     fn ask_about_jobs(&mut self) {
-        self.question.target = match self.jobs.asked().at_most_one() {
+        let target = match self.jobs.asked().at_most_one() {
             Ok(None) => return,
             Ok(Some(job)) if self.question.selector.whole.is_empty() => {
-                Target::Job(OwnerName { kind: "Job".to_owned(), name: job.name.clone() })
+                Target::Job(OwnerName::new("Job", &job.name))
             }
             _ => Target::Jobs,
         };
-        self.plan = self.question.plan();
+        self.redirect(target);
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{first_line, job_table::Line, summary};
 use crate::{
     api::Cause,
-    why::answer::{Answer, Finding, PodRow, State},
+    why::answer::{Answer, Finding, PodRow, State, Subject},
 };
 
 /// The answer of `why -o answer`. Later releases may add keys.
@@ -27,8 +27,8 @@ pub struct Document<'a> {
     detail: Option<&'a str>,
     /// The pod that the answer rests on.
     pod: Option<&'a PodRow<'a>>,
-    /// What Events and conditions said about that pod, or about the node that was asked about.
-    evidence: Vec<Evidence<'a>>,
+    /// What Events and conditions said about that pod, its claim or its node, or about the node that was asked about.
+    evidence: Vec<Evidence>,
     /// The rows of the tables, after --failed and --cause.
     pods: &'a [PodRow<'a>],
     jobs: Vec<Line<'a>>,
@@ -42,64 +42,77 @@ pub struct Document<'a> {
     log: Option<&'a [String]>,
 }
 
-/// One owner of pods that is not a Job.
+/// One owner of pods that is not a Job, or a node.
 #[derive(Serialize, JsonSchema)]
 struct Workload<'a> {
     kind: &'a str,
     namespace: Option<&'a str>,
     name: &'a str,
     state: State,
+    /// One word for what is wrong, or for what a custom kind says of itself.
+    detail: Option<String>,
 }
 
 /// Something that the cluster said.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Evidence<'a> {
+struct Evidence {
     /// Such as Pod/web-0.
     object: String,
-    reason: &'a str,
-    message: Option<&'a str>,
+    reason: String,
+    message: Option<String>,
     count: u32,
     last_time: Option<Timestamp>,
 }
 
 impl<'a> Document<'a> {
     pub fn of(answer: &'a Answer, exit_status: u8) -> Self {
-        let (state, question) = (answer.verdict.state, &answer.question);
         let pod = answer.explained.as_ref().or(match &answer.awaited {
             Some(Finding::Pod(pod)) if pod.row.state == State::Failing => Some(pod),
-            Some(Finding::Workload(workload)) => workload.stuck_pod.as_ref(),
             _ => None,
         });
-        let of_pod = pod
-            .into_iter()
-            .flat_map(|pod| pod.evidence().map(|said| (format!("Pod/{}", pod.row.name), said)));
-        let of_node = answer.node_events.iter().map(|&said| ("Node".to_owned(), said));
-        let evidence = of_pod.chain(of_node).map(|(object, said)| Evidence {
+        let of_pod = pod.into_iter().flat_map(|pod| {
+            pod.evidence().into_iter().map(|evidence| match evidence.about {
+                Subject::Pod => (format!("Pod/{}", pod.row.name), evidence.said),
+                Subject::Claim(name) => (format!("PersistentVolumeClaim/{name}"), evidence.said),
+                Subject::Node(name) => (format!("Node/{name}"), evidence.said),
+            })
+        });
+        let listed = answer.events.iter().flat_map(|list| {
+            list.events.iter().map(|&said| (format!("{}/{}", list.kind, list.name), said.clone()))
+        });
+        let evidence = of_pod.chain(listed).map(|(object, said)| Evidence {
             object,
-            reason: &said.reason,
-            message: said.message.as_deref(),
             count: said.count.max(1),
             last_time: said.latest_time(),
+            reason: said.reason,
+            message: said.message,
         });
-        let owner = question.target.owner().filter(|owner| owner.kind != "Job" && answer.nothing.is_none());
-        let namespace = question.namespace.as_deref();
+        let rows = answer.findings.iter().chain(&answer.others).filter_map(Finding::subject);
+        let workloads = rows.filter(|row| row.kind != "Job" || answer.jobs.is_empty());
+        let workloads = workloads.map(|row| Workload {
+            kind: row.kind,
+            namespace: row.namespace,
+            name: row.name,
+            state: row.state,
+            detail: row.detail,
+        });
+        let gone = answer.findings.iter().find_map(|finding| match finding {
+            Finding::GonePod(gone) => Some(*gone),
+            Finding::Job(job) => job.gone_pod,
+            _ => None,
+        });
         Self {
-            state,
+            state: answer.verdict.state,
             summary: first_line(answer),
             exit_status,
-            cause: pod.and_then(|pod| pod.row.cause),
+            cause: pod.and_then(|pod| pod.row.cause).or(gone.map(|gone| gone.pod.cause)),
             detail: pod.and_then(|pod| pod.row.detail.as_deref()),
             pod: pod.map(|pod| &pod.row),
             evidence: evidence.collect(),
             pods: &answer.pods,
             jobs: answer.jobs.iter().map(Line::of).collect(),
-            workloads: Vec::from_iter(owner.map(|owner| Workload {
-                kind: &owner.kind,
-                namespace,
-                name: &owner.name,
-                state,
-            })),
+            workloads: workloads.collect(),
             groups: answer.summary.iter().flat_map(summary::lines).collect(),
             unread: answer.unread.iter().map(ToString::to_string).collect(),
             log: answer.log.as_ref().map(|log| &log.lines[..]),

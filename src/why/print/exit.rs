@@ -2,7 +2,7 @@
 
 use strum::EnumMessage;
 
-use crate::why::answer::RunEnd;
+use crate::{pod::own_part, why::answer::RunEnd};
 
 /// Such as "ran out of memory at its limit of 64Mi".
 pub fn out_of_memory(limit: Option<&str>) -> String {
@@ -33,7 +33,23 @@ const WINDOWS_CODES: [(u32, &str); 18] = [
 
 /// Such as `code 137 (SIGKILL)`.
 pub fn code(code: i32) -> String {
-    meaning(code).map_or_else(|| format!("code {code}"), |meaning| format!("code {code} ({meaning})"))
+    meaning(code)
+        .or(in_a_shell(code).map(str::to_owned))
+        .map_or_else(|| format!("code {code}"), |meaning| format!("code {code} ({meaning})"))
+}
+
+pub fn in_a_shell(code: i32) -> Option<&'static str> {
+    match code {
+        126 => Some("in a shell, a command that is not executable"),
+        127 => Some("in a shell, a command or a library that was not found"),
+        _ => None,
+    }
+}
+
+/// The runtime wraps its error in several layers, and the innermost comes last.
+pub fn start_error(message: &str) -> String {
+    let own = own_part(message).rsplit("container process: ").next().unwrap_or_default();
+    if own.is_empty() { String::new() } else { format!(": {}", own.trim_end_matches(['.', '\n'])) }
 }
 
 /// The signal that a code stands for, or a Windows code as its documentation writes it.
@@ -59,7 +75,9 @@ pub fn how_run_ended(RunEnd { run, killed_for, memory_limit }: &RunEnd) -> Strin
     let exit = code(run.exit_code.unwrap_or(0));
     match killed_for.and_then(|detail| detail.get_message()) {
         _ if run.was_oom_killed() => format!("{}, with exit {exit}", out_of_memory(memory_limit.as_deref())),
-        _ if run.is_start_error() => format!("could not start, with exit {exit}"),
+        _ if run.is_start_error() => {
+            format!("could not start, with exit {exit}{}", start_error(&run.message))
+        }
         Some(killed) => format!("{killed}, with exit {exit}"),
         None => format!("exited with {exit}"),
     }

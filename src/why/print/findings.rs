@@ -8,13 +8,16 @@ use super::{
     pod,
     standing::said,
     table::counted,
+    workload,
 };
 use crate::{
+    api::Outcome,
     cause::node_events::NodeState,
     text::one_line,
     why::{
         answer::{
-            Answer, CronJobFinding, Doubt, Finding, NodeFinding, Nothing, Oddity, State, WorkloadFinding,
+            Answer, CronJobFinding, Doubt, Finding, GonePod, NodeFinding, Nothing, Oddity, OwnerFinding,
+            State, Suggestion,
         },
         question::{Question, Target, is_uid},
     },
@@ -27,10 +30,10 @@ pub(super) fn sentence(finding: &Finding, layout: Layout) -> (State, String) {
         Finding::Job(row) => {
             (row.verdict.state, format!("Job {}/{} {}", row.namespace, row.name, job::predicate(row, layout)))
         }
-        Finding::CronJob(it) => {
-            (it.latest.as_ref().map_or(State::Unknown, |run| run.verdict.state), cron_job(it, layout))
-        }
-        Finding::Workload(finding) => (State::Failing, workload(finding)),
+        Finding::CronJob(it) => (it.verdict.state, cron_job(it, layout)),
+        Finding::Workload(finding) => (finding.verdict.state, workload::sentence(finding)),
+        Finding::Owner(finding, cause) => (finding.state, owner(finding, cause.as_deref(), layout)),
+        Finding::GonePod(gone) => (gone.pod.result.into(), gone_pod(gone)),
         Finding::Node(finding) => (finding.state(), node(finding, layout)),
         Finding::FirstFailure { first, namespace } => {
             (first.pod.result.into(), format!("Pod {}.", job::first_failure(first, namespace)))
@@ -38,11 +41,22 @@ pub(super) fn sentence(finding: &Finding, layout: Layout) -> (State, String) {
     }
 }
 
-fn cron_job(CronJobFinding { namespace, name, oddities, latest }: &CronJobFinding, layout: Layout) -> String {
+fn cron_job(
+    CronJobFinding { namespace, name, oddities, latest, .. }: &CronJobFinding,
+    layout: Layout,
+) -> String {
     let clause = |oddity: &Oddity| match *oddity {
         Oddity::Suspended => "is suspended".to_owned(),
-        Oddity::NoRun(None) => "has never run".to_owned(),
-        Oddity::NoRun(Some(time)) => format!("has no run to show, and last started one {}", layout.at(time)),
+        Oddity::NoRun => "has never run".to_owned(),
+        Oddity::RunIsNew(due) => format!("has started a run that was due {}", layout.at(due)),
+        Oddity::RunIsGone(due, result) => {
+            let how = match result {
+                Outcome::Succeeded => "its lastSuccessfulTime shows that it succeeded",
+                Outcome::Unknown => "nothing shows how it ended",
+                _ => "it did not succeed, since its lastSuccessfulTime is not after that",
+            };
+            format!("last started a run {}, which is gone, and {how}", layout.at(due))
+        }
         Oddity::Skipping(job, since) => {
             let since = since.map_or(String::new(), |time| format!(" {}", layout.since(time)));
             format!(
@@ -66,15 +80,36 @@ fn cron_job(CronJobFinding { namespace, name, oddities, latest }: &CronJobFindin
     format!("{opening}, Job {}, {}", run.name, job::predicate(run, layout))
 }
 
-fn workload(WorkloadFinding { name, stall, refusal, stuck_pod }: &WorkloadFinding) -> String {
-    let stall = stall.map(|(deployment, message)| {
-        let message = message.trim_end_matches('.');
-        format!("The rollout of Deployment {deployment} has stalled (ProgressDeadlineExceeded): {message}.")
-    });
-    let refusal = refusal.map(|(namespace, why)| {
-        format!("{} {namespace}/{} cannot create its pods: {why}.", name.kind, name.name)
-    });
-    [stall, refusal, stuck_pod.as_ref().map(pod::sentence)].into_iter().flatten().join(" ")
+fn owner(owner: &OwnerFinding, cause: Option<&Finding>, layout: Layout) -> String {
+    let OwnerFinding { key, kind, name, word, message, .. } = owner;
+    let verb = match owner.result {
+        Some(Outcome::Succeeded) if owner.state == State::Unknown => "ended",
+        Some(Outcome::Succeeded) if owner.state != State::Succeeded => "lost work",
+        Some(Outcome::Interrupted) if !owner.exists => "was deleted before it had finished",
+        Some(result) => pod::verb(result),
+        None if owner.is_suspended => "is suspended",
+        None => "has not ended",
+    };
+    let cause = cause.map(|cause| sentence(cause, layout).1);
+    let status = [*word, *message].into_iter().flatten().map(|text| text.trim_end_matches('.')).join(": ");
+    let status = (!status.is_empty()).then(|| format!("Its status says {status}."));
+    [Some(format!("{kind} {}/{name} {verb}.", key.namespace())), cause, status]
+        .into_iter()
+        .flatten()
+        .join(" ")
+}
+
+fn gone_pod(GonePod { namespace, pod, said: event }: &GonePod) -> String {
+    let end = match pod.result {
+        Outcome::Unknown => "is gone".to_owned(),
+        result => format!("{} ({}), and is gone", pod::verb(result), job::how(pod)),
+    };
+    format!(
+        "Pod {namespace}/{} {end}. Its Event says {}{}. No Event has an exit code.",
+        pod.name,
+        event.reason,
+        said(event)
+    )
 }
 
 fn node(node: &NodeFinding, layout: Layout) -> String {
@@ -115,7 +150,7 @@ pub fn awaited(answer: &Answer) -> String {
             format!("There is no {} yet. An earlier Job of that name ended at {ended}.", sought())
         }
         (_, Some(None)) => format!("There is no {} yet.", sought()),
-        (_, None) => "Every pod so far has ended, and another may follow.".to_owned(),
+        (_, None) => "Every pod so far has ended, and their owner has not.".to_owned(),
     };
     one_line(sentence, LINE_LIMIT)
 }
@@ -126,9 +161,21 @@ pub fn nothing(question: &Question, nothing: &Nothing) -> String {
         (Nothing { earlier_run: Some(ended), .. }, _) => {
             format!("; an earlier Job of that name ended at {ended}, and a --since before then asks about it")
         }
-        (Nothing { namesake: Some(kind), .. }, Target::Pod(name)) => {
-            format!("; did you mean `why {kind}/{name}`?")
+        (Nothing { suggestion: Some(suggestion), .. }, target) if let Some(name) = name_in(target) => {
+            match suggestion {
+                Suggestion::Type(kind) => format!("; did you mean `why {kind}/{name}`?"),
+                Suggestion::Namespace(namespace) => {
+                    format!("; there is one in namespace {namespace}, so add `-n {namespace}`")
+                }
+                Suggestion::Name(_, other) => format!("; did you mean {other}?"),
+                Suggestion::NoSuchType => {
+                    "; the cluster has no such type, and kubectl api-resources lists those that it has"
+                        .to_owned()
+                }
+            }
         }
+        // Such a workload is an answer even with no pod, so it is the workload that is not there.
+        (_, Target::Workload(_) | Target::CronJob(_) | Target::Owner(_)) => String::new(),
         (Nothing { has_records: Some(true), .. }, _) => ", and no record of one".to_owned(),
         (Nothing { has_records: Some(false), .. }, _) => {
             "; only the recorder can answer for a pod that is gone, and it is not installed".to_owned()
@@ -138,7 +185,30 @@ pub fn nothing(question: &Question, nothing: &Nothing) -> String {
     format!("no {}{hint}", sought(question))
 }
 
-/// Such as `pod of Job report in namespace data`.
+/// For `--failed`, when it finds nothing.
+pub fn all_is_well(answer: &Answer) -> String {
+    let Question { selector, namespace, filter, .. } = &answer.question;
+    let parts = [
+        Some(
+            if answer.unread.is_empty() {
+                "Nothing is failing"
+            } else {
+                "Nothing that could be read is failing"
+            }
+            .to_owned(),
+        ),
+        (!selector.whole.is_empty()).then(|| format!("that matches {}", selector.whole)),
+        namespace.as_ref().map(|namespace| format!("in namespace {namespace}")),
+    ];
+    let since = filter.since.map(|since| format!(" since {since}")).unwrap_or_default();
+    format!("{}, and nothing is known to have failed{since}.", parts.into_iter().flatten().join(" "))
+}
+
+fn name_in(target: &Target) -> Option<&str> {
+    if let Target::Pod(name) = target { Some(name) } else { Some(&target.owner()?.name) }
+}
+
+/// Such as `Job report in namespace data`.
 fn sought(Question { target, selector, namespace, filter, .. }: &Question) -> String {
     let parts = [
         Some(match target {
@@ -146,9 +216,7 @@ fn sought(Question { target, selector, namespace, filter, .. }: &Question) -> St
             Target::Pod(name) => format!("pod named {name}"),
             Target::Node(name) => format!("pod on node {name}"),
             Target::Jobs => "Job".to_owned(),
-            _ => target
-                .owner()
-                .map_or("pod".to_owned(), |owner| format!("pod of {} {}", owner.kind, owner.name)),
+            _ => target.owner().map_or("pod".to_owned(), |owner| format!("{} {}", owner.kind, owner.name)),
         }),
         (!selector.whole.is_empty()).then(|| format!("that matches {}", selector.whole)),
         namespace.as_ref().map(|namespace| format!("in namespace {namespace}")),
@@ -171,6 +239,13 @@ pub fn doubt(doubt: Doubt) -> String {
         Doubt::Unread(resource) => {
             format!("{resource} could not be read, and may show that the work was not done")
         }
+        Doubt::OwnerNotRead(resource) => {
+            let right = resource
+                .map(|resource| format!(" (that takes the right to list {resource})"))
+                .unwrap_or_default();
+            format!("only the owner can say that the work is done, and it is gone or was not read{right}")
+        }
+        Doubt::RunIsGone => "the latest run is gone".to_owned(),
         Doubt::Gap => "pods may have come and gone while the watch had a gap".to_owned(),
     };
     format!("{reason}, so there is no exit code")

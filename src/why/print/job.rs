@@ -2,17 +2,28 @@
 
 use itertools::Itertools;
 
-use super::{exit, layout::Layout, pod::verb, standing};
+use super::{
+    exit,
+    layout::Layout,
+    pod::{particulars, verb},
+    standing,
+};
 use crate::{
     api::{Cause, FAIL_IF_INTERRUPTED_ANNOTATION, JobOutcome, JobState, Outcome},
-    job::{Conclusion, FirstFailure, JobPod, OptIn, Order},
-    why::answer::{JobRow, JobStanding},
+    job::{Conclusion, FirstFailure, HeldUp, JobPod, OptIn, Order},
+    why::answer::{JobRow, JobStanding, State},
 };
 
 /// What follows the Job's name.
 pub fn predicate(job: &JobRow, layout: Layout) -> String {
     let standing = match &job.standing {
         JobStanding::Ended(conclusion) => return ended(job, conclusion, layout),
+        JobStanding::HeldUp(HeldUp { pod, .. }) if pod.helper.is_none() => {
+            let lost = end(pod, job.namespace);
+            return format!(
+                "lost work: it has counted a success although pod {lost}. Another container keeps the rest from ending."
+            );
+        }
         JobStanding::HeldUp(held_up) => {
             return format!(
                 "{}: the work of pod {} has ended, and another container keeps the pod and the Job from ending.",
@@ -44,7 +55,14 @@ pub fn predicate(job: &JobRow, layout: Layout) -> String {
         JobStanding::PodsNotFound => "none of its pods was found".to_owned(),
         JobStanding::BetweenPods => "it has no pod at work, and has yet to retry or finish".to_owned(),
     };
-    format!("has not ended: {standing}.")
+    let failure = job
+        .ended
+        .iter()
+        .filter(|pod| pod.is_failure() && job.verdict.state == State::Failing)
+        .max_by_key(|pod| pod.order());
+    let failure =
+        failure.map(|pod| format!(" Before that, pod {}.", end(pod, job.namespace))).unwrap_or_default();
+    format!("has not ended: {standing}.{failure}")
 }
 
 fn ended(job: &JobRow, conclusion: &Conclusion, layout: Layout) -> String {
@@ -57,9 +75,16 @@ fn ended(job: &JobRow, conclusion: &Conclusion, layout: Layout) -> String {
         None => "ended",
     };
     let verdict = verdict(job, conclusion);
+    let more = match (job.explained.as_deref().and_then(particulars), job.gone_pod) {
+        (Some(words), _) => format!(": {words}"),
+        (_, Some(gone)) => {
+            format!(". It is gone, and its Event says {}{}", gone.said.reason, standing::said(&gone.said))
+        }
+        _ => String::new(),
+    };
     let mut sentences = match (conclusion.first_failure, conclusion.pod) {
-        (Some(first), _) if first.followers > 0 => {
-            vec![format!("pod {}", first_failure(&first, job.namespace)), capitalized(&verdict)]
+        (Some(first), _) => {
+            vec![format!("pod {}{more}", first_failure(&first, job.namespace)), capitalized(&verdict)]
         }
         (_, Some(pod))
             if conclusion.outcome == Some(JobOutcome::Recovered)
@@ -69,9 +94,12 @@ fn ended(job: &JobRow, conclusion: &Conclusion, layout: Layout) -> String {
             vec![verdict, format!("A container of pod {} had to restart", pod.name)]
         }
         (_, Some(pod)) if !pod.has_succeeded() && conclusion.outcome != Some(JobOutcome::WorkLost) => {
-            let before =
-                if conclusion.outcome == Some(JobOutcome::Recovered) { "Before that, pod" } else { "Pod" };
-            vec![verdict, format!("{before} {}", end(pod, job.namespace))]
+            match conclusion.outcome {
+                Some(JobOutcome::Recovered) => {
+                    vec![verdict, format!("Before that, pod {}", end(pod, job.namespace))]
+                }
+                _ => vec![format!("pod {}{more}", end(pod, job.namespace)), capitalized(&verdict)],
+            }
         }
         (_, None) if job.lacks_pods && conclusion.outcome.is_some() => {
             vec![verdict, "The pod that it failed for is gone".to_owned()]
@@ -84,8 +112,15 @@ fn ended(job: &JobRow, conclusion: &Conclusion, layout: Layout) -> String {
             "With the annotation {FAIL_IF_INTERRUPTED_ANNOTATION} on its pod template, the guard would have had it run again"
         ),
     }));
-    let refusal = job.refusal.filter(|_| conclusion.result() != Outcome::Succeeded);
-    sentences.extend(refusal.map(|message| format!("Its pods could not be created: {message}")));
+    match job.refusal.filter(|_| conclusion.result() != Outcome::Succeeded) {
+        Some(message) if conclusion.pod.is_none() => {
+            sentences[0] =
+                format!("its pods could not be created: {message}. {}", capitalized(&sentences[0]));
+        }
+        refusal => {
+            sentences.extend(refusal.map(|message| format!("Its pods could not be created: {message}")))
+        }
+    }
     sentences.extend(job.managed_by.map(|manager| format!("It ran elsewhere, managed by {manager}")));
     sentences.extend(match (job.exists, &job.end, job.ended_at) {
         (true, ..) | (false, None, None) => None,
@@ -101,11 +136,21 @@ fn ended(job: &JobRow, conclusion: &Conclusion, layout: Layout) -> String {
 fn verdict(job: &JobRow, conclusion: &Conclusion) -> String {
     const REPLACED: &str = "its CronJob replaced it with the next run before it had finished";
     let Some(verdict) = &job.end else {
-        let unknown = "the Job itself is gone or was not read, so this goes by its pods alone";
+        let unknown = match conclusion.outcome {
+            Some(_) => "the Job itself is gone or was not read, so this goes by its pods alone",
+            None => {
+                "the Job itself is gone or was not read, and its pods alone cannot show that it completed"
+            }
+        };
         return if job.was_replaced { REPLACED } else { unknown }.to_owned();
     };
     let reason = verdict.reason.as_ref().map_or(String::new(), |reason| format!(" ({reason})"));
     match (verdict.state, conclusion.outcome) {
+        (JobState::Complete, Some(JobOutcome::WorkLost))
+            if let Some(pod) = conclusion.pod.filter(|pod| pod.exit_code != Some(0)) =>
+        {
+            format!("it is Complete, but it counted a success although pod {}", end(pod, job.namespace))
+        }
         (JobState::Complete, Some(JobOutcome::WorkLost)) => format!(
             "it is Complete, but only because {} exited with 0 {}, so its work may not be done",
             conclusion.pod.map_or("a pod".to_owned(), |pod| format!("pod {}", pod.name)),

@@ -15,6 +15,7 @@ mod summary;
 mod table;
 mod text;
 mod timeline;
+mod workload;
 
 pub use document::Document;
 pub use findings::{awaited, doubt, nothing};

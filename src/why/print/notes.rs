@@ -7,7 +7,7 @@ use crate::{
     api::{Cause, Certainty, ContainerExit, FAIL_IF_INTERRUPTED_ANNOTATION, PodExitSpec, ReasonOrigin},
     cause::{self, Detail, Timeline},
     ending::Ending,
-    why::answer::{Note, Pod},
+    why::answer::{Note, Pod, Standing},
 };
 
 pub fn of_answer(note: &Note, layout: Layout) -> String {
@@ -44,6 +44,11 @@ pub fn of_answer(note: &Note, layout: Layout) -> String {
 
 pub fn of_pod(pod: &Pod) -> Vec<String> {
     let mut notes = about_the_end(pod.ending.spec(), pod.ending.timeline());
+    if matches!(pod.row.live.as_ref().map(|live| &live.standing), Some(Standing::HeldOpen { .. }))
+        && pod.ending.timeline().engine.is_none()
+    {
+        notes.push("If the other container never stops by itself, make it a sidecar: an init container with restartPolicy Always.".to_owned());
+    }
     if let Some(command) = search_for(&pod.ending).filter(|_| lacks_deleter(pod)) {
         notes.push(
             "Nothing here names who deleted it. The API server's audit log does, and this finds the call:"
@@ -93,12 +98,7 @@ fn about_the_end(spec: &PodExitSpec, timeline: &Timeline) -> Vec<String> {
     let code_is_doubted = spec.exit_code.is_none()
         && spec.detail.as_deref() == Some(Detail::SandboxChanged.into())
         && any(|container| container.exit_code == Some(255));
-    let has_code = |code| {
-        timeline.containers.iter().filter_map(|each| each.exits.last()).any(|run| run.exit_code == Some(code))
-    };
     [
-        (has_code(126), "Exit code 126 usually means that a shell found the command but could not run it, as for a file that is not executable."),
-        (has_code(127), "Exit code 127 usually means that a shell could not find the command, or that a library which it needs is missing."),
         (any(|container| container.oom_killed && container.memory_limit.is_none()), "No memory limit is known for the container that was killed. With none, it was the pod's limit or the node's memory that ran out."),
         (spec.marked_finished && spec.cause == Cause::Unknown, "A controller or a person wrote the finished phase, and a kubelet stops the containers of a finished pod. The exit is the answer to that, and not the application's own failure. The audit log names the writer."),
         (lost_exit && is_node_lost, "The exit was lost with the node, and nothing can recover it."),

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use strum::EnumMessage;
 
 use super::{
-    exit::{code, how_run_ended, out_of_memory},
+    exit::{self, code, how_run_ended, out_of_memory},
     standing::{self, said},
 };
 use crate::{
@@ -13,29 +13,51 @@ use crate::{
     ending::Ending,
     pod::{Phase, Run},
     saved::Removal,
-    why::answer::{Deleter, Pod, Purpose, RunEnd},
+    why::answer::{Deleter, Evidence, Pod, Purpose, RunEnd},
 };
 
 /// Seconds before a deletion in which a failure may be what led to it.
 const SHORTLY_BEFORE: i64 = 120;
 
 /// The first line of an answer. It holds text from the pod, which the caller makes safe to show.
-pub fn sentence(Pod { row, ending, deleters, finalizers }: &Pod) -> String {
+pub fn sentence(pod: &Pod) -> String {
+    let Pod { row, ending, deleters, finalizers, remarks, .. } = pod;
     match &row.live {
         Some(live) => {
             let opening =
                 format!("Pod {}/{} has not ended: {}.", row.namespace, row.name, standing::in_words(live));
             [opening].into_iter().chain(deleters.iter().map(deleter)).join(" ")
         }
-        None => ended(ending, deleters, finalizers),
+        None => ended(ending, deleters, finalizers, remarks),
     }
 }
 
-pub fn ended(ending: &Ending, deleters: &[Deleter], finalizers: &[String]) -> String {
+/// What a pod's cause and exit code alone do not say, as clauses with no full stop at the end.
+pub fn particulars(Pod { ending, remarks, row, .. }: &Pod) -> Option<String> {
+    let (spec, timeline) = (ending.spec(), ending.timeline());
+    let is_plain = matches!(
+        spec.cause,
+        Cause::Error
+            | Cause::OutOfMemory
+            | Cause::Deleted
+            | Cause::Completed
+            | Cause::Preempted
+            | Cause::NodeLost
+    );
+    let is_shells = spec.exit_code.and_then(exit::in_a_shell).is_some();
+    let words = [format!("{}.", cause(spec, timeline))].into_iter().chain(in_their_own_words(spec, timeline));
+    let words = words.chain(remarks.iter().map(|remark| format!("{}.", standing::quoted(remark)))).join(" ");
+    (row.live.is_none() && (!is_plain || is_shells || !remarks.is_empty()))
+        .then(|| words.trim_end_matches('.').to_owned())
+}
+
+pub fn ended(ending: &Ending, deleters: &[Deleter], finalizers: &[String], remarks: &[Evidence]) -> String {
     let (spec, timeline) = (ending.spec(), ending.timeline());
     let (pod, verb) = (format!("Pod {}/{}", ending.namespace(), spec.pod.name), verb(spec.result));
     let sentences = [
         Some(format!("{pod} {verb}: {}.", cause(spec, timeline))),
+        killed_after_grace_period(spec, timeline),
+        (!remarks.is_empty()).then(|| format!("{}.", remarks.iter().map(standing::quoted).join(". "))),
         in_their_own_words(spec, timeline),
         spec.node_events.first().map(about_node),
         failure_before_deletion(spec, timeline),
@@ -66,6 +88,18 @@ pub fn deleter(deleter: &Deleter) -> String {
             }
         },
     }
+}
+
+fn killed_after_grace_period(spec: &PodExitSpec, timeline: &Timeline) -> Option<String> {
+    let mut containers = timeline.containers.iter().filter(|_| {
+        matches!(spec.cause, Cause::Deleted | Cause::Evicted | Cause::Preempted | Cause::Deadline)
+    });
+    let (container, seconds) =
+        containers.find_map(|each| Some((each, cause::grace_period_used(timeline, each)?)))?;
+    Some(format!(
+        "Container {} had not stopped after {seconds} s, and was killed at the end of its grace period.",
+        container.name
+    ))
 }
 
 /// The kubelet's words for an eviction or a refusal name the resource, and the scheduler's what was missing.
@@ -160,11 +194,19 @@ fn cause(spec: &PodExitSpec, timeline: &Timeline) -> String {
             return format!("{container} {}{with_exit}", out_of_memory(limit));
         }
         (Cause::Completed | Cause::Error, _) => return exited,
-        (Cause::CouldNotStart, Some(why)) => return format!("{container} could not start, because {why}"),
+        (Cause::CouldNotStart, Some(why)) => {
+            return format!(
+                "{container} could not start, because {why}{}",
+                reason.map(said).unwrap_or_default()
+            );
+        }
         (Cause::CouldNotStart, None) => {
             return format!("{container} could not start{}", start_error(spec, reason));
         }
-        (Cause::Deadline, _) => deadline(spec, detail),
+        (Cause::Deadline, _) => {
+            let blocked = cause::blocked_start(timeline).map(|blocked| said(blocked.reason));
+            deadline(spec, detail) + &blocked.unwrap_or_default()
+        }
         _ if detail == Some(Detail::MarkedFinished) => {
             format!("someone marked it {} while it was running", spec.phase)
         }
@@ -201,12 +243,10 @@ fn by_whom(reason: Option<&StatedReason>) -> String {
     source.map_or(String::new(), |source| format!(" by {source}"))
 }
 
-/// The runtime's own error. It wraps the cause in several layers, and the innermost comes last.
+/// The runtime's own error.
 fn start_error(spec: &PodExitSpec, reason: Option<&StatedReason>) -> String {
     let container = spec.containers.iter().find(|container| Some(&container.name) == spec.container.as_ref());
     let own = container.filter(|container| container.exit == Certainty::Real);
     let message = own.and_then(|container| container.message.as_ref()).or_else(|| reason?.message.as_ref());
-    message.map_or(String::new(), |message| {
-        format!(": {}", message.rsplit("container process: ").next().unwrap_or_default())
-    })
+    message.map_or(String::new(), |message| exit::start_error(message))
 }

@@ -12,11 +12,10 @@ use super::{
 use crate::why::answer::PodRow;
 
 pub fn totals(pods: &[&PodRow]) -> String {
-    let kinds =
-        pods.iter().map(|row| (!row.pod.work_has_ended, row.cause.filter(|_| row.pod.work_has_ended)));
-    let totals = kinds.sorted().dedup_with_count().map(|(count, (_, cause))| match cause {
-        Some(cause) => format!("{count} {cause}"),
-        None => format!("{count} not ended"),
+    let kinds = pods.iter().map(|row| if row.pod.work_has_ended { Ok(row.cause) } else { Err(row.state) });
+    let totals = kinds.sorted().dedup_with_count().map(|(count, kind)| match kind {
+        Ok(cause) => format!("{count} {}", or_dash(cause)),
+        Err(state) => format!("{count} {}", state.to_string().to_lowercase()),
     });
     format!("{}: {}.", counted(pods.len(), "pod"), totals.format(", "))
 }
@@ -64,7 +63,7 @@ fn row(row: &PodRow, layout: Layout) -> Row {
     let cells = vec![
         row.namespace.to_owned(),
         row.name.to_owned(),
-        row.live.as_ref().map_or(row.state.to_string(), |live| live.standing.name().to_owned()),
+        row.live.as_ref().map_or(row.state.to_string(), |live| live.name().to_owned()),
         or_dash(row.cause.map(|cause| with_detail(cause, row.detail.as_deref()))),
         exit,
         or_dash(row.container.as_ref()),

@@ -20,8 +20,8 @@ use crate::{
 /// Beyond this, containers that simply succeeded are only counted.
 const CONTAINERS_SHOWN: usize = 20;
 
-/// Writes the answer with its evidence.
-pub fn write(page: &mut Page, pod: &Pod, log: Option<&Log>) -> io::Result<()> {
+/// Writes the answer with its evidence. Without `shows_logs`, a termination message that may be one is left out.
+pub fn write(page: &mut Page, pod: &Pod, log: Option<&Log>, shows_logs: bool) -> io::Result<()> {
     let (ending, spec) = (&pod.ending, pod.ending.spec());
     page.styled(colour(pod.row.state).bold(), &pod::sentence(pod))?;
     for (place, (name, value)) in facts(pod, page.layout).into_iter().enumerate() {
@@ -30,11 +30,11 @@ pub fn write(page: &mut Page, pod: &Pod, log: Option<&Log>) -> io::Result<()> {
         }
         page.labelled(&format!("{name:<10}"), &value)?;
     }
-    containers(page, spec)?;
+    containers(page, spec, shows_logs)?;
     log.map_or(Ok(()), |log| write_log(page, log))?;
     let is_shown =
         |name: &String| spec.containers.len() <= CONTAINERS_SHOWN || Some(name) == spec.container.as_ref();
-    timeline::write(page, ending, is_shown)?;
+    timeline::write(page, pod, is_shown)?;
     section(page, "Seen by the guard, and not repaired", not_repaired(ending.timeline()))?;
     section(page, "Corrected by the guard", corrections(spec))?;
     section(page, "Notes", notes::of_pod(pod))
@@ -42,7 +42,7 @@ pub fn write(page: &mut Page, pod: &Pod, log: Option<&Log>) -> io::Result<()> {
 
 /// One ending of `--watch`.
 pub fn line(page: &mut Page, ending: &Ending) -> io::Result<()> {
-    page.styled(colour(ending.spec().result.into()), &pod::ended(ending, &[], &[]))
+    page.styled(colour(ending.spec().result.into()), &pod::ended(ending, &[], &[], &[]))
 }
 
 fn facts(Pod { ending, row, .. }: &Pod, layout: Layout) -> Vec<(&'static str, String)> {
@@ -90,7 +90,7 @@ fn section(page: &mut Page, title: &str, lines: Vec<String>) -> io::Result<()> {
     lines.iter().try_for_each(|line| page.labelled("  ", line))
 }
 
-fn containers(page: &mut Page, spec: &PodExitSpec) -> io::Result<()> {
+fn containers(page: &mut Page, spec: &PodExitSpec, shows_logs: bool) -> io::Result<()> {
     let is_shown = |container: &&ContainerExit| {
         spec.containers.len() <= CONTAINERS_SHOWN || container.exit_code != Some(0)
     };
@@ -113,16 +113,34 @@ fn containers(page: &mut Page, spec: &PodExitSpec) -> io::Result<()> {
         }
         page.labelled(&format!("{:indent$}", format!("  {beside}")), &state(spec, container))?;
         history(container).map_or(Ok(()), |history| page.labelled(&" ".repeat(indent), &history))?;
-        container
-            .message
-            .iter()
-            .flat_map(|message| message.lines())
-            .try_for_each(|line| page.quoted(indent, line))?;
+        match &container.message {
+            Some(_) if !shows_logs && may_be_log(container) => {
+                page.labelled(
+                    &" ".repeat(indent),
+                    "(Its termination message may be its log, which --tail shows.)",
+                )?;
+            }
+            message => message
+                .iter()
+                .flat_map(|message| message.lines())
+                .try_for_each(|line| page.quoted(indent, line))?,
+        }
     }
     match spec.containers.len() - shown.len() {
         0 => Ok(()),
         count => page.labelled("  ", &format!("{count} more exited with 0")),
     }
+}
+
+/// A kubelet takes the end of the log only for a run that has failed, and never for one that could not start.
+fn may_be_log(container: &ContainerExit) -> bool {
+    let has_failed = container.exit_code.is_some_and(|code| code != 0) || container.oom_killed;
+    let has_run = !matches!(container.reason.as_deref(), Some("StartError" | "ContainerCannotRun"));
+    has_failed
+        && has_run
+        && container.exit == Certainty::Real
+        && container.source.is_none()
+        && !container.wrote_message
 }
 
 fn state(spec: &PodExitSpec, container: &ContainerExit) -> String {

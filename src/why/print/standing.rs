@@ -3,50 +3,53 @@
 use itertools::Itertools;
 use strum::EnumMessage;
 
-use super::exit;
+use super::{exit, layout::rounded};
 use crate::{
-    api::{Role, StatedReason},
-    why::answer::{LastRun, Live, NodeTrouble, Standing},
+    api::{ReasonOrigin, Role, StatedReason},
+    why::answer::{Evidence, LastRun, Live, NodeTrouble, Standing, Subject},
 };
 
 /// What follows "has not ended:".
 pub fn in_words(live: &Live) -> String {
-    let Some(LastRun { container, restarts, pod_is_ending, latest_has_failed, end }) = &live.last_run else {
-        return clause(live);
-    };
+    let last_run = live.last_run.as_ref().map(last_run);
+    [clause(live)].into_iter().chain(last_run).chain(live.evidence.iter().map(quoted)).join(". ")
+}
+
+fn last_run(LastRun { container, restarts, pod_is_ending, latest_has_failed, end }: &LastRun) -> String {
     let restarts = match restarts {
         0 if *pod_is_ending => "has stopped".to_owned(),
-        0 if *latest_has_failed => "is about to restart".to_owned(),
+        0 if *latest_has_failed => "has not restarted yet".to_owned(),
         0 => "may restart".to_owned(),
         1 => "has restarted once".to_owned(),
         count => format!("has restarted {count} times"),
     };
-    format!(
-        "{}. Container {container} {restarts}, and its last run {}",
-        clause(live),
-        exit::how_run_ended(end)
-    )
+    format!("Container {container} {restarts}, and its last run {}", exit::how_run_ended(end))
 }
 
-fn clause(Live { standing, phase, work_waits, .. }: &Live) -> String {
+fn clause(Live { standing, phase, work_waits, overdue, last_run, .. }: &Live) -> String {
     let holds_up_work = if *work_waits { ", so the work cannot begin" } else { "" };
-    let quoted = |event: &Option<StatedReason>| event.as_ref().map(said).unwrap_or_default();
+    // Whole minutes, so that a wait does not say it anew in every second.
+    let lasted = overdue.map(|seconds| rounded(seconds / 60 * 60));
+    let after = lasted.as_ref().map(|lasted| format!(" after {lasted}")).unwrap_or_default();
     match standing {
-        Standing::Terminating { node, finalizers: names, running, has_pre_stop, failure } => {
+        Standing::Terminating { node, finalizers: names, running, has_pre_stop } => {
             let held = finalizers(names).map(|held| format!(", and has {held}")).unwrap_or_default();
             let hook = if *has_pre_stop { ", and the pod has a preStop hook" } else { "" };
             let delay = match (node, running) {
                 (Some(node), _) => format!(", and no kubelet can stop it, because {}", node_trouble(node)),
-                (_, Some(name)) => {
-                    format!(", and container {name} has not stopped yet{hook}{}", quoted(failure))
-                }
-                _ => quoted(failure),
+                (_, Some(name)) => format!(", and container {name} has not stopped yet{hook}"),
+                _ => String::new(),
             };
-            format!("it is being deleted{held}{delay}")
+            let late =
+                lasted.map(|lasted| format!(". Its grace period ended {lasted} ago")).unwrap_or_default();
+            format!("it is being deleted{held}{delay}{late}")
         }
         Standing::Evicting(event) => format!("the kubelet is evicting it{}", said(event)),
         Standing::Unschedulable { message, .. } => {
             format!("it cannot be scheduled: {}", message.trim_end_matches('.'))
+        }
+        Standing::AwaitsScheduling if overdue.is_some() => {
+            format!("no scheduler has taken it{after}, so check its schedulerName")
         }
         Standing::AwaitsScheduling => "it is waiting to be scheduled".to_owned(),
         Standing::NodeNotReady(node) => format!("it was last seen {phase}, and {}", node_trouble(node)),
@@ -54,25 +57,72 @@ fn clause(Live { standing, phase, work_waits, .. }: &Live) -> String {
             let why = detail.and_then(|detail| detail.get_message()).map(|why| format!(", because {why}"));
             format!("container {container} cannot start{}{}", why.unwrap_or_default(), said(reason))
         }
-        Standing::CrashLoop { container, role: Role::Sidecar } => {
-            format!("sidecar {container} is in a crash loop{holds_up_work}")
+        Standing::Looping { container, role, .. } => {
+            let crashes = last_run.as_ref().is_none_or(|last| last.end.run.has_failed());
+            let what = if crashes { "is in a crash loop" } else { "keeps restarting" };
+            match role {
+                Role::Sidecar => format!("sidecar {container} {what}{holds_up_work}"),
+                Role::Init => format!("init container {container} {what}"),
+                Role::Regular | Role::Ephemeral => format!("container {container} {what}"),
+            }
         }
-        Standing::CrashLoop { container, .. } => format!("container {container} is in a crash loop"),
-        Standing::SidecarNotStarted { container, probe } => {
-            format!("sidecar {container} has not passed its startup probe{holds_up_work}{}", quoted(probe))
+        Standing::RestartingAll { is_looping: true } => {
+            "a restart rule keeps restarting all of its containers".to_owned()
         }
-        Standing::NotReady { container, probe } => {
-            format!("container {container} is running, but is not ready{}", quoted(probe))
+        Standing::RestartingAll { is_looping: false } => {
+            "a restart rule is restarting all of its containers".to_owned()
         }
-        Standing::RestartingAll => {
-            format!("it is {phase}, and a restart rule is restarting all of its containers")
+        Standing::Down(name) => format!("container {name} has ended, and has not come back"),
+        Standing::Waiting(reason) => {
+            let message = reason.message.as_ref().map(|_| said(reason)).unwrap_or_default();
+            format!(
+                "container {} waits with {}{message}",
+                reason.container.as_deref().unwrap_or_default(),
+                reason.reason
+            )
+        }
+        Standing::SidecarNotStarted(name) => {
+            format!("sidecar {name} has not passed its startup probe{after}{holds_up_work}")
+        }
+        Standing::HeldOpen { done, running } => {
+            format!("container {done} has succeeded, and container {running} runs on{after}")
+        }
+        Standing::NotReady(name) => format!("container {name} is running, but is not ready{after}"),
+        Standing::ClosedGate => "it is not ready, because a readiness gate is closed".to_owned(),
+        Standing::Initializing(name) if let Some(lasted) = lasted => {
+            format!("init container {name} has run for {lasted}")
         }
         Standing::Initializing(name) => format!("init container {name} is running"),
         Standing::InPostStart(name) => {
-            format!("container {name} is being created, which lasts until its postStart hook returns")
+            format!("container {name} is being created{after}, which lasts until its postStart hook returns")
         }
-        Standing::Pulling(event) => format!("it is {phase}, and the kubelet last said{}", said(event)),
-        Standing::InPhase(_) => format!("it is {phase}"),
+        Standing::Pulling(event) => format!("it is {phase}{after}, and the kubelet last said{}", said(event)),
+        Standing::Creating(name) => {
+            format!("container {name} has not been created{}", if after.is_empty() { " yet" } else { &after })
+        }
+        Standing::InPhase => format!("it is {phase} and not ready{after}"),
+        Standing::Ready => "it is Running and ready".to_owned(),
+    }
+}
+
+/// A sentence without its full stop.
+pub fn quoted(Evidence { about, said: reason }: &Evidence) -> String {
+    let (source, name) = (reason.source.as_deref(), &reason.reason);
+    let message = reason.message.as_ref().map(|_| said(reason)).unwrap_or_default();
+    match (about, reason.origin) {
+        (Subject::Claim(claim), _) => format!("Its claim {claim} has the Event {name}{message}"),
+        (Subject::Node(node), _) => format!("At that time, its node {node} reported {name}{message}"),
+        (Subject::Pod, ReasonOrigin::Pod) if reason.container.is_some() => {
+            format!("Its status has an unhealthy device{message}")
+        }
+        (Subject::Pod, ReasonOrigin::Pod) => format!("Its status says {name}{message}"),
+        (Subject::Pod, ReasonOrigin::Condition) => {
+            format!("The condition {} says {name}{message}", source.unwrap_or_default())
+        }
+        (Subject::Pod, _) => format!(
+            "{} says {name}{message}",
+            source.map_or("An Event".to_owned(), |source| format!("The {source}"))
+        ),
     }
 }
 

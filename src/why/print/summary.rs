@@ -14,7 +14,12 @@ use crate::why::{
 };
 
 pub fn totals(summary: &Summary) -> String {
-    format!("{}, the worst first.", counted(summary.groups.iter().map(|(_, (count, _))| count).sum(), "pod"))
+    let counts = || summary.groups.iter().map(|(_, (count, _))| *count);
+    let others = match counts().filter(|count| *count == 0).count() {
+        0 => String::new(),
+        count => format!(", and {} with no pod", counted(count, "failure")),
+    };
+    format!("{}{others}, the worst first.", counted(counts().sum(), "pod"))
 }
 
 fn result(group: &Group) -> String {

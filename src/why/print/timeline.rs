@@ -13,6 +13,7 @@ use crate::{
     cause::{self, ContainerRuns, Effect, KnownReason},
     ending::Ending,
     pod::Run,
+    why::answer::{Evidence, Pod, Subject},
 };
 
 /// The order of steps within one second.
@@ -65,9 +66,20 @@ impl<'a> Step<'a> {
 }
 
 /// `is_shown` chooses the containers, by name.
-pub fn write(page: &mut Page, ending: &Ending, is_shown: impl Fn(&String) -> bool) -> io::Result<()> {
-    let steps = steps(ending, is_shown, page.layout.is_brief());
-    write_steps(page, "Timeline", &steps, deciding(ending, &steps))
+pub fn write(page: &mut Page, pod: &Pod, is_shown: impl Fn(&String) -> bool) -> io::Result<()> {
+    let folds = page.layout.is_brief();
+    let mut steps = steps(&pod.ending, is_shown, folds);
+    steps.extend(pod.other_events.iter().map(|event| Step::of_statement(event, folds)));
+    steps.extend(pod.remarks.iter().filter_map(|Evidence { about, said: event }| {
+        let subject = match about {
+            Subject::Pod => return None,
+            Subject::Claim(name) => format!("its claim {name}"),
+            Subject::Node(_) => "its node".to_owned(),
+        };
+        Some(Step::new(event.time, Place::Statement, format!("about {subject}, {}", said(event))))
+    }));
+    steps.sort_by_key(|step| (step.time.is_none(), step.time, step.place));
+    write_steps(page, "Timeline", &steps, deciding(&pod.ending, &steps))
 }
 
 /// Those with no time come last. `deciding` is the place of the one to mark.
@@ -130,7 +142,6 @@ fn steps<'a>(ending: &'a Ending, is_shown: impl Fn(&String) -> bool, folds: bool
             .map(|event| Step::new(event.time, Place::Statement, format!("about its node, {}", said(event)))),
     );
     steps.retain(|step| step.time.is_some() || matches!(step.topic, Topic::Statement(_)));
-    steps.sort_by_key(|step| (step.time.is_none(), step.time, step.place));
     steps
 }
 

@@ -7,7 +7,7 @@ use crate::{api::Cause, cause::Detail};
 
 /// What a table shows in place of a cause, for a live pod and for a Job.
 const OTHER_CAUSES: &str = "CrashLoopBackOff NodeNotReady NotReady Terminating Unschedulable \
-                            BackoffLimitExceeded DeadlineExceeded FailedCreate Replaced Suspended";
+                            BackoffLimitExceeded DeadlineExceeded FailedCreate ProgressDeadlineExceeded Replaced Suspended";
 
 /// Narrows the rows that an answer shows. Only `since` has a bearing on the answer itself.
 #[derive(Clone, Debug, Default)]

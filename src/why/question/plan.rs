@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::{By, Filter, OwnerName, Selector, Target};
+use super::{By, Filter, OwnerName, Selector, Target, WORKLOADS};
 use crate::{
     api::labels,
     service::{Resource, watch::Query},
 };
 
-/// How often pods or Jobs are listed for someone who may not watch them.
+/// How often pods or their owners are listed for someone who may not watch them.
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
 
 /// What `why` is asked about.
@@ -25,6 +25,8 @@ pub struct Question {
     pub summary: Option<By>,
     /// `-o json`, which has each pod's whole record.
     pub wants_records: bool,
+    /// `--tail`, or a terminal. A log can hold secrets, and the output of CI is often public.
+    pub shows_logs: bool,
     /// The objects come from files, so no API server has applied the selector.
     pub is_about_files: bool,
     /// Each ending is printed as it happens, and there is no answer at the end.
@@ -41,6 +43,8 @@ pub enum PodChoice {
     OfJobs,
     /// Those of [`Plan::owner`].
     Owned,
+    /// Those that its owner references lead to, through any other objects. Until those have been read, that may be any pod.
+    Descendants,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -49,6 +53,8 @@ pub enum JobChoice {
     /// The owner itself, in each namespace.
     Named,
     Selected,
+    /// Those that own the pods, and those whose pods the selector would choose.
+    OfPods,
     /// Every Job of the owner.
     Runs,
     /// The owner's latest Job of each name. An owner restarts a Job by creating it anew.
@@ -61,6 +67,10 @@ pub struct Plan {
     pub owner: Option<OwnerName>,
     /// The kind that can stand between the owner and its pods.
     pub through: Option<&'static str>,
+    /// Every workload and node is read, since one can be failing with no pod to show for it.
+    pub lists_workloads: bool,
+    /// The owners of pods and Jobs are read whatever their kind, and their owners in turn.
+    pub follows_owners: bool,
     pub pods_query: Query,
     /// The records and the owners, which are read before the pods that they explain.
     pub context: Vec<Query>,
@@ -75,8 +85,18 @@ impl Question {
         Query::new(resource, self.namespace.as_deref())
     }
 
+    /// The same, for objects that a wait cannot do without.
+    pub fn polled(&self, resource: Resource) -> Query {
+        Query { poll_interval: Some(POLL_INTERVAL), ..self.query(resource) }
+    }
+
+    /// A node is in no namespace, and has none of the labels of pods.
+    pub fn covers_nodes(&self) -> bool {
+        self.namespace.is_none() && self.selector.whole.is_empty()
+    }
+
     pub fn plan(&self) -> Plan {
-        let polled = |resource| Query { poll_interval: Some(POLL_INTERVAL), ..self.query(resource) };
+        let polled = |resource| self.polled(resource);
         let with =
             |field: &str, value: &str, query| Query { fields: Some(format!("{field}={value}")), ..query };
         let named = |name: &str, query| with("metadata.name", name, query);
@@ -87,13 +107,24 @@ impl Question {
             jobs: JobChoice::None,
             owner: self.target.owner().cloned(),
             through: None,
+            lists_workloads: false,
+            follows_owners: false,
             pods_query: polled(Resource::Pods),
             context: vec![polled(Resource::Jobs)],
         };
         let (mut of_records, mut selector) = (String::new(), &self.selector);
         let no_selector = Selector::default();
         match &self.target {
-            Target::All => {}
+            Target::All if self.is_watch => {}
+            Target::All => {
+                (plan.jobs, plan.follows_owners) = (JobChoice::OfPods, true);
+                plan.lists_workloads = self.filter.is_failed_only || self.summary.is_some();
+                if plan.lists_workloads {
+                    let kinds = WORKLOADS.iter().filter_map(|(kind, _)| Resource::of_kind(kind));
+                    plan.context = kinds.map(polled).collect();
+                    plan.context.extend(self.covers_nodes().then(|| Query::new(Resource::Nodes, None)));
+                }
+            }
             Target::Pod(name) => {
                 plan.pods = PodChoice::Named(name.clone());
                 if let Some(name) = plan.pod_name().map(str::to_owned) {
@@ -116,15 +147,21 @@ impl Question {
             }
             Target::CronJob(cron_job) => {
                 (plan.jobs, plan.through, of_records) = (JobChoice::Runs, Some("Job"), owned_by("Job"));
-                plan.context.push(named(&cron_job.name, self.query(Resource::CronJobs)));
+                plan.context.push(named(&cron_job.name, polled(Resource::CronJobs)));
             }
-            Target::Workload(deployment) if deployment.kind == "Deployment" => {
-                (plan.through, of_records) = (Some("ReplicaSet"), owned_by("ReplicaSet"));
-                let itself = named(&deployment.name, self.query(Resource::Deployments));
-                plan.context = vec![itself, self.query(Resource::ReplicaSets)];
+            Target::Workload(workload) => {
+                let itself =
+                    Resource::of_kind(&workload.kind).map(|resource| named(&workload.name, polled(resource)));
+                (plan.context, of_records) = (Vec::from_iter(itself), owned_by(&workload.kind));
+                if workload.kind == "Deployment" {
+                    (plan.through, of_records) = (Some("ReplicaSet"), owned_by("ReplicaSet"));
+                    plan.context.push(self.query(Resource::ReplicaSets));
+                }
             }
-            Target::Workload(workload) => (plan.context, of_records) = (Vec::new(), owned_by(&workload.kind)),
-            Target::Owner(_) => (plan.jobs, plan.through) = (JobChoice::Latest, Some("Job")),
+            Target::Owner(_) => {
+                (plan.pods, plan.jobs, plan.follows_owners) =
+                    (PodChoice::Descendants, JobChoice::Latest, true);
+            }
         }
         plan.pods_query.labels =
             Some(selector.of_pods.clone()).filter(|it| !it.is_empty() && !self.is_about_files);

@@ -70,6 +70,7 @@ impl<S: Sink> Reader<'_, S> {
                     self.sink.take_pod(&write.stored, WatchEventType::Modified, now);
                     let mut written = StoredPod { status: write.incoming.status.view, ..write.stored };
                     written.metadata.managed_fields = write.incoming.metadata.managed_fields;
+                    self.sink.glance_at(&written);
                     self.sink.take_pod(&written, WatchEventType::Modified, now);
                 }
                 Subject::Unreadable(cause) => return Err(anyhow!(cause)),
@@ -77,11 +78,15 @@ impl<S: Sink> Reader<'_, S> {
             },
             Document::Other { kind, json } => {
                 let is_custom = || serde_json::from_str::<Object>(json).is_ok_and(|it| it.is_custom());
-                // `kubectl get all` lists much else, and Volcano has a kind Job of its own.
-                if let Some(resource) =
-                    Resource::of_kind(&kind).filter(|it| *it != Resource::Jobs || !is_custom())
-                {
-                    self.sink.take(resource, WatchEventType::Listed, json, now)?;
+                match Resource::of_kind(&kind) {
+                    Some(resource @ (Resource::Events | Resource::PodExits)) => {
+                        self.sink.take(resource, WatchEventType::Listed, json, now)?
+                    }
+                    // Volcano has a kind Job of its own.
+                    _ if is_custom() => self.sink.take_custom(&kind, WatchEventType::Listed, json)?,
+                    Some(resource) => self.sink.take(resource, WatchEventType::Listed, json, now)?,
+                    // `kubectl get all` lists much else.
+                    None => {}
                 }
             }
             Document::OtherAudit | Document::Irrelevant => {}
@@ -100,6 +105,7 @@ impl<S: Sink> Reader<'_, S> {
     fn hold(&mut self, json: &str, deleted: bool) -> serde_json::Result<()> {
         let pod: StoredPod = serde_json::from_str(json)?;
         let metadata = &pod.metadata;
+        self.sink.glance_at(&pod);
         if !self.sink.wants(&pod) {
             return Ok(());
         }

@@ -54,8 +54,8 @@ pub struct Session<'a, S> {
     pub outages: Outages,
     progress: &'a ProgressBar,
     is_following: bool,
-    /// The question is about Jobs, whose end is in nothing but the Job.
-    needs_jobs: bool,
+    /// The owners whose end a wait cannot see in anything else.
+    needed: Vec<Resource>,
     pods: Watches,
     pod_list: PodList,
     /// The watches of everything else, with their queries.
@@ -73,7 +73,7 @@ impl<'a, S: Sink> Session<'a, S> {
         Self {
             api,
             sink,
-            needs_jobs: false,
+            needed: Vec::new(),
             outages: Outages::default(),
             progress,
             is_following,
@@ -90,7 +90,8 @@ impl<'a, S: Sink> Session<'a, S> {
     /// Reads records and owners, then Events, and last the pods, so that each pod is folded once with all that is
     /// known of it. The pods are asked for before the Events all the same, or one that ended in between would lack its own.
     pub async fn read_first_lists(&mut self, plan: &Plan) -> anyhow::Result<()> {
-        self.needs_jobs = plan.jobs != JobChoice::None;
+        self.needed.extend((plan.jobs != JobChoice::None).then_some(Resource::Jobs));
+        self.needed.extend(plan.owner.as_ref().and_then(|owner| Resource::of_kind(&owner.kind)));
         self.start(plan.context.clone());
         self.read_context(HEAD_START, Option::is_none).await?;
         self.pods.start(plan.pods_query.clone());
@@ -101,6 +102,19 @@ impl<'a, S: Sink> Session<'a, S> {
         self.read_pods_until(PodList::Ended).await?;
         self.progress.finish_and_clear();
         Ok(())
+    }
+
+    /// Begins to read an owner that is asked about. It is among the first lists.
+    pub(super) fn need(&mut self, query: Query) {
+        self.needed.push(query.resource);
+        self.start(vec![query]);
+    }
+
+    /// Lists those of these resources that are not being read yet, and follows them if the pods are followed.
+    pub(super) async fn read_also(&mut self, mut queries: Vec<Query>) -> anyhow::Result<()> {
+        queries.retain(|query| self.queries.iter().all(|other| other.resource != query.resource));
+        self.start(queries);
+        self.finish_lists().await
     }
 
     /// Takes what comes until then.
@@ -290,7 +304,7 @@ impl<'a, S: Sink> Session<'a, S> {
         if is_absent || *sources.unread.entry(resource).or_insert(Unread::Failing) == Unread::Forbidden {
             return Ok(());
         }
-        let is_needed = resource == Resource::Jobs && self.needs_jobs;
+        let is_needed = self.needed.contains(&resource);
         let is_refusal = matches!(error.code(), Some(403 | 404));
         if is_refusal && !is_needed {
             return Ok(());
@@ -303,6 +317,10 @@ impl<'a, S: Sink> Session<'a, S> {
         let sources = self.sink.sources();
         let is_forbidden = error.code() == Some(403);
         sources.unread.insert(resource, if is_forbidden { Unread::Forbidden } else { Unread::Failing });
+        // A namespace can have many kinds of owner, which mostly have no bearing on the question.
+        if is_forbidden && matches!(resource, Resource::Custom(_)) && !self.needed.contains(&resource) {
+            return;
+        }
         sources.warn(&if is_forbidden {
             format!("you may not read {resource}, so the answer lacks what they say")
         } else {

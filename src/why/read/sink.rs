@@ -22,8 +22,14 @@ pub trait Sink {
         now: Timestamp,
     ) -> serde_json::Result<()>;
 
+    /// Takes an object of a kind that is not built in, which may own pods.
+    fn take_custom(&mut self, kind: &str, how: WatchEventType, json: &str) -> serde_json::Result<()>;
+
     /// Takes a pod from an admission review, which has no JSON of its own.
     fn take_pod(&mut self, pod: &StoredPod, how: WatchEventType, now: Timestamp);
+
+    /// Is shown every pod of a file, also one that it does not want.
+    fn glance_at(&mut self, pod: &StoredPod);
 
     /// Takes a call about pods from an audit log.
     fn take_call(&mut self, call: &AuditEvent);
@@ -38,4 +44,7 @@ pub trait Sink {
 
     /// What else to read, going by the pods so far.
     fn queries_after_pods(&self, is_following: bool) -> Vec<Query>;
+
+    /// The API group and the kind of the owners that have been named since the last call, and are to be read.
+    fn take_owner_kinds(&mut self) -> Vec<(String, String)>;
 }

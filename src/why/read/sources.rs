@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 
 use crate::{
+    cause::NAME_LIMIT,
     service::{Resource, terminal},
-    text::one_line,
+    text::{one_line, printable},
+    why::question::Question,
 };
 
 const WARNING_LIMIT: usize = 20;
+const MISTYPED_LETTERS: usize = 2;
 
 /// Why a resource's objects are not known, or not up to date.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,14 +19,28 @@ pub enum Unread {
     Failing,
 }
 
+/// The likeliest is first.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Suggestion {
+    /// The type of a workload that has the name.
+    Type(&'static str),
+    Namespace(String),
+    /// A name that differs by so many letters.
+    Name(usize, String),
+    /// The cluster serves no such type.
+    NoSuchType,
+}
+
 #[derive(Default)]
 pub struct Sources {
     /// A file had an object that could not be read.
     pub has_damaged_input: bool,
     /// Whether the cluster has a recorder's records. `None` for files.
     pub has_records: Option<bool>,
-    /// The type of a workload that has the name of the pod that was asked about.
-    pub namesake: Option<&'static str>,
+    /// What may have been meant, if what was named is not there.
+    pub suggestion: Option<Suggestion>,
+    /// The resource of the custom owner that is asked about.
+    pub owner: Option<Resource>,
     /// An audit log has status writes without the pod that they left.
     pub lacks_responses: bool,
     pub has_pods_from_log: bool,
@@ -45,6 +62,23 @@ impl Sources {
         if self.warnings.len() < WARNING_LIMIT && !self.warnings.iter().any(|known| known == warning) {
             print_warning(warning);
             self.warnings.push(warning.to_owned());
+        }
+    }
+
+    pub fn suggest(&mut self, suggestion: Suggestion) {
+        self.suggestion = self.suggestion.take().into_iter().chain([suggestion]).min();
+    }
+
+    /// Takes an object of the kind that is asked about, in case it is what was meant.
+    pub fn consider(&mut self, question: &Question, wanted: &str, (namespace, name): (&str, &str)) {
+        let is_near = question.covers_namespace(namespace) && name.len() <= NAME_LIMIT;
+        if name == wanted && !is_near {
+            self.suggest(Suggestion::Namespace(printable(namespace, NAME_LIMIT)));
+        } else if is_near && name.len().abs_diff(wanted.len()) <= MISTYPED_LETTERS {
+            let distance = strsim::osa_distance(name, wanted);
+            if (1..=MISTYPED_LETTERS.min(wanted.len() / 3)).contains(&distance) {
+                self.suggest(Suggestion::Name(distance, printable(name, NAME_LIMIT)));
+            }
         }
     }
 
