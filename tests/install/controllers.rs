@@ -11,7 +11,7 @@ use crate::recorder::Rig;
 /// The annotation of a pod that says with which code it answers SIGTERM.
 pub const ON_SIGTERM: &str = "on-sigterm";
 const CONTROLLERS: &str = "job-controller,cronjob-controller,deployment-controller,replicaset-controller,\
-                           garbage-collector-controller,ttl-after-finished-controller";
+                           statefulset-controller,daemonset-controller,garbage-collector-controller,ttl-after-finished-controller";
 
 impl Rig {
     /// A namespace of that cluster.
@@ -75,10 +75,10 @@ pub fn evict(admin: &Api, pod: &Value) {
     admin.send("POST", &format!("{}/eviction", pod_path(pod)), &eviction).ok();
 }
 
-/// Does what a kubelet does with a pod that is being deleted.
+/// Does what a kubelet does with a pod that is being deleted. A trial has a kubelet of its own.
 fn stop_deleted_pods(admin: &Api) {
     let live = admin
-        .list("/api/v1/pods?resourceVersion=0&fieldSelector=status.phase!=Succeeded,status.phase!=Failed");
+        .list("/api/v1/pods?resourceVersion=0&labelSelector=!trial&fieldSelector=status.phase!=Succeeded,status.phase!=Failed");
     for pod in live.iter().filter(|pod| pod["metadata"]["deletionGracePeriodSeconds"].as_i64() > Some(0)) {
         let code =
             pod["metadata"]["annotations"][ON_SIGTERM].as_str().map_or(143, |code| code.parse().unwrap());

@@ -19,6 +19,7 @@ mod recorder_faults;
 mod recorder_jobs;
 mod recorder_limits;
 mod retries;
+mod trial;
 mod why;
 mod witness;
 

@@ -19,6 +19,7 @@ mod retries;
 mod retries_at_random;
 mod retries_in_outages;
 mod soak;
+mod trial;
 mod upgrade;
 mod why;
 mod witness;

@@ -13,9 +13,14 @@ pub struct Watch(Arc<Mutex<Vec<Value>>>);
 
 impl Watch {
     pub fn start(api: &Api) -> Self {
+        Self::of(api, "/api/v1/pods")
+    }
+
+    /// The same for any other collection.
+    pub fn of(api: &Api, collection: &str) -> Self {
         // With no version, 1.34 waits for a progress report that etcd 3.4.16 cannot give.
         let query = "watch=1&resourceVersion=0&labelSelector=!pod-status-guard.io/canary";
-        let request = api.agent.get(format!("{}/api/v1/pods?{query}", api.url));
+        let request = api.agent.get(format!("{}{collection}?{query}", api.url));
         let request = request.config().timeout_recv_response(None).build();
         let body =
             request.header("Authorization", format!("Bearer {}", api.token)).call().unwrap().into_body();
@@ -31,6 +36,10 @@ impl Watch {
 
     pub fn states(&self, namespace: &str, name: &str) -> Vec<Value> {
         self.objects(namespace, |event| event["object"]["metadata"]["name"] == name)
+    }
+
+    pub fn labelled(&self, namespace: &str, key: &str, value: &str) -> Vec<Value> {
+        self.objects(namespace, |event| event["object"]["metadata"]["labels"][key] == value)
     }
 
     /// The last state of each deleted pod.
