@@ -63,7 +63,7 @@ pub fn name_prefix(name: &str, limit: usize) -> &str {
 }
 
 fn escape(characters: impl Iterator<Item = char>, needs_escape: impl Fn(char) -> bool) -> String {
-    let mut text = String::new();
+    let mut text = String::with_capacity(characters.size_hint().1.unwrap_or(0));
     for character in characters {
         if needs_escape(character) {
             text.extend(character.escape_default());

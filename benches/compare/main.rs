@@ -2,6 +2,7 @@
 
 mod alone;
 mod events;
+mod files;
 mod floor;
 mod footprint;
 #[path = "../../tests/binary/mock.rs"]
@@ -28,15 +29,16 @@ fn main() {
     if parts == ["routine"] {
         return routine_writes::run();
     }
-    let all: [(&str, fn()); 5] = [
+    let all: [(&str, fn()); 6] = [
         ("alone", alone::run),
         ("api-server", through_api_server::run),
+        ("files", files::run),
         ("footprint", footprint::run),
         ("scale", scale::run),
         ("soak", footprint::soak),
     ];
     let is_known = |part: &String| all.iter().any(|(name, _)| name == part);
-    assert!(parts.iter().all(is_known), "the parts are alone, api-server, footprint, scale and soak");
+    assert!(parts.iter().all(is_known), "the parts are alone, api-server, files, footprint, scale and soak");
     for (name, run) in all {
         if parts.is_empty() || parts.iter().any(|part| part == name) {
             run();

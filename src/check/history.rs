@@ -22,6 +22,7 @@ pub struct History {
 
 struct Known {
     json: String,
+    uid: String,
     version: Option<u64>,
     /// When the call ended that this state is from, if it is from an audit log.
     logged_at: Option<i64>,
@@ -49,7 +50,7 @@ impl History {
         let known = self.pods.remove(&step.pod);
         let logged_at = step.times.map(|(ended, _)| ended);
         let Change::Whole(json, may_be_gone) = step.change else { return self.take_request(known, step) };
-        let mut known = known.filter(|known| uid(&known.json) == uid(&json) || uid(&known.json).is_empty());
+        let mut known = known.filter(|known| known.uid == step.uid || known.uid.is_empty());
         let began = step.times.map(|(_, began)| began);
         let is_older = |known: &mut Known| match known.is_replayed {
             // A call that overlapped the last write may not show it.
@@ -78,6 +79,7 @@ impl History {
             step.pod,
             Known {
                 json: json.clone(),
+                uid: step.uid,
                 version: step.version,
                 logged_at,
                 is_replayed: false,
@@ -123,10 +125,6 @@ impl History {
             }
         }
     }
-}
-
-fn uid(json: &str) -> String {
-    serde_json::from_str::<Object>(json).map(|pod| pod.metadata.uid.to_string()).unwrap_or_default()
 }
 
 fn is_deleting(json: &str) -> bool {

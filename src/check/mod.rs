@@ -9,6 +9,7 @@ mod output;
 mod replay;
 mod sorter;
 mod step;
+mod trim;
 
 use std::io::{self, ErrorKind};
 

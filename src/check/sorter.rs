@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, BufReader, BufWriter, Seek, Write},
+    io::{self, BufRead, BufReader, BufWriter, Seek, Write},
 };
 
 use itertools::Itertools;
@@ -10,6 +10,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 /// Bytes of items in memory.
 const RUN_SIZE: usize = 16 << 20;
+const BUFFER_SIZE: usize = 32 << 10;
 
 pub struct Sorter<T> {
     items: Vec<T>,
@@ -40,11 +41,8 @@ impl<T: Ord + Serialize + DeserializeOwned + 'static> Sorter<T> {
     pub fn sorted(self) -> impl Iterator<Item = io::Result<T>> {
         type Run<T> = Box<dyn Iterator<Item = io::Result<T>>>;
         let read = |file| {
-            Box::new(
-                serde_json::Deserializer::from_reader(BufReader::new(file))
-                    .into_iter::<T>()
-                    .map(|item| Ok(item?)),
-            ) as Run<T>
+            let (mut file, mut bytes) = (BufReader::with_capacity(BUFFER_SIZE, file), Vec::new());
+            Box::new(std::iter::from_fn(move || read_item(&mut file, &mut bytes).transpose())) as Run<T>
         };
         let runs = self
             .runs
@@ -56,15 +54,31 @@ impl<T: Ord + Serialize + DeserializeOwned + 'static> Sorter<T> {
     }
 
     fn write_run(&mut self) -> io::Result<File> {
-        let mut file = BufWriter::new(tempfile::tempfile()?);
+        let (mut file, mut bytes) =
+            (BufWriter::with_capacity(BUFFER_SIZE, tempfile::tempfile()?), Vec::new());
         self.size = 0;
-        self.items.drain(..).sorted().try_for_each(|item| {
-            serde_json::to_writer(&mut file, &item).map_err(io::Error::from).and(file.write_all(b"\n"))
-        })?;
+        for item in self.items.drain(..).sorted() {
+            bytes.clear();
+            bytes = postcard::to_extend(&item, bytes).map_err(io::Error::other)?;
+            file.write_all(&bytes.len().to_ne_bytes())?;
+            file.write_all(&bytes)?;
+        }
         let mut file = file.into_inner()?;
         file.rewind()?;
         Ok(file)
     }
+}
+
+/// Each item of a run follows its length. `bytes` is room to read it into.
+fn read_item<T: DeserializeOwned>(run: &mut impl BufRead, bytes: &mut Vec<u8>) -> io::Result<Option<T>> {
+    if run.fill_buf()?.is_empty() {
+        return Ok(None);
+    }
+    let mut length = [0; size_of::<usize>()];
+    run.read_exact(&mut length)?;
+    bytes.resize(usize::from_ne_bytes(length), 0);
+    run.read_exact(bytes)?;
+    postcard::from_bytes(bytes).map(Some).map_err(io::Error::other)
 }
 
 #[cfg(test)]

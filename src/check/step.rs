@@ -1,9 +1,8 @@
 //! One thing that a file says about one pod, cut down to what the rules read.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::output::Place;
+use super::{output::Place, trim::trimmed};
 use crate::{
     pod::{JOB_FINALIZER, StoredPod},
     saved::AuditEvent,
@@ -20,6 +19,8 @@ pub struct Step {
     pub place: Place,
     /// `Some` for a write to the status, in an audit log.
     pub writer: Option<String>,
+    /// Of a whole pod. One that is being created has none yet.
+    pub uid: String,
     pub change: Change,
 }
 
@@ -41,7 +42,10 @@ pub enum Change {
 
 impl Step {
     pub fn of_pod(json: &str, deleted: bool, place: Place) -> serde_json::Result<Self> {
-        let StoredPod { metadata, .. } = serde_json::from_str(json)?;
+        // An error says where it is in the pod that the user has.
+        let in_original = |error| serde_json::from_str::<StoredPod>(json).err().unwrap_or(error);
+        let pod = trimmed(json).map_err(in_original)?;
+        let StoredPod { metadata, .. } = serde_json::from_str(&pod).map_err(in_original)?;
         // Plain watch output does not mark a deletion, and a pod's last state still has its finalizer.
         let may_be_last = deleted || metadata.deletion_grace_period_seconds == Some(0);
         Ok(Self {
@@ -50,7 +54,8 @@ impl Step {
             version: metadata.resource_version.parse().ok(),
             place,
             writer: None,
-            change: Change::Whole(without_bulk(json)?, may_be_last),
+            uid: metadata.uid.to_string(),
+            change: Change::Whole(pod, may_be_last),
         })
     }
 
@@ -66,9 +71,9 @@ impl Step {
         }
         let change = match (&*call.verb, &*target.subresource, call.request()) {
             ("patch", "status", Some(patch)) => Change::Patch(patch.to_owned()),
-            ("update", "status", Some(pod)) => Change::Update(without_bulk(pod)?),
+            ("update", "status", Some(pod)) => Change::Update(trimmed(pod)?),
             ("patch" | "update", "status", None) => Change::Unknown,
-            ("create", "", Some(pod)) if !target.name.is_empty() => Change::Whole(without_bulk(pod)?, false),
+            ("create", "", Some(pod)) if !target.name.is_empty() => Change::Whole(trimmed(pod)?, false),
             ("create", "eviction", _) => Change::Eviction,
             ("patch", "", Some(patch))
                 if patch.contains("$deleteFromPrimitiveList/finalizers") && patch.contains(JOB_FINALIZER) =>
@@ -79,7 +84,7 @@ impl Step {
             _ => return Ok(None),
         };
         let pod = (target.namespace.to_string(), target.name.to_string());
-        Ok(Some(Self { pod, times, version: None, place, writer, change }))
+        Ok(Some(Self { pod, times, version: None, place, writer, uid: String::new(), change }))
     }
 
     pub fn size(&self) -> usize {
@@ -89,6 +94,7 @@ impl Step {
         };
         body + self.pod.0.len()
             + self.pod.1.len()
+            + self.uid.len()
             + self.place.file.len()
             + self.writer.as_ref().map_or(0, String::len)
     }
@@ -106,34 +112,4 @@ pub fn in_order(steps: Vec<Step>) -> impl Iterator<Item = Step> {
     has_version
         .into_iter()
         .filter_map(move |has_version| if has_version { versions.next() } else { others.next() })
-}
-
-/// Most of a pod is `managedFields`, annotations, volumes and what its containers run.
-fn without_bulk(json: &str) -> serde_json::Result<String> {
-    fn keep(object: Option<&mut Value>, is_kept: impl Fn(&str) -> bool) {
-        if let Some(Value::Object(fields)) = object {
-            fields.retain(|key, _| is_kept(key));
-        }
-    }
-    let is_own = |key: &str| key.starts_with("pod-status-guard.io/");
-    let mut pod: Value = serde_json::from_str(json)?;
-    // Of `managedFields`, the rules read only when the status was written.
-    for manager in
-        pod.pointer_mut("/metadata/managedFields").and_then(Value::as_array_mut).into_iter().flatten()
-    {
-        keep(manager.get_mut("fieldsV1"), |key| key == "f:status");
-        keep(manager.pointer_mut("/fieldsV1/f:status"), |_| false);
-        keep(Some(manager), |key| key == "time" || key == "fieldsV1");
-    }
-    keep(pod.pointer_mut("/metadata/labels"), is_own);
-    keep(pod.pointer_mut("/metadata/annotations"), |key| is_own(key) || key.ends_with("config.mirror"));
-    keep(pod.get_mut("spec"), |key| {
-        ["restartPolicy", "nodeName"].contains(&key) || key.ends_with("ontainers")
-    });
-    let lists =
-        pod.get_mut("spec").and_then(Value::as_object_mut).into_iter().flat_map(|spec| spec.values_mut());
-    for container in lists.filter_map(Value::as_array_mut).flatten() {
-        keep(Some(container), |key| key == "name" || key.starts_with("restartPolicy"));
-    }
-    Ok(pod.to_string())
 }

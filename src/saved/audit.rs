@@ -107,8 +107,10 @@ impl<'a> AuditEvent<'a> {
             #[serde(borrow)]
             kind: Text<'a>,
         }
-        body(self.response_object)
-            .filter(|json| serde_json::from_str(json).is_ok_and(|Kind { kind }| kind == "Pod"))
+        body(self.response_object).filter(|json| {
+            json.starts_with(r#"{"kind":"Pod","#)
+                || serde_json::from_str(json).is_ok_and(|Kind { kind }| kind == "Pod")
+        })
     }
 }
 

@@ -2,11 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use memchr::memmem;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
 use super::{AuditEvent, Record, cloud};
 use crate::pod::Text;
+
+/// How the API server begins each line of its audit log, most of which are about other resources.
+const AUDIT_EVENT_START: &str = r#"{"kind":"Event","apiVersion":"audit.k8s.io/"#;
 
 /// What one record of a saved file is.
 pub enum Document<'a> {
@@ -59,6 +63,10 @@ struct Properties<'a> {
 pub fn open<T>(record: Record, take: impl FnOnce(Document) -> T) -> Result<T, String> {
     let json = record.json?;
     let json = str::from_utf8(&json).map_err(|_| "it is not UTF-8 or UTF-16".to_owned())?;
+    if json.starts_with(AUDIT_EVENT_START) {
+        let may_be_about_pods = memmem::find(json.as_bytes(), b"\"pods\"").is_some();
+        return if may_be_about_pods { audit_event(json) } else { Ok(Document::OtherAudit) }.map(take);
+    }
     let mut fields: Fields = parse(json)?;
     if let Some(list_kind) = record.list_kind.filter(|_| fields.kind.is_empty()) {
         fields.kind = fields.kind_in(&list_kind).to_owned().into();

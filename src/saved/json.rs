@@ -3,6 +3,9 @@
 
 use super::record::{RECORD_LIMIT, Record, Splitter};
 
+/// Bytes that most records fit into.
+const USUAL_SIZE: usize = 16 << 10;
+
 #[derive(Default)]
 pub struct JsonSplitter {
     open: Option<Open>,
@@ -42,14 +45,11 @@ impl Splitter for JsonSplitter {
         if starts_line {
             self.start_line(piece, done);
         }
-        for &byte in piece {
-            if self.skipping {
-                return;
-            }
-            match self.open.take() {
-                Some(open) => self.open = self.within(open, byte, done),
-                None => self.between(byte, done),
-            }
+        let mut rest = piece;
+        while !self.skipping && !rest.is_empty() {
+            let taken =
+                if self.open.is_some() { self.within(rest, done) } else { self.between(rest[0], done) };
+            rest = &rest[taken..];
         }
     }
 
@@ -76,7 +76,6 @@ impl JsonSplitter {
             // Neither one-line nor indented JSON has an inner brace as far left as its outer one.
             if starts_object && (open.indented || !open.json.trim_ascii_end().contains(&b'\n')) {
                 let line = open.line;
-                self.open = None;
                 self.damaged(line, "it is cut short", done);
             }
         }
@@ -86,68 +85,120 @@ impl JsonSplitter {
         }
     }
 
-    fn between(&mut self, byte: u8, done: &mut Vec<Record>) {
-        let open = Open { json: vec![b'{'], line: self.line, depth: 1, ..Open::default() };
+    /// This and [`Self::within`] return how many bytes they have taken.
+    fn between(&mut self, byte: u8, done: &mut Vec<Record>) -> usize {
+        let open = || {
+            let mut json = Vec::with_capacity(USUAL_SIZE);
+            json.push(b'{');
+            Open { json, line: self.line, depth: 1, ..Open::default() }
+        };
         match (byte, self.array) {
             (b'{', _) => {
-                self.open = Some(open);
+                self.open = Some(open());
                 self.record_indent = self.line_indent;
             }
             (b'[', None) => self.array = Some(Array::Bare),
             (b']', Some(array)) => {
                 self.array = None;
-                self.open = (array == Array::Items).then_some(Open { is_rest_of_list: true, ..open });
+                self.open = (array == Array::Items).then(|| Open { is_rest_of_list: true, ..open() });
             }
             (b',', Some(_)) | (b' ' | b'\t' | b'\r' | b'\n', _) => {}
             _ => self.damaged(self.line, "it is not a JSON object", done),
         }
+        1
     }
 
-    /// Returns the record if it is still open.
-    fn within(&mut self, mut open: Open, byte: u8, done: &mut Vec<Record>) -> Option<Open> {
-        match byte {
-            _ if open.json.len() >= RECORD_LIMIT => {
-                self.damaged(open.line, "it is larger than 16 MiB", done);
-                return None;
+    fn within(&mut self, bytes: &[u8], done: &mut Vec<Record>) -> usize {
+        let Some(open) = &mut self.open else { return 0 };
+        let (line, room) = (open.line, RECORD_LIMIT.saturating_sub(open.json.len()));
+        let (taken, stop) = open.scan(&bytes[..bytes.len().min(room)]);
+        open.json.extend_from_slice(&bytes[..taken]);
+        match stop {
+            None if room > 0 => {}
+            None => self.damaged(line, "it is larger than 16 MiB", done),
+            Some(Stop::LineEndInString) => {
+                self.damaged(line, &format!("a string is cut short on line {}", self.line), done)
             }
-            b'\n' if open.in_string => {
-                self.damaged(open.line, &format!("a string is cut short on line {}", self.line), done);
-                return None;
-            }
-            _ if open.escaped => open.escaped = false,
-            b'\\' if open.in_string => open.escaped = true,
-            b'"' => open.in_string = !open.in_string,
-            _ if open.in_string => {}
-            b'[' if open.depth == 1 && self.array.is_none() && is_at_items(&open.json) => {
-                self.array = Some(Array::Items);
+            Some(Stop::Array) if self.array.is_some() || !is_at_items(&open.json[..open.json.len() - 1]) => {}
+            Some(Stop::Array) => {
                 // With an end put to it, what has been read so far is a whole list.
-                let start = serde_json::from_slice::<serde_json::Value>(&[&open.json, &b"[]}"[..]].concat());
+                let start = serde_json::from_slice::<serde_json::Value>(&[&open.json, &b"]}"[..]].concat());
                 self.list_kind = start.unwrap_or_default()["kind"].as_str().unwrap_or_default().to_owned();
-                done.push(Record::of_list(open.line));
-                return None;
+                (self.open, self.array) = (None, Some(Array::Items));
+                done.push(Record::of_list(line));
             }
-            b'{' | b'[' => open.depth += 1,
-            b'}' | b']' => open.depth -= 1,
-            _ => {}
+            Some(Stop::End) => {
+                let list_kind = (self.array == Some(Array::Items)).then(|| self.list_kind.clone());
+                let record = self.open.take().filter(|open| !open.is_rest_of_list);
+                done.extend(record.map(|open| Record { line, list_kind, json: Ok(open.json) }));
+            }
         }
-        open.json.push(byte);
-        if open.depth > 0 {
-            return Some(open);
-        }
-        if !open.is_rest_of_list {
-            done.push(Record {
-                line: open.line,
-                list_kind: (self.array == Some(Array::Items)).then(|| self.list_kind.clone()),
-                json: Ok(open.json),
-            });
-        }
-        None
+        taken
     }
 
     fn damaged(&mut self, line: usize, cause: &str, done: &mut Vec<Record>) {
         done.push(Record { line, list_kind: None, json: Err(cause.to_owned()) });
-        self.skipping = true;
+        (self.open, self.skipping) = (None, true);
     }
+}
+
+/// Why a scan has stopped before the end of its bytes.
+enum Stop {
+    End,
+    /// One has begun at the record's top level, and may be a list's items.
+    Array,
+    LineEndInString,
+}
+
+impl Open {
+    /// Follows the strings and the brackets. Returns how many bytes belong to the record.
+    fn scan(&mut self, bytes: &[u8]) -> (usize, Option<Stop>) {
+        let mut place = 0;
+        loop {
+            if self.in_string {
+                let rest = &bytes[place..];
+                let found = if std::mem::take(&mut self.escaped) && !rest.is_empty() {
+                    // Only the end of a line counts after a backslash.
+                    if rest[0] == b'\n' {
+                        Some(0)
+                    } else {
+                        place += 1;
+                        continue;
+                    }
+                } else {
+                    end_of_plain_text(rest)
+                };
+                let Some(found) = found else { return (bytes.len(), None) };
+                place += found + 1;
+                match rest[found] {
+                    b'"' => self.in_string = false,
+                    b'\n' => return (place, Some(Stop::LineEndInString)),
+                    _ => self.escaped = true,
+                }
+                if place == bytes.len() {
+                    return (place, None);
+                }
+                continue;
+            }
+            let is_mark = |byte: &u8| matches!(byte | 0x20, b'{' | b'}') || *byte == b'"';
+            let Some(found) = bytes[place..].iter().position(is_mark) else { return (bytes.len(), None) };
+            place += found + 1;
+            match bytes[place - 1] {
+                b'"' => self.in_string = true,
+                b'{' | b'[' => self.depth += 1,
+                _ => self.depth -= 1,
+            }
+            match (self.depth, bytes[place - 1]) {
+                (0, _) => return (place, Some(Stop::End)),
+                (2, b'[') => return (place, Some(Stop::Array)),
+                _ => {}
+            }
+        }
+    }
+}
+
+fn end_of_plain_text(text: &[u8]) -> Option<usize> {
+    memchr::memchr3(b'"', b'\\', b'\n', text)
 }
 
 /// Kubernetes calls a list's items `items`, and the clouds' log exports have their own words.

@@ -22,6 +22,7 @@ pub use record::Record;
 use record::Splitter;
 use yaml::YamlSplitter;
 
+const BUFFER_SIZE: usize = 128 << 10;
 const DESCRIBE: &str = "it is the text of `kubectl describe`, which leaves out too much; \
     save the objects with `kubectl get pods,events -o yaml`";
 
@@ -85,5 +86,5 @@ fn as_utf8(input: impl Read) -> io::Result<impl BufRead> {
         .bom_override(true)
         .utf8_passthru(true)
         .build(input);
-    Ok(BufReader::new(decoder))
+    Ok(BufReader::with_capacity(BUFFER_SIZE, decoder))
 }

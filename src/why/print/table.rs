@@ -1,9 +1,8 @@
 //! Chooses the columns of a table that fit, and writes them.
 
-use std::io::{self, Write};
+use std::io;
 
 use itertools::Itertools;
-use tabwriter::TabWriter;
 use textwrap::core::display_width;
 
 use super::layout::{Layout, Page, colour};
@@ -61,7 +60,7 @@ pub fn write(page: &mut Page, columns: &[Column], rows: impl IntoIterator<Item =
         return Ok(());
     }
     page.gap()?;
-    table.lines(page.layout)?.iter().try_for_each(|line| page.row(line))
+    table.lines(page.layout).iter().try_for_each(|line| page.row(line))
 }
 
 impl<'a> Table<'a> {
@@ -74,7 +73,7 @@ impl<'a> Table<'a> {
         Self { columns, widths: (0..columns.len()).map(width).collect(), rows }
     }
 
-    fn lines(&self, layout: Layout) -> io::Result<Vec<String>> {
+    fn lines(&self, layout: Layout) -> Vec<String> {
         let wanted = self.having(|need| need != Need::Never && (need != Need::Wide || layout.is_wide));
         let Some(width) = layout.width.filter(|_| layout.is_brief()) else { return self.aligned(&wanted) };
         let fitting = self.fitted(wanted.clone(), width);
@@ -85,14 +84,14 @@ impl<'a> Table<'a> {
         let (names, others): (Vec<_>, Vec<_>) =
             wanted.iter().partition(|&&place| self.need(place) == Need::Name);
         let width_under = width - INDENT.len();
-        let pairs = self.aligned(&names)?.into_iter().zip(self.aligned(&self.fitted(others, width_under))?);
+        let pairs = self.aligned(&names).into_iter().zip(self.aligned(&self.fitted(others, width_under)));
         let mut lines = Vec::new();
         for (names, rows) in &pairs.chunk_by(|(names, _)| names.clone()) {
             lines.extend(wrap(&names, width));
             let under = rows.flat_map(|(_, others)| wrap(&others, width_under));
             lines.extend(under.map(|line| format!("{INDENT}{line}")));
         }
-        Ok(lines)
+        lines
     }
 
     /// These columns, less those that have to go for the rest to fit.
@@ -109,18 +108,18 @@ impl<'a> Table<'a> {
         places
     }
 
-    fn aligned(&self, places: &[usize]) -> io::Result<Vec<String>> {
-        let mut aligned = Vec::new();
-        let mut writer = TabWriter::new(&mut aligned).minwidth(0).padding(GAP).ansi(true);
-        for Row { state, cells } in &self.rows {
+    /// The widths are known, and tabwriter would take quadratic time to find them again.
+    fn aligned(&self, places: &[usize]) -> Vec<String> {
+        let line = |Row { state, cells }: &Row| {
             let cell = |&place: &usize| {
                 let style = colour(if self.need(place) == Need::Result { *state } else { State::Unknown });
-                format!("{style}{}{style:#}", cells[place])
+                let is_last = places.last() == Some(&place);
+                let gap = if is_last { 0 } else { self.widths[place] + GAP - display_width(&cells[place]) };
+                format!("{style}{}{style:#}{:gap$}", cells[place], "")
             };
-            writeln!(writer, "{}", places.iter().map(cell).format("\t"))?;
-        }
-        writer.flush()?;
-        Ok(String::from_utf8_lossy(&aligned).lines().map(str::to_owned).collect())
+            places.iter().map(cell).collect()
+        };
+        self.rows.iter().map(line).collect()
     }
 
     fn having(&self, test: impl Fn(Need) -> bool) -> Vec<usize> {
