@@ -8,6 +8,10 @@ use std::{
 };
 
 use jiff::Timestamp;
+use pod_status_guard::{
+    api::Outcome,
+    job::{self, Group, JobPod},
+};
 use serde_json::{Value, json};
 use support::{
     guard::{Guard, json_lines},
@@ -57,6 +61,13 @@ fn numbered(count: usize, template: Value, offset: usize) -> Objects {
     Objects(count, Arc::new(move |number| template.replace(NUMBER, &format!("{:08}", number + offset))))
 }
 
+/// The Job of every pod of a template.
+fn big_job(end: &str) -> Objects {
+    let metadata =
+        json!({"name": "big", "uid": "big", "namespace": template("Running").0["metadata"]["namespace"]});
+    numbered(1, json!({"metadata": metadata, "status": {"conditions": [{"type": end, "status": "True"}]}}), 0)
+}
+
 fn changed(count: usize, object: Value) -> Objects {
     numbered(count, json!({"type": "MODIFIED", "object": object}), 0)
 }
@@ -90,6 +101,7 @@ pub fn run() {
         .into_iter()
         .for_each(|(count, failing)| scale.why_jobs(count, failing));
     scale.check();
+    first_failure();
 }
 
 impl Scale {
@@ -193,6 +205,7 @@ impl Scale {
         let mock = Arc::new(Mock {
             pods: numbered(2000, template("Succeeded").0, 0),
             records: self.records(8000),
+            jobs: big_job("Complete"),
             ..Mock::default()
         });
         let (seconds, peak, table) = measure(self.command(&mock).args(["why", "job/big"]));
@@ -206,8 +219,19 @@ impl Scale {
             template("Succeeded").failed().set("/status/containerStatuses/0/state/terminated/exitCode", 3);
         let [failed, succeeded] = [failed, template("Succeeded")].map(|pod| numbered(0, pod.0, 0).1);
         let make = move |number| if number < 5000 { failed(number) } else { succeeded(number) };
-        let mock = Arc::new(Mock { pods: Objects(50_000, Arc::new(make)), ..Mock::default() });
+        let mock = Arc::new(Mock {
+            pods: Objects(50_000, Arc::new(make)),
+            jobs: big_job("Failed"),
+            ..Mock::default()
+        });
         let (seconds, peak, table) = measure(self.command(&mock).args(["why", "-A"]));
+        let (_, peak_of_failures, failures) = measure(self.command(&mock).args(["why", "-A", "--failed"]));
+        assert!(
+            failures.starts_with("5000 pods: 5000 Error.") && peak_of_failures <= 128_000_000,
+            "{}",
+            megabytes(peak_of_failures)
+        );
+        println!("why --failed over 50,000 pods: peak {}", megabytes(peak_of_failures));
         let left_out = 45_000 - table.matches(" Succeeded ").count();
         assert!(
             table.starts_with("50000 pods: 45000 Completed, 5000 Error.")
@@ -266,7 +290,11 @@ impl Scale {
         };
         let failures = count / one_in;
         assert_eq!(
-            [with("Failed", 3), with("Succeeded", 0), mock.lists_of_events.load(Relaxed)],
+            [
+                with("Failed", 3),
+                with("Succeeded", 0),
+                mock.lists.lock().iter().filter(|it| *it == "events").count()
+            ],
             [failures, count - failures, 1]
         );
         assert!(peak <= 128_000_000, "{}", megabytes(peak));
@@ -295,4 +323,31 @@ impl Scale {
         assert!(report.lines().last().unwrap().contains(r#""phase-reverted":50000"#));
         println!("check over {:.1} GB: {seconds:.0} s, peak {}", bytes as f64 / 1e9, megabytes(peak));
     }
+}
+
+/// Each pod runs for a minute, and one fails every second, so the search goes back through all of them.
+fn first_failure() {
+    let seconds = [10_000, 100_000].map(|count: i64| {
+        let at = |second: i64| Timestamp::from_second(1_700_000_000 + second).ok();
+        let pod = |number| JobPod {
+            result: Outcome::Failed,
+            started_at: at(number - 60),
+            stopped_at: at(number),
+            ..JobPod::default()
+        };
+        let pods: Vec<_> = (0..count).map(pod).collect();
+        let group: Vec<_> = pods.iter().collect();
+        let search = |_| {
+            let began = Instant::now();
+            assert_eq!(job::first_failure(group[group.len() - 1], &group, Group::Job).pod.stopped_at, at(0));
+            began.elapsed().as_secs_f64()
+        };
+        (0..9).map(search).fold(f64::MAX, f64::min)
+    });
+    println!(
+        "The first of 10,000 overlapping failures takes {:.4} s, and of 100,000 {:.1} times as long",
+        seconds[0],
+        seconds[1] / seconds[0]
+    );
+    assert!(seconds[1] <= 12.0 * seconds[0]);
 }

@@ -67,17 +67,19 @@ pub struct Store {
     by_shared_key: BTreeSet<(u64, Key)>,
     /// The endings that are forgotten before all others, in whatever namespace, oldest first.
     routine: BTreeMap<i64, Key>,
+    routine_limit: usize,
     hasher: RandomState,
     sequence: i64,
 }
 
 impl Store {
-    /// `capacity` is in bytes.
-    pub fn new(capacity: usize) -> Self {
+    /// `capacity` is in bytes, and `routine_limit` counts endings.
+    pub fn new(capacity: usize, routine_limit: usize) -> Self {
         Self {
             endings: FairMap::new(capacity),
             by_shared_key: BTreeSet::new(),
             routine: BTreeMap::new(),
+            routine_limit,
             hasher: RandomState::new(),
             sequence: 0,
         }
@@ -133,7 +135,7 @@ impl Store {
             ENTRY_OVERHEAD + kept.observed.iter().chain(&kept.recorded).map(|json| json.len()).sum::<usize>();
         self.routine.extend(is_routine.then(|| (self.sequence, key.clone())));
         self.endings.insert(key, kept, (state as i64, self.sequence), size);
-        while self.endings.has_surplus()
+        while (self.endings.has_surplus() || self.routine.len() > self.routine_limit)
             && let Some((_, oldest)) = self.routine.pop_first()
         {
             self.remove(&oldest);

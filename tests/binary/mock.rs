@@ -43,7 +43,8 @@ pub struct Mock {
     pub log: String,
     /// The time that it gives in every answer, if not the present one.
     pub date: Option<&'static str>,
-    pub lists_of_events: AtomicUsize,
+    /// The resource of each list that has been begun.
+    pub lists: Mutex<Vec<String>>,
     /// Lines for whoever watches pods, and `Killing` Events.
     pub pod_changes: watch::Sender<Objects>,
     pub event_changes: watch::Sender<Objects>,
@@ -101,6 +102,9 @@ async fn route(mock: &Mock, request: Request) -> Response {
     let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
     let (resource, query) =
         (head.uri.path().rsplit('/').next().unwrap(), head.uri.query().unwrap_or_default());
+    if head.method == Method::GET && !query.contains("watch=true") && !query.contains("continue=") {
+        mock.lists.lock().push(resource.to_owned());
+    }
     match (head.method, query.contains("watch=true"), resource) {
         (Method::GET, true, "pods") => changes(mock.pod_changes.subscribe()),
         (Method::GET, true, "events") => changes(mock.event_changes.subscribe()),
@@ -111,10 +115,7 @@ async fn route(mock: &Mock, request: Request) -> Response {
         (Method::GET, _, "pods") => page(&mock.pods, query),
         (Method::GET, _, "podexits") => page(&mock.records, query),
         (Method::GET, _, "jobs") => page(&mock.jobs, query),
-        (Method::GET, _, "events") => {
-            mock.lists_of_events.fetch_add(usize::from(!query.contains("continue=")), Relaxed);
-            page(&mock.events, query)
-        }
+        (Method::GET, _, "events") => page(&mock.events, query),
         (Method::GET, _, "log") => mock.log.clone().into_response(),
         (Method::GET, ..) => {
             let found = mock.others.iter().find(|(plural, _)| *plural == resource);

@@ -165,3 +165,49 @@ fn beyond_its_room_why_jobs_loses_no_failure() {
         told.lines().next()
     );
 }
+
+fn ready(name: &str) -> Value {
+    let metadata = json!({"name": name, "uid": name, "namespace": "default"});
+    let pod = always().app(running().set("/ready", true)).set("/metadata", metadata);
+    pod.set("/status/conditions", json!([{"type": "Ready", "status": "True"}])).0
+}
+
+#[test]
+fn why_lists_each_resource_once_and_for_a_healthy_pod_only_four() {
+    for (args, wanted) in [
+        (&["why", "pod-0"][..], "events jobs podexits pods"),
+        (
+            &["why", "-A", "--failed"],
+            "cronjobs daemonsets deployments events jobs nodes podexits pods replicasets statefulsets",
+        ),
+    ] {
+        let pods = objects(600, |number| ready(&format!("pod-{number}")));
+        let cluster = Cluster::start(Mock { pods, ..Mock::default() });
+        run(&mut cluster.command(args));
+        let mut lists = cluster.mock.lists.lock();
+        lists.sort();
+        assert_eq!(lists.join(" "), wanted, "{args:?}");
+    }
+}
+
+/// A cluster with too many name servers has this Warning on every pod, for as long as it runs.
+#[test]
+fn a_routine_warning_on_every_pod_takes_little_memory_and_hides_no_cause() {
+    const COUNT: usize = 15_000;
+    let pods = objects(COUNT, |number| match number {
+        0 => ended("pod-0", 0).0,
+        _ => ready(&format!("pod-{number}")),
+    });
+    let events = objects(COUNT + 1, |number| {
+        let event = match number {
+            0 => event("Pod", "pod-0", "Evicted", "The node was low on memory"),
+            _ => event("Pod", &format!("pod-{}", number - 1), "DNSConfigForming", &"too many ".repeat(20)),
+        };
+        Pod(event).set("/type", "Warning").0
+    });
+    let cluster = Cluster::start(Mock { pods, events, ..Mock::default() });
+    let recorder = cluster.recorder(&[]);
+    eventually("it is recorded", || recorder.process.stdout().contains(r#""cause":"Evicted""#));
+    assert_eq!(recorder.metric("recorder_dropped_total", &[]), 0.0);
+    assert!(recorder.process.peak_memory() < 48 << 20, "{} bytes", recorder.process.peak_memory());
+}

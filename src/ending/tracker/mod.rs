@@ -44,7 +44,7 @@ pub struct TrackerOptions {
     /// Keep the endings of healthy live pods too, to show them. Those and the successes are then
     /// forgotten before any other.
     pub keep_all: bool,
-    /// Nobody wants the pods that succeeded, so only the latest are kept, for an Event that comes late.
+    /// Nobody wants the pods that succeeded or are healthy, so only the latest are kept, for an Event that comes late.
     pub forget_successes: bool,
     /// The label selector by which pods are chosen, if any.
     pub selector: String,
@@ -109,7 +109,10 @@ pub struct Tracker {
 impl Tracker {
     pub fn new(options: TrackerOptions) -> Self {
         Self {
-            store: Store::new(options.capacity),
+            store: Store::new(
+                options.capacity,
+                if options.forget_successes { SUCCESSES_KEPT } else { usize::MAX },
+            ),
             events: FairMap::new(options.event_capacity),
             shared: FairMap::new(options.shared_capacity),
             jobs_to_attach: BTreeMap::new(),
@@ -379,7 +382,7 @@ impl Tracker {
         }
         let has_changed = before != Some(&ending);
         let is_news = ending.is_over() && has_changed;
-        if self.options.forget_successes && is_news && is_plain_success(&ending) {
+        if self.options.forget_successes && !self.options.keep_all && is_news && is_plain_success(&ending) {
             self.forget_in_time(key.clone());
         }
         if let [Some(job), ..] = shared_keys(&ending)

@@ -81,7 +81,8 @@ pub fn of_job(job: &KnownJob, pods: &Pods, events: &Events, alike: &[&str]) -> V
                 () => Phase::Unknown,
             };
             let was_retried = has_later_pod && (is_only_one_for_its_work || has_failed);
-            (!was_retried && !(was_deleted_by_job && gone.pod.result == Outcome::Interrupted)).then_some(gone)
+            let was_stopped_by_job = was_deleted_by_job && gone.pod.result == Outcome::Interrupted;
+            (!was_retried && !was_stopped_by_job).then_some(gone)
         });
     gone.collect()
 }

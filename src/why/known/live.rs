@@ -138,8 +138,9 @@ impl LiveState {
 /// One of another controller says more than the kubelet's, which mostly repeat what the containers show.
 fn false_condition<'a>(conditions: impl Iterator<Item = &'a Condition<'a>>) -> Option<StatedReason> {
     let says_something = |each: &&Condition| {
+        let has_words = !each.reason.is_empty() || !each.message.is_empty();
         each.status == "False"
-            && !(each.reason.is_empty() && each.message.is_empty())
+            && has_words
             && !each.reason.starts_with("ContainersNot")
             && !matches!(&*each.kind, "PodScheduled" | "DisruptionTarget")
     };

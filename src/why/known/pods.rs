@@ -9,7 +9,7 @@ use super::live::LiveState;
 use crate::{
     ending::{Ending, FairMap, Key, Tracker, TrackerOptions},
     job::JobPod,
-    why::question::{Plan, PodChoice},
+    why::question::{Plan, PodChoice, Question},
 };
 
 /// Bytes of endings, and as many of Events that wait for their pods.
@@ -42,14 +42,15 @@ pub struct Pods {
 }
 
 impl Pods {
-    pub fn new(plan: &Plan) -> Self {
+    pub fn new(question: &Question, plan: &Plan) -> Self {
         let capacity = if plan.pods == PodChoice::OfJobs { CAPACITY_FOR_JOBS } else { CAPACITY };
         let options = TrackerOptions {
             capacity,
             event_capacity: capacity,
             shared_capacity: SHARED_CAPACITY,
             keep_all: true,
-            forget_successes: false,
+            // A file can have its Events after the pods that they explain.
+            forget_successes: plan.lists_workloads && !question.is_about_files,
             selector: plan.pods_query.labels.clone().unwrap_or_default(),
         };
         Self {

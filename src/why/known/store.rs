@@ -60,7 +60,7 @@ impl Known {
         let plan = question.plan();
         Self {
             sources: Sources::default(),
-            pods: Pods::new(&plan),
+            pods: Pods::new(&question, &plan),
             jobs: Jobs::default(),
             workloads: Workloads::default(),
             rollouts: Rollouts::default(),

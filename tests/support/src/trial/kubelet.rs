@@ -50,7 +50,7 @@ impl Pod<'_> {
         if is_new {
             let running = json!({"running": {"startedAt": Timestamp::now()}});
             self.report("Running", |_| running.clone());
-            return self.note(".began", "");
+            self.note(".began", "");
         } else if status["phase"] != "Running" {
             if metadata["deletionGracePeriodSeconds"].as_i64() > Some(0) && status["phase"] != "Pending" {
                 self.admin.delete(&format!("{}?gracePeriodSeconds=0", self.path()));
