@@ -67,6 +67,11 @@ fn a_call_is_named_only_if_its_time_and_its_selectors_fit_the_pod() {
             Some("ann"),
         ),
         (
+            "GKE does not log the selector",
+            vec![record(&stopped), Pod(of_all("eve", "")).set("/requestURI", "").0, delete("ann", 11)],
+            Some("ann"),
+        ),
+        (
             "a clean-up of finished pods",
             vec![record(&stopped), of_all("eve", "fieldSelector=status.phase%3DFailed")],
             None,

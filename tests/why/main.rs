@@ -1,4 +1,4 @@
-//! `why`, with no cluster. `tables` and `properties` go from objects to the answer in this process. The others
+//! `why`, with no cluster. `tables`, `proofs`, `health` and `properties` go from objects to the answer in this process. The others
 //! run the binary, and read its sentences.
 
 mod build;
@@ -6,6 +6,8 @@ mod deleters;
 mod document;
 mod files;
 mod groups;
+mod health;
+mod incidents;
 #[allow(dead_code)]
 #[path = "../binary/mock.rs"]
 mod mock;
@@ -14,6 +16,7 @@ mod mock;
 mod mock_cluster;
 mod morning;
 mod pods;
+mod proofs;
 mod properties;
 mod questions;
 mod tables;
