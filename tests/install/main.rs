@@ -7,6 +7,7 @@ mod backstop;
 mod chart;
 mod controllers;
 mod defaults;
+mod health;
 mod jobs;
 mod monitoring;
 mod packages;

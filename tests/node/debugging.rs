@@ -98,7 +98,7 @@ fn why_shows_what_describe_and_logs_would() {
         assert_snapshot(
             lab,
             "unready",
-            &["is not ready: Readiness probe failed: the database is not there", "| listening"],
+            &["is not ready", "Readiness probe failed: the database is not there", "| listening"],
         );
         assert_snapshot(
             lab,
@@ -121,7 +121,7 @@ fn why_shows_what_describe_and_logs_would() {
         assert!(run(&mut on_terminal).contains("KeyError"));
         for question in [["--cause", "OutOfMemory"], ["-l", "pod-status-guard.io/oom-killed"]] {
             let table = run(lab.command(&["why", "-A"]).args(question));
-            assert!(table.starts_with("1 pod: 1 not ended.") && table.contains("oom-loop"), "{table}");
+            assert!(table.starts_with("1 pod: 1 failing.") && table.contains("oom-loop"), "{table}");
         }
     });
 }

@@ -4,6 +4,7 @@
 //! opted out, so that shows the fault while the other shows the cure.
 
 mod audit;
+mod breakages;
 mod cgroup_v2;
 mod cures;
 mod debugging;

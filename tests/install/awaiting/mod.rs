@@ -2,5 +2,7 @@
 //!
 //! Tests start in the order of their names. Under this name these start early, and wait while the others use the CPU.
 
-pub mod waits;
+pub mod owners;
+mod rollouts;
+mod waits;
 mod workloads;

@@ -153,7 +153,7 @@ fn a_deployment_names_a_stalled_rollout_an_undo_and_a_scale_down() {
     assert_opens_with(&rig, name_of(&second), &undo);
     assert_opens_with(&rig, name_of(&first), "deleted it in a rollout.");
     rig.record_of(&second, |spec| spec["cause"] == "Deleted");
-    let answer = assert_opens_with(&rig, "deployment/web", "pods");
+    let answer = assert_opens_with(&rig, "deployment/web", "is healthy");
     let last_deletion = format!("{} was deleted last. Deployment web {undo}", name_of(&second));
     assert!(answer.contains(&last_deletion), "{answer}");
 
