@@ -182,7 +182,7 @@ spec:
               app.kubernetes.io/component: webhook
       containers:
         - name: guard
-          image: "pod-status-guard:0.3.0"
+          image: "pod-status-guard:0.4.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

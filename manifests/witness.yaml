@@ -201,7 +201,7 @@ spec:
                 - fargate
       containers:
         - name: witness
-          image: "pod-status-guard:0.3.0"
+          image: "pod-status-guard:0.4.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

@@ -35,11 +35,17 @@ use crate::{
 const TERMINAL_TAIL: u16 = 10;
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Exit status: 0 if there is an answer, 1 if not. With --exit-code: the work's own code; \
-    121 if it failed with no code of its own, 122 if it was interrupted, 123 if it has not ended, 125 if there \
-    is no answer. 124 if --wait times out, and 121 if --start-timeout does."
-)]
+#[command(after_help = "\
+Examples:
+  why api-0                                How this pod ended, or what holds it up
+  why job/train                            The Job's outcome, and the pod that failed first
+  why -A --since 12h --failed --summary    What is failing now, and what failed overnight
+  why deployment/web --wait --exit-code    Wait for a rollout, and fail with its cause
+  why -f saved.yaml -o answer              The answer for saved objects, as JSON
+
+Exit status: 0 if there is an answer, 1 if not. With --exit-code: the work's own code; 121 if it failed with no \
+code of its own, 122 if it was interrupted, 123 if it has not ended, 125 if there is no answer. 124 if --wait times \
+out, and 121 if --start-timeout does.")]
 pub struct Args {
     /// A pod's name or UID; any owner of pods or Jobs, such as job/NAME or jobset/NAME; node/NAME; or jobs, for a row for each Job [default: every pod]
     #[arg(value_name = "NAME | TYPE/NAME | jobs", add = ArgValueCompleter::new(completion::targets))]

@@ -168,7 +168,7 @@ fn the_staged_rollout_ends_with_everything_enforced() {
 #[test]
 fn each_released_value_is_still_understood() {
     let folder = tempfile::tempdir().unwrap();
-    for file in ["values.yaml", "values-0.2.0.yaml", "values-0.3.0.yaml"] {
+    for file in ["values.yaml", "values-0.2.0.yaml", "values-0.3.0.yaml", "values-0.4.0.yaml"] {
         let released = std::fs::read_to_string(repository().join("tests/data/released").join(file)).unwrap();
         // The changelog has this step.
         let upgraded = released.replace("valuesVersion: 2\n", "");

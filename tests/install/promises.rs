@@ -74,9 +74,21 @@ fn the_json_of_check_keeps_its_keys_and_values() {
 #[test]
 fn the_definition_of_a_record_has_only_gained_optional_fields() {
     let today = manifests::parse(&run(isolated(BINARY).args(["record", "--print-crd"])));
-    for name in ["podexits", "podexits-with-runs", "podexits-with-verdicts", "podexits-with-outcomes"] {
+    for name in [
+        "podexits",
+        "podexits-with-runs",
+        "podexits-with-verdicts",
+        "podexits-with-outcomes",
+        "podexits-with-warnings",
+    ] {
         assert_kept(&manifests::parse(&released(&format!("{name}.yaml")))[0], &today[0], name);
     }
+}
+
+#[test]
+fn the_answer_of_why_has_only_gained_optional_keys() {
+    let today = std::fs::read_to_string(repository().join("docs/answer.schema.json")).unwrap();
+    assert_kept(&released("answer.schema.json").parse().unwrap(), &today.parse().unwrap(), "answer");
 }
 
 #[test]
@@ -101,7 +113,12 @@ fn opened(name: &str) -> Value {
 
 #[test]
 fn released_records_with_runs_and_their_jobs_end_open_whole() {
-    for name in ["podexit-with-runs.json", "podexit-with-a-verdict.json", "podexit-with-an-outcome.json"] {
+    for name in [
+        "podexit-with-runs.json",
+        "podexit-with-a-verdict.json",
+        "podexit-with-an-outcome.json",
+        "podexit-with-warnings.json",
+    ] {
         let stored: Value = released(name).parse().unwrap();
         assert_kept(&stored["spec"], &opened(name), name);
     }

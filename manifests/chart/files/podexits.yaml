@@ -113,6 +113,9 @@ spec:
                       format: date-time
                       nullable: true
                       type: string
+                    inContainerSet:
+                      description: It belongs to an Argo containerSet, so it does work and is no sidecar.
+                      type: boolean
                     lastRealExit:
                       description: "Beside an exit that is not real: the last one that was, which may be an earlier run's."
                       nullable: true
@@ -235,6 +238,11 @@ spec:
                       format: date-time
                       nullable: true
                       type: string
+                    wroteMessage:
+                      description: >-
+                        The container wrote the message itself. Any other termination message can be
+                        the end of its log.
+                      type: boolean
                   required:
                   - exit
                   - name

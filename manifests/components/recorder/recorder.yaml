@@ -141,6 +141,10 @@ spec:
                       format: date-time
                       nullable: true
                       type: string
+                    inContainerSet:
+                      description: It belongs to an Argo containerSet, so it does
+                        work and is no sidecar.
+                      type: boolean
                     lastRealExit:
                       description: 'Beside an exit that is not real: the last one
                         that was, which may be an earlier run''s.'
@@ -271,6 +275,10 @@ spec:
                       format: date-time
                       nullable: true
                       type: string
+                    wroteMessage:
+                      description: The container wrote the message itself. Any other
+                        termination message can be the end of its log.
+                      type: boolean
                   required:
                   - exit
                   - name
@@ -815,7 +823,7 @@ spec:
               app.kubernetes.io/component: recorder
       containers:
         - name: recorder
-          image: "pod-status-guard:0.3.0"
+          image: "pod-status-guard:0.4.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
