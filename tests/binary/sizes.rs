@@ -160,7 +160,7 @@ fn beyond_its_room_why_jobs_loses_no_failure() {
     let cluster = Cluster::start(Mock { pods: Objects(1000, Arc::new(make)), events, ..Mock::default() });
     let told = run(&mut cluster.command(&["why", "jobs"]));
     assert!(
-        told.starts_with("1000 Jobs: 99 Succeeded, 900 Failed, 1 Interrupted."),
+        told.starts_with("1000 Jobs: 900 Failed, 1 Interrupted, 99 not known."),
         "{:?}",
         told.lines().next()
     );

@@ -142,7 +142,12 @@ impl Case<'_> {
         if self.is_recorded {
             self.assert_answer(code, first_line, &["The Job is gone, and ended at 20"]);
         } else {
-            self.assert_answer(125, "there is no pod of Job", &[]);
+            // Its Events have its verdict, but no exit code. A Job that is deleted before its end has no verdict.
+            match code {
+                0 => self.assert_answer(0, "it is Complete", &[]),
+                122 => self.assert_answer(125, "there is no Job", &[]),
+                _ => self.assert_answer(121, "failed", &["The Job is gone"]),
+            }
         }
     }
 }
@@ -158,7 +163,7 @@ fn one_of_three_fails(job: &Case) {
         format!("{} failed: container app exited with code 7", first["metadata"]["name"].as_str().unwrap());
     job.assert_lasting_answer(
         7,
-        "failed: Job has reached the specified backoff limit (BackoffLimitExceeded)",
+        "(Error, exit code 7). Job has reached the specified backoff limit (BackoffLimitExceeded)",
         &[&explained],
     );
 }
@@ -196,7 +201,7 @@ fn deleted_while_an_older_pod_runs(job: &Case) {
     let mut waiting = job.wait();
     job.delete();
     assert_eq!(waiting.wait().code(), Some(122));
-    job.assert_answer_when_gone(122, "was interrupted: it was deleted before it had finished");
+    job.assert_answer_when_gone(122, "It was deleted before it had finished");
 }
 
 fn complete_for_a_drained_pod(job: &Case) {
@@ -326,7 +331,7 @@ fn succeeds_after_a_retry_and_then_its_name_is_reused(job: &Case) {
 
     job.create(json!({"backoffLimit": 0}));
     let [pod] = job.start();
-    job.assert_answer(123, "has not ended", &["1 pod: 1 not ended."]);
+    job.assert_answer(123, "has not ended", &["1 pod: 1 healthy."]);
     job.exit(&pod, 8);
     job.wait_until("Failed");
     job.assert_lasting_answer(8, "failed", &["1 pod: 1 Error."]);

@@ -53,7 +53,7 @@ fn no_answer_about_a_random_job_is_false() {
 }
 
 #[test]
-#[ignore = "it takes a quarter of an hour"]
+#[ignore = "it takes many minutes"]
 fn nor_is_any_about_a_thousand() {
     try_jobs(100..120, 50);
 }

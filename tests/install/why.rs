@@ -33,7 +33,7 @@ pub fn viewer(cluster: &ControlPlane) -> String {
         .ok();
     let kubeconfig = cluster.kubeconfig(token["status"]["token"].as_str().unwrap(), "default");
     eventually("every binding is in force", || {
-        let said = ask(&kubeconfig, "").2;
+        let said = ask(&kubeconfig, "-l never=comes").2;
         said.contains("error: there is no pod") && !said.contains("you may not")
     });
     kubeconfig
@@ -165,7 +165,11 @@ fn a_workload_gets_a_table_of_its_attempts_deleted_ones_too() {
     let first = finish(admin, "try-1", &owned_by(never().failed().app(exit(137).reason("OOMKilled")), &job));
     admin.delete(&path_of(&first)).ok();
     finish(admin, "try-2", &owned_by(ended(3, 0), &job));
-    finish(admin, "try-3", &owned_by(never().app(running()), &job));
+    finish(
+        admin,
+        "try-3",
+        &owned_by(never().app(running().set("/ready", true)).condition("Ready", "True"), &job),
+    );
     rig.flush(&recorder);
 
     let rows_of = |target| {
@@ -174,7 +178,7 @@ fn a_workload_gets_a_table_of_its_attempts_deleted_ones_too() {
         table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect::<Vec<_>>()
     };
     let rows = rows_of("job.batch/by-hand");
-    assert!(rows.contains(&"3 pods: 1 Error, 1 OutOfMemory, 1 not ended.".to_owned()), "{rows:?}");
+    assert!(rows.contains(&"3 pods: 1 Error, 1 OutOfMemory, 1 healthy.".to_owned()), "{rows:?}");
     assert!(rows.contains(&"try-3 Running - - - 0 -".to_owned()), "{rows:?}");
     let is_deleted_attempt = |row: &String| {
         row.starts_with("try-1 Failed OutOfMemory 137 (SIGKILL) app") && row.ends_with("(deleted)")
@@ -306,7 +310,7 @@ fn a_pod_that_cannot_be_read_leaves_no_exit_code() {
 
 #[test]
 fn the_documented_jq_turns_an_answer_into_a_ci_annotation() {
-    let docs = include_str!("../../docs/why.md");
+    let docs = include_str!("../../docs/scripts.md");
     let script =
         docs.split("```sh\n").find(|block| block.contains("::error")).unwrap().split("```").next().unwrap();
     let message = "50% of the disk\nis gone";

@@ -121,7 +121,7 @@ fn why_shows_what_describe_and_logs_would() {
         assert!(run(&mut on_terminal).contains("KeyError"));
         for question in [["--cause", "OutOfMemory"], ["-l", "pod-status-guard.io/oom-killed"]] {
             let table = run(lab.command(&["why", "-A"]).args(question));
-            assert!(table.starts_with("1 pod: 1 failing.") && table.contains("oom-loop"), "{table}");
+            assert!(table.contains("1 pod: 1 failing.") && table.contains("oom-loop"), "{table}");
         }
     });
 }

@@ -177,7 +177,13 @@ fn a_complete_job_succeeded_recovered_or_lost_work() {
             "- -",
         ),
         ("a pod vanished", Some(counting(0, 6, complete())), vec![vanished.clone()], "- -"),
-        ("and was counted as failed", Some(counting(1, 6, complete())), vec![vanished], "Recovered a"),
+        (
+            "the one failure may be of the pod that was not seen",
+            Some(counting(1, 6, complete())),
+            vec![vanished.clone()],
+            "- -",
+        ),
+        ("a later pod did its work", Some(counting(1, 6, complete())), vec![vanished, b(0)], "Recovered a"),
     ]);
 }
 

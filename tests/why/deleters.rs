@@ -68,8 +68,8 @@ fn a_call_is_named_only_if_its_time_and_its_selectors_fit_the_pod() {
         ),
         (
             "GKE does not log the selector",
-            vec![record(&stopped), Pod(of_all("eve", "")).set("/requestURI", "").0, delete("ann", 11)],
-            Some("ann"),
+            vec![record(&stopped), Pod(of_all("eve", "")).set("/requestURI", "").0],
+            None,
         ),
         (
             "a clean-up of finished pods",

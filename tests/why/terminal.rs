@@ -112,7 +112,8 @@ fn night() -> Cluster {
             300,
             never().failed().because("NodeShutdown").app(ran(300, 31, 137)),
         ));
-        pods.push(elsewhere(pod(&format!("web-{}", number + 3), web, 300, always().app(up(300)))));
+        let ready = always().app(up(300).set("/ready", true)).condition("Ready", "True");
+        pods.push(elsewhere(pod(&format!("web-{}", number + 3), web, 300, ready)));
     }
     let events = [
         event(

@@ -4,5 +4,5 @@
 
 pub mod owners;
 mod rollouts;
-mod waits;
+pub mod waits;
 mod workloads;

@@ -107,8 +107,10 @@ fn a_stateful_set_is_waited_for_up_to_its_partition() {
     web.kubectl(r#"patch NAME -p {"spec":{"updateStrategy":{"rollingUpdate":{"partition":1}}}}"#);
     web.kubectl("set image NAME app=app:2");
     assert!(web.assert_waits_end_together(2, || {}).contains("Its partition holds 1 pod on an old revision"));
+    web.kubectl(r#"patch NAME -p {"spec":{"updateStrategy":{"rollingUpdate":{"partition":0}}}}"#);
+    web.assert_waits_end_together(1, || {});
     web.kubectl("rollout undo NAME");
-    web.assert_waits_end_together(2, || {});
+    web.assert_waits_end_together(3, || {});
 }
 
 #[test]

@@ -324,7 +324,7 @@ fn an_earlier_run_of_a_hooks_job_is_no_answer() {
     let (code, _, error) = ask("--wait --start-timeout=1s");
     assert!(code == 125 && error.contains("an earlier Job of that name ended at"), "{error}");
     let mut with_no_limit = Process::spawn(&mut why(&kubeconfig, "job/migrate --wait --exit-code"));
-    assert_ends_with(&mut with_no_limit, 125, "waiting: There is no pod of Job migrate");
+    assert_ends_with(&mut with_no_limit, 125, "waiting: There is no Job migrate");
 
     let mut waits = ["job/migrate --start-timeout=2m", "job/migrate --start-timeout=2m --since=30s"]
         .map(|args| wait(&kubeconfig, args));

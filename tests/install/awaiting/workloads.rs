@@ -90,7 +90,7 @@ fn a_cron_job_that_replaces_a_run_says_so_with_the_recorder_and_without() {
                     assert_opens_with(
                         &rig,
                         &format!("job/{run}"),
-                        "its CronJob replaced it with the next run",
+                        "Its CronJob replaced it with the next run",
                     );
                     let table = assert_opens_with(&rig, "cronjob/report", "Replace");
                     assert!(
