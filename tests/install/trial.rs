@@ -45,6 +45,7 @@ fn try_seed(seed: u64, count: usize, is_recorded: bool, tally: &Mutex<Tally>) {
         is_over.store(true, Relaxed);
         result.unwrap();
     });
+    println!("after seed {seed}: {}", tally.lock().unwrap());
 }
 
 #[test]

@@ -12,7 +12,11 @@ use crate::{
 /// What follows "has not ended:".
 pub fn in_words(live: &Live) -> String {
     let last_run = live.last_run.as_ref().map(last_run);
-    [clause(live)].into_iter().chain(last_run).chain(live.evidence.iter().map(quoted)).join(". ")
+    let clause = clause(live);
+    // A kubelet often sends a container's waiting message as an Event too.
+    let is_news = |evidence: &&Evidence| !clause.contains(&said(&evidence.said));
+    let quotes = live.evidence.iter().filter(is_news).map(quoted);
+    [clause.clone()].into_iter().chain(last_run).chain(quotes).join(". ")
 }
 
 fn last_run(LastRun { container, restarts, pod_is_ending, latest_has_failed, end }: &LastRun) -> String {
