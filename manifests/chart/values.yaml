@@ -25,6 +25,7 @@ backstop:
 # With Ignore, only the backstop checks writes while the guard is down. With Fail, no pod can finish then.
 failurePolicy: Ignore
 timeoutSeconds: 2
+# Which registrations there are. With neither, there is no guard.
 webhooks:
   mutating: true
   validating: true
@@ -49,6 +50,7 @@ tls:
   # A ConfigMap with the key ca.crt. Only clients with a certificate from that CA are admitted.
   clientCAConfigMap: ""
 
+# The image of all three parts.
 image:
   repository: pod-status-guard
   # The chart's appVersion if empty. May end in @sha256:...
@@ -78,7 +80,7 @@ ports:
   admin: 9090
 # For control planes that cannot reach pod addresses. It needs the privileged Pod Security level.
 hostNetwork: false
-# If empty, the chart makes a class of its own.
+# If empty, the chart makes a class of its own. A system class comes with the ResourceQuota that GKE asks for.
 priorityClassName: ""
 tolerations: []
 nodeSelector: {}
@@ -124,6 +126,7 @@ recorder:
   enabled: false
   # If true, there is no custom resource, only one JSON line for each pod on standard output.
   linesOnly: false
+  # For how long records are kept, and how many.
   retention: 24h
   maxRecords: 20000
   # If not empty, only these namespaces are recorded.
