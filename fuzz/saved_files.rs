@@ -36,6 +36,6 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
         assert!(!text.contains(|each: char| each.is_control() && each != '\n'));
     }
     let mut checker = Checker::new(Policy::default(), Format::Text, false);
-    let _ = saved::read(file, |record| checker.take("", record, false));
+    let _ = saved::read(file, |entry| checker.take("", entry, false));
     checker.finish().unwrap();
 });

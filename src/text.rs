@@ -8,9 +8,7 @@ use textwrap::{Options, WordSplitter};
 pub fn one_line(value: impl Display, limit: usize) -> String {
     let mut text = String::with_capacity(limit.min(256));
     let _ = write!(text, "{value}");
-    // Without branches, so that the compiler vectorizes it.
-    let is_plain_ascii = text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
-    if text.len() <= limit && is_plain_ascii {
+    if text.len() <= limit && is_plain_ascii(&text) {
         return text;
     }
     shorten(&escape(text.chars().take(limit.saturating_add(1)), is_unprintable), limit)
@@ -20,6 +18,9 @@ pub fn one_line(value: impl Display, limit: usize) -> String {
 /// since the line that matters can be the first, or the last of a traceback.
 pub fn printable(text: &str, limit: usize) -> String {
     const GAP: &str = " [...] ";
+    if text.len() <= limit && is_plain_ascii(text) {
+        return text.to_owned();
+    }
     let escaped = |text: &str| {
         escape(text.chars(), |character| is_unprintable(character) && !matches!(character, '\n' | '\t'))
     };
@@ -80,6 +81,11 @@ fn shorten(text: &str, limit: usize) -> String {
         return text.to_owned();
     }
     format!("{}...", &text[..text.floor_char_boundary(limit.saturating_sub(3))])
+}
+
+fn is_plain_ascii(text: &str) -> bool {
+    // Without branches, so that the compiler vectorizes it.
+    text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'))
 }
 
 fn is_unprintable(character: char) -> bool {

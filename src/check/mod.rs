@@ -21,7 +21,7 @@ use step::Step;
 
 use crate::{
     policy::Policy,
-    saved::{self, Document, Record},
+    saved::{self, Document, Entry},
     webhook::admission::{Review, Subject},
 };
 
@@ -71,12 +71,12 @@ impl Checker {
         &mut self.judge.output
     }
 
-    pub fn take(&mut self, file: &str, record: Record, is_in_folder: bool) -> io::Result<()> {
+    pub fn take(&mut self, file: &str, entry: Entry, is_in_folder: bool) -> io::Result<()> {
         self.taken += 1;
-        let place = Place { order: self.taken, file: file.to_owned(), line: Some(record.line) };
-        let listed = record.list_kind.is_some() || is_in_folder;
-        let taken = saved::open(record, |document| self.take_document(&place, document, listed));
-        match taken.unwrap_or_else(|cause| Err(Failure::Input(cause))) {
+        let place = Place { order: self.taken, file: file.to_owned(), line: Some(entry.line) };
+        let listed = entry.is_listed || is_in_folder;
+        let document = entry.document.map_err(Failure::Input);
+        match document.and_then(|document| self.take_document(&place, document, listed)) {
             Ok(()) => Ok(()),
             Err(Failure::Input(cause)) => self.output().error(&place, &cause),
             Err(Failure::Output(error)) => Err(error),
@@ -114,10 +114,12 @@ impl Checker {
     fn take_document(&mut self, place: &Place, document: Document, listed: bool) -> Result<(), Failure> {
         let step = match document {
             Document::Review(json) => return self.take_review(place, json),
-            Document::Pod { json, deleted } => Step::of_pod(json, deleted, place.clone())?,
-            Document::Audit(call) => {
+            Document::Pod { pod, deleted } => Step::of_pod(&pod?, deleted, place.clone())?,
+            Document::Audit(call, pod) => {
                 self.audit.get_or_insert((place.clone(), false)).1 |= call.writes_status();
-                let Some(step) = Step::of_call(&call, place.clone())? else { return Ok(()) };
+                let Some(step) = Step::of_call(&call, pod.transpose()?.as_ref(), place.clone())? else {
+                    return Ok(());
+                };
                 step
             }
             Document::OtherAudit => {

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{output::Place, trim::trimmed};
 use crate::{
-    pod::{JOB_FINALIZER, StoredPod},
-    saved::AuditEvent,
+    pod::JOB_FINALIZER,
+    saved::{AuditEvent, SavedPod},
 };
 
 /// Its order is that of a pod's history, as far as [`in_order`] does not correct it.
@@ -41,11 +41,8 @@ pub enum Change {
 }
 
 impl Step {
-    pub fn of_pod(json: &str, deleted: bool, place: Place) -> serde_json::Result<Self> {
-        // An error says where it is in the pod that the user has.
-        let in_original = |error| serde_json::from_str::<StoredPod>(json).err().unwrap_or(error);
-        let pod = trimmed(json).map_err(in_original)?;
-        let StoredPod { metadata, .. } = serde_json::from_str(&pod).map_err(in_original)?;
+    pub fn of_pod(pod: &SavedPod, deleted: bool, place: Place) -> serde_json::Result<Self> {
+        let metadata = &pod.view.metadata;
         // Plain watch output does not mark a deletion, and a pod's last state still has its finalizer.
         let may_be_last = deleted || metadata.deletion_grace_period_seconds == Some(0);
         Ok(Self {
@@ -55,19 +52,23 @@ impl Step {
             place,
             writer: None,
             uid: metadata.uid.to_string(),
-            change: Change::Whole(pod, may_be_last),
+            change: Change::Whole(trimmed(pod.json)?, may_be_last),
         })
     }
 
     /// `None` for a call that neither shows a pod nor changes what the rules read of one.
-    pub fn of_call(call: &AuditEvent, place: Place) -> serde_json::Result<Option<Self>> {
+    pub fn of_call(
+        call: &AuditEvent,
+        result: Option<&SavedPod>,
+        place: Place,
+    ) -> serde_json::Result<Option<Self>> {
         let target = &call.object_ref;
         let ended = call.stage_timestamp.unwrap_or_default();
         let times =
             Some((ended.as_microsecond(), call.request_received_timestamp.unwrap_or(ended).as_microsecond()));
         let writer = call.writes_status().then(|| call.user().to_owned());
-        if let Some(json) = call.resulting_pod() {
-            return Ok(Some(Self { times, writer, ..Self::of_pod(json, false, place)? }));
+        if let Some(pod) = result {
+            return Ok(Some(Self { times, writer, ..Self::of_pod(pod, false, place)? }));
         }
         let change = match (&*call.verb, &*target.subresource, call.request()) {
             ("patch", "status", Some(patch)) => Change::Patch(patch.to_owned()),

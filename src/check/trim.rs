@@ -50,10 +50,10 @@ impl Part {
     }
 }
 
+/// `pod` may go on after the pod's end.
 pub fn trimmed(pod: &str) -> serde_json::Result<String> {
     let (mut out, mut parser) = (Vec::with_capacity(pod.len()), serde_json::Deserializer::from_str(pod));
     Trimmer(Part::Pod, &mut out).deserialize(&mut parser)?;
-    parser.end()?;
     Ok(str::from_utf8(&out).map_err(serde_json::Error::custom)?.to_owned())
 }
 

@@ -80,9 +80,9 @@ fn check_file(checker: &Mutex<Checker>, input: &Input, progress: &ProgressBar) -
     let place = Place { order: 0, file, line: None };
     let mut is_empty = true;
     let checked = reader.and_then(|reader| {
-        saved::read(reader, |record| {
+        saved::read(reader, |entry| {
             is_empty = false;
-            checker.lock().take(&place.file, record, input.is_in_folder)
+            checker.lock().take(&place.file, entry, input.is_in_folder)
         })
     });
     match checked {

@@ -3,6 +3,7 @@
 use std::{
     ffi::OsString,
     io::{self, BufWriter, ErrorKind, IsTerminal, Write},
+    mem::ManuallyDrop,
     path::PathBuf,
     process::ExitCode,
     time::Duration,
@@ -249,7 +250,8 @@ async fn answer(args: &Args, Inquiry { mut known, api, waited }: Inquiry) -> any
     known.iter_mut().for_each(|known| known.finish(now));
     let mut known = match known {
         _ if args.watch => return Ok(ExitCode::SUCCESS),
-        Some(known) => known,
+        // The process ends with the answer, and freeing each pod by itself would only delay that.
+        Some(known) => ManuallyDrop::new(known),
         None => return Ok(args.fail_to_ask("timed out while reading".to_owned(), TIMED_OUT)),
     };
     if let Some(api) = &api {
@@ -323,7 +325,8 @@ async fn read_files(args: &Args, question: Question) -> anyhow::Result<Known> {
         read::read_files(paths.iter().map(|input| input.open(&progress)), &mut known, is_watch)
             .map(|()| known)
     };
-    tokio::task::spawn_blocking(read).await?
+    // Only a time limit needs a second thread, and the allocator is faster without one.
+    if args.timeout.is_some() { tokio::task::spawn_blocking(read).await? } else { read() }
 }
 
 fn announcer(args: &Args, filter: Filter) -> Announce {

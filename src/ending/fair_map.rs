@@ -1,10 +1,8 @@
 //! A bounded map in which one namespace cannot push out the others.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    fmt,
-    sync::Arc,
-};
+use std::{collections::BTreeSet, fmt, sync::Arc};
+
+use foldhash::HashMap;
 
 /// An object's namespace and name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -12,12 +10,12 @@ pub struct Key(Arc<str>);
 
 impl Key {
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self(format!("{namespace}/{name}").into())
+        Self([namespace, name].join("/").into())
     }
 
     /// A pod, told apart from others of the same name.
     pub fn of_pod(namespace: &str, name: &str, uid: &str) -> Self {
-        Self(format!("{namespace}/{name}/{uid}").into())
+        Self([namespace, name, uid].join("/").into())
     }
 
     pub fn namespace(&self) -> &str {
@@ -65,8 +63,8 @@ impl<V> FairMap<V> {
         Self {
             capacity,
             size: 0,
-            entries: HashMap::new(),
-            namespaces: HashMap::new(),
+            entries: HashMap::default(),
+            namespaces: HashMap::default(),
             by_size: BTreeSet::new(),
         }
     }

@@ -28,13 +28,16 @@ use jiff::Timestamp;
 pub use job_pod::index_in_name;
 pub use shared::size_of_reason;
 pub use terminations::Termination;
-pub use tracker::{AttachedVerdict, Tracker, TrackerOptions, Update, WatchEventType};
+pub use tracker::{AttachedVerdict, Observation, Tracker, TrackerOptions, Update, WatchEventType};
 
 use crate::{
-    api::{Cause, PodExit, PodExitSpec, Role, StatedReason, Workload, labels},
+    api::{Cause, PodExit, PodExitSpec, Role, StatedReason, Workload, evidence::WitnessedExit, labels},
     cause::{self, Snapshot, Timeline},
     pod::{StoredPod, whole_seconds},
 };
+
+/// Bytes that most records fit into.
+const USUAL_RECORD_SIZE: usize = 2048;
 
 /// What is known about one pod's end, or about its life so far.
 #[derive(Clone, Debug)]
@@ -114,7 +117,9 @@ impl Ending {
     /// The record, as it is printed and stored.
     pub fn json(&self) -> Arc<[u8]> {
         // Strings, numbers and times always serialize.
-        serde_json::to_vec(&self.record).unwrap_or_default().into()
+        let mut json = Vec::with_capacity(USUAL_RECORD_SIZE);
+        let _ = serde_json::to_writer(&mut json, &self.record);
+        json.into()
     }
 
     /// The pod's workload, also where the record is from a release that stored none.
@@ -170,8 +175,8 @@ impl Ending {
     }
 
     /// Folds in the witness's condition. The run that it names may be known only from earlier states.
-    fn observe_evidence(&mut self, pod: &StoredPod) {
-        for exit in pod.status.witnessed() {
+    fn observe_evidence(&mut self, exits: &[WitnessedExit]) {
+        for exit in exits {
             self.add(|timeline| witnessed::apply(timeline, exit, witnessed::Origin::Condition));
         }
     }

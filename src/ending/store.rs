@@ -30,7 +30,11 @@ impl Accounts {
     }
 
     pub fn combined(&self) -> Option<Ending> {
-        let Some(mut ending) = self.recorded.clone() else { return self.observed.clone() };
+        self.clone().into_combined()
+    }
+
+    pub fn into_combined(self) -> Option<Ending> {
+        let Some(mut ending) = self.recorded else { return self.observed };
         match &self.observed {
             Some(observed) if observed.is_over() => ending.merge(observed),
             Some(live) if !ending.is_over() || ending.timeline().was_no_end(live.timeline()) => {
@@ -41,6 +45,24 @@ impl Accounts {
         }
         Some(ending)
     }
+
+    /// The combined ending with its JSON, and the accounts as the store keeps them.
+    pub fn into_stored(self) -> Option<(Ending, Arc<[u8]>, StoredAccounts)> {
+        let both = self.observed.as_ref().zip(self.recorded.as_ref());
+        let apart = both.map(|(observed, recorded)| (Some(observed.json()), Some(recorded.json())));
+        let is_observed = self.observed.is_some();
+        let ending = self.into_combined()?;
+        let json = ending.json();
+        let (observed, recorded) = apart
+            .unwrap_or_else(|| (is_observed.then(|| json.clone()), (!is_observed).then(|| json.clone())));
+        Some((ending, json, StoredAccounts { observed, recorded }))
+    }
+}
+
+/// [`Accounts`] as JSON.
+pub struct StoredAccounts {
+    observed: Option<Arc<[u8]>>,
+    recorded: Option<Arc<[u8]>>,
 }
 
 /// Where a pod stands. A full store forgets endings in this order.
@@ -52,8 +74,7 @@ pub enum PodState {
 }
 
 struct Kept {
-    observed: Option<Arc<[u8]>>,
-    recorded: Option<Arc<[u8]>>,
+    accounts: StoredAccounts,
     state: PodState,
     /// Its place in `routine`, if it has one.
     sequence: i64,
@@ -97,8 +118,10 @@ impl Store {
         let read = |json: &Option<Arc<[u8]>>| {
             serde_json::from_slice::<PodExit>(json.as_ref()?).ok().map(Ending::from)
         };
-        let accounts =
-            |kept: &Kept| Accounts { observed: read(&kept.observed), recorded: read(&kept.recorded) };
+        let accounts = |kept: &Kept| Accounts {
+            observed: read(&kept.accounts.observed),
+            recorded: read(&kept.accounts.recorded),
+        };
         self.endings.get(key).map(accounts).unwrap_or_default()
     }
 
@@ -109,30 +132,19 @@ impl Store {
         from_first.take_while(|(other, _)| *other == hash).map(|(_, key)| key.clone()).collect()
     }
 
-    /// Stores a pod's accounts. `json` is that of `combined`, and is reused where there is only one account.
-    pub fn keep(
-        &mut self,
-        accounts: &Accounts,
-        combined: &Ending,
-        json: &Arc<[u8]>,
-        state: PodState,
-        is_routine: bool,
-    ) {
+    pub fn keep(&mut self, accounts: StoredAccounts, combined: &Ending, state: PodState, is_routine: bool) {
         let key = combined.key();
         self.remove(&key);
         self.sequence += 1;
-        let has_both = accounts.observed.is_some() && accounts.recorded.is_some();
-        let write = |ending: &Ending| if has_both { ending.json() } else { json.clone() };
+        let size = ENTRY_OVERHEAD
+            + accounts.observed.iter().chain(&accounts.recorded).map(|json| json.len()).sum::<usize>();
         let kept = Kept {
-            observed: accounts.observed.as_ref().map(write),
-            recorded: accounts.recorded.as_ref().map(write),
+            accounts,
             shared_keys: shared_keys(combined).map(|key| key.map(|key| self.hasher.hash_one(key))),
             sequence: self.sequence,
             state,
         };
         self.by_shared_key.extend(kept.shared_keys.iter().flatten().map(|&hash| (hash, key.clone())));
-        let size =
-            ENTRY_OVERHEAD + kept.observed.iter().chain(&kept.recorded).map(|json| json.len()).sum::<usize>();
         self.routine.extend(is_routine.then(|| (self.sequence, key.clone())));
         self.endings.insert(key, kept, (state as i64, self.sequence), size);
         while (self.endings.has_surplus() || self.routine.len() > self.routine_limit)

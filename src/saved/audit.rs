@@ -6,9 +6,10 @@ use serde_json::{Value, value::RawValue};
 
 use crate::pod::Text;
 
+/// `Response` is the form in which the response's body is read.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct AuditEvent<'a> {
+pub struct AuditEvent<'a, Response = ()> {
     #[serde(borrow)]
     stage: Text<'a>,
     pub verb: Text<'a>,
@@ -19,7 +20,7 @@ pub struct AuditEvent<'a> {
     pub object_ref: ObjectRef<'a>,
     response_status: Option<ResponseStatus>,
     request_object: Option<&'a RawValue>,
-    response_object: Option<&'a RawValue>,
+    response_object: Response,
     pub request_received_timestamp: Option<Timestamp>,
     pub stage_timestamp: Option<Timestamp>,
 }
@@ -52,6 +53,25 @@ pub enum Removal {
     Delete,
     Evict,
     DeleteCollection,
+}
+
+impl<'a, Response> AuditEvent<'a, Response> {
+    pub(super) fn split_off_response(self) -> (AuditEvent<'a>, Response) {
+        let event = AuditEvent {
+            stage: self.stage,
+            verb: self.verb,
+            request_uri: self.request_uri,
+            user: self.user,
+            impersonated_user: self.impersonated_user,
+            object_ref: self.object_ref,
+            response_status: self.response_status,
+            request_object: self.request_object,
+            response_object: (),
+            request_received_timestamp: self.request_received_timestamp,
+            stage_timestamp: self.stage_timestamp,
+        };
+        (event, self.response_object)
+    }
 }
 
 impl<'a> AuditEvent<'a> {
@@ -99,22 +119,9 @@ impl<'a> AuditEvent<'a> {
     pub fn request(&self) -> Option<&'a str> {
         body(self.request_object)
     }
-
-    /// The pod as the call left it, if the log has that.
-    pub fn resulting_pod(&self) -> Option<&'a str> {
-        #[derive(Deserialize)]
-        struct Kind<'a> {
-            #[serde(borrow)]
-            kind: Text<'a>,
-        }
-        body(self.response_object).filter(|json| {
-            json.starts_with(r#"{"kind":"Pod","#)
-                || serde_json::from_str(json).is_ok_and(|Kind { kind }| kind == "Pod")
-        })
-    }
 }
 
 /// AKS puts a string in the place of a body that is too large.
-fn body(json: Option<&RawValue>) -> Option<&str> {
+pub(super) fn body(json: Option<&RawValue>) -> Option<&str> {
     json.map(RawValue::get).filter(|json| json.starts_with(['{', '[']))
 }

@@ -6,22 +6,25 @@ use memchr::memmem;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
-use super::{AuditEvent, Record, cloud};
-use crate::pod::Text;
+use super::{AuditEvent, Record, audit, cloud};
+use crate::pod::{Located, StoredPod, Text};
 
 /// How the API server begins each line of its audit log, most of which are about other resources.
 const AUDIT_EVENT_START: &str = r#"{"kind":"Event","apiVersion":"audit.k8s.io/"#;
+
+/// How the API server begins a pod.
+const POD_START: &str = r#"{"kind":"Pod","#;
 
 /// What one record of a saved file is.
 pub enum Document<'a> {
     Review(&'a str),
     /// A pod as the API server held it at one moment, and whether a watch says that it was deleted.
     Pod {
-        json: &'a str,
+        pod: serde_json::Result<SavedPod<'a>>,
         deleted: bool,
     },
-    /// A call about pods that the API server carried out.
-    Audit(Box<AuditEvent<'a>>),
+    /// A call about pods that the API server carried out, and the pod as the call left it, if the log has that.
+    Audit(Box<AuditEvent<'a>>, Option<serde_json::Result<SavedPod<'a>>>),
     /// An audit event about something else.
     OtherAudit,
     /// An object of another kind, such as an Event, by itself or in a watch event.
@@ -31,6 +34,18 @@ pub enum Document<'a> {
     },
     /// Valid, and says nothing about a pod.
     Irrelevant,
+}
+
+pub struct SavedPod<'a> {
+    /// JSON that starts with the pod, and may go on after it.
+    pub json: &'a str,
+    pub view: Box<StoredPod<'a>>,
+}
+
+impl<'a> SavedPod<'a> {
+    fn decode(json: &'a str) -> serde_json::Result<Self> {
+        Ok(Self { json, view: serde_json::from_str(json)? })
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -51,6 +66,12 @@ struct Fields<'a> {
     timestamp: Option<&'a RawValue>,
     properties: Option<Properties<'a>>,
     proto_payload: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Kind<'a> {
+    #[serde(borrow)]
+    kind: Text<'a>,
 }
 
 #[derive(Deserialize)]
@@ -82,6 +103,28 @@ pub fn open<T>(record: Record, take: impl FnOnce(Document) -> T) -> Result<T, St
         (None, None) => return fields.document(json).map(take),
     };
     unwrapped.as_deref().map_or(Ok(Document::OtherAudit), audit_event).map(take)
+}
+
+/// Reads, in one pass, the two records that large files are made of: a pod as kubectl or the API server writes it,
+/// and an audit event that has such a pod as its response. `None` for anything else, which [`open`] reads.
+pub fn with_whole_pod(json: &[u8]) -> Option<Document<'_>> {
+    if json.starts_with(AUDIT_EVENT_START.as_bytes()) {
+        memmem::find(json, br#""responseObject":{"kind":"Pod","#)?;
+        let json = str::from_utf8(json).ok()?;
+        let event: AuditEvent<Option<Located<Box<StoredPod>>>> = serde_json::from_str(json).ok()?;
+        let (event, pod) = event.split_off_response();
+        let start = pod.as_ref()?.start_in(json).filter(|start| start.starts_with(POD_START))?;
+        let pod = SavedPod { json: start, view: pod?.view };
+        return event.is_about_pods().then(|| Document::Audit(event.into(), Some(Ok(pod))));
+    }
+    let begins_with = |start: &str| {
+        let marks = json.iter().filter(|byte| !byte.is_ascii_whitespace());
+        marks.take(start.len()).eq(start.as_bytes())
+    };
+    if !begins_with(r#"{"apiVersion":"v1","kind":"Pod","#) && !begins_with(POD_START) {
+        return None;
+    }
+    Some(Document::Pod { pod: Ok(SavedPod::decode(str::from_utf8(json).ok()?).ok()?), deleted: false })
 }
 
 /// A parser counts lines from the start of what it was given.
@@ -126,15 +169,21 @@ impl<'a> Fields<'a> {
             "" if self.spec.is_none() => {
                 Err("it is not a review, a pod, a watch event for a pod or an audit event".to_owned())
             }
-            "" | "Pod" => Ok(Document::Pod { json, deleted }),
+            "" | "Pod" => Ok(Document::Pod { pod: SavedPod::decode(json), deleted }),
             _ => Ok(Document::Other { kind: self.kind, json }),
         }
     }
 }
 
 fn audit_event(json: &str) -> Result<Document<'_>, String> {
-    let event: AuditEvent = parse(json)?;
-    Ok(if event.is_about_pods() { Document::Audit(event.into()) } else { Document::OtherAudit })
+    let (event, response) = parse::<AuditEvent<Option<&RawValue>>>(json)?.split_off_response();
+    if !event.is_about_pods() {
+        return Ok(Document::OtherAudit);
+    }
+    let is_pod = |json: &&str| {
+        json.starts_with(POD_START) || serde_json::from_str(json).is_ok_and(|Kind { kind }| kind == "Pod")
+    };
+    Ok(Document::Audit(event.into(), audit::body(response).filter(is_pod).map(SavedPod::decode)))
 }
 
 fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> {

@@ -1,7 +1,9 @@
 //! Finds where JSON objects begin and end, so that reading can go on after a damaged one.
 //! A parser cannot: it stops at the first error.
 
-use super::record::{RECORD_LIMIT, Record, Splitter};
+use memchr::{memchr, memmem};
+
+use super::record::{LikelyRecord, RECORD_LIMIT, Record, Splitter};
 
 /// Bytes that most records fit into.
 const USUAL_SIZE: usize = 16 << 10;
@@ -51,6 +53,28 @@ impl Splitter for JsonSplitter {
                 if self.open.is_some() { self.within(rest, done) } else { self.between(rest[0], done) };
             rest = &rest[taken..];
         }
+    }
+
+    /// An object on one line ends with that line, and an indented one at the first brace that is indented as its first.
+    fn likely_record<'a>(&self, ahead: &'a [u8], line: usize) -> Option<LikelyRecord<'a>> {
+        if self.open.is_some() || self.skipping {
+            return None;
+        }
+        let (spaces, rest) = ahead.split_at(ahead.iter().position(|&byte| byte != b' ')?);
+        let first_line = rest[..memchr(b'\n', rest)?].trim_ascii_end();
+        let json = match first_line {
+            b"{" => {
+                let end = [b"\n", spaces, b"}"].concat();
+                &rest[..memmem::find(rest, &end)? + end.len()]
+            }
+            [b'{', ..] => first_line,
+            _ => return None,
+        };
+        Some(LikelyRecord { line, is_listed: self.array == Some(Array::Items), indent: spaces.len(), json })
+    }
+
+    fn pass_over(&mut self, record: &LikelyRecord, last_line: usize) {
+        (self.record_indent, self.line_indent, self.line) = (record.indent, record.indent, last_line);
     }
 
     fn finish(&mut self, done: &mut Vec<Record>) {

@@ -12,29 +12,84 @@ mod yaml;
 use std::io::{self, BufRead, BufReader, Read};
 
 pub use audit::{AuditEvent, Removal};
-pub use document::{Document, describe, open};
+pub use document::{Document, SavedPod, describe};
 use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use json::JsonSplitter;
 pub use recognize::holds_objects;
-pub use record::Record;
-use record::Splitter;
+use record::{LikelyRecord, Record, Splitter};
 use yaml::YamlSplitter;
 
-const BUFFER_SIZE: usize = 128 << 10;
+const BUFFER_SIZE: usize = 256 << 10;
 const DESCRIBE: &str = "it is the text of `kubectl describe`, which leaves out too much; \
     save the objects with `kubectl get pods,events -o yaml`";
 
+/// One record of a file.
+pub struct Entry<'a> {
+    /// Where it starts, from 1.
+    pub line: usize,
+    /// It is one of a list's `items`.
+    pub is_listed: bool,
+    /// What it is, or why it is nothing that can be read.
+    pub document: Result<Document<'a>, String>,
+}
+
 /// Calls `visit` with each record as soon as it is complete, so that a live watch can be followed.
-pub fn read(input: impl Read, mut visit: impl FnMut(Record) -> io::Result<()>) -> io::Result<()> {
+pub fn read(input: impl Read, visit: impl FnMut(Entry) -> io::Result<()>) -> io::Result<()> {
+    split(input, &mut Opener(visit))
+}
+
+/// Takes the records that a file is cut into.
+trait Visitor {
+    fn take(&mut self, record: Record) -> io::Result<()>;
+
+    /// Returns whether it is a whole record, and was taken. Otherwise the splitter goes over the same bytes.
+    fn try_to_take(&mut self, _likely: &LikelyRecord) -> io::Result<bool> {
+        Ok(false)
+    }
+}
+
+struct Opener<F>(F);
+
+impl<F: FnMut(Entry) -> io::Result<()>> Visitor for Opener<F> {
+    fn take(&mut self, record: Record) -> io::Result<()> {
+        let (line, is_listed) = (record.line, record.list_kind.is_some());
+        document::open(record, |document| self.0(Entry { line, is_listed, document: Ok(document) }))
+            .unwrap_or_else(|cause| self.0(Entry { line, is_listed, document: Err(cause) }))
+    }
+
+    fn try_to_take(
+        &mut self,
+        &LikelyRecord { line, is_listed, json, .. }: &LikelyRecord,
+    ) -> io::Result<bool> {
+        let Some(document) = document::with_whole_pod(json) else { return Ok(false) };
+        self.0(Entry { line, is_listed, document: Ok(document) }).map(|()| true)
+    }
+}
+
+fn split(input: impl Read, visitor: &mut impl Visitor) -> io::Result<()> {
     let mut input = as_utf8(unpacked(input)?)?;
     let mut splitter: Option<Box<dyn Splitter>> = None;
     let mut piece = Vec::new();
     let mut done = Vec::new();
     let mut line = 1;
     let mut starts_line = true;
-    while input.by_ref().take(64 * 1024).read_until(b'\n', &mut piece)? > 0 {
+    loop {
+        if starts_line
+            && let Some(splitter) = &mut splitter
+            && let Some(likely) = splitter.likely_record(input.fill_buf()?, line)
+            && visitor.try_to_take(&likely)?
+        {
+            line += memchr::memchr_iter(b'\n', likely.json).count();
+            splitter.pass_over(&likely, line);
+            let length = likely.indent + likely.json.len();
+            starts_line = false;
+            input.consume(length);
+        }
+        if input.by_ref().take(64 * 1024).read_until(b'\n', &mut piece)? == 0 {
+            break;
+        }
         // Files that were joined end to end have byte-order marks in the middle.
         let text = piece.strip_prefix("\u{feff}".as_bytes()).filter(|_| starts_line).unwrap_or(&piece);
         match (&mut splitter, text.trim_ascii_start().first()) {
@@ -51,7 +106,7 @@ pub fn read(input: impl Read, mut visit: impl FnMut(Record) -> io::Result<()>) -
         if let Some(splitter) = &mut splitter {
             splitter.feed(text, line, starts_line, &mut done);
         }
-        done.drain(..).try_for_each(&mut visit)?;
+        done.drain(..).try_for_each(|record| visitor.take(record))?;
         starts_line = piece.ends_with(b"\n");
         line += usize::from(starts_line);
         piece.clear();
@@ -59,7 +114,7 @@ pub fn read(input: impl Read, mut visit: impl FnMut(Record) -> io::Result<()>) -
     if let Some(splitter) = &mut splitter {
         splitter.finish(&mut done);
     }
-    done.into_iter().try_for_each(visit)
+    done.into_iter().try_for_each(|record| visitor.take(record))
 }
 
 fn unpacked<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use memchr::memmem;
 use serde::de::IgnoredAny;
 
-use super::{Document, Record, open, read};
+use super::{Document, Record, Visitor, document::open, split};
 
 /// A log can be very long, and its start is enough.
 const START: u64 = 1 << 20;
@@ -23,18 +23,28 @@ pub fn holds_objects(name: &str, input: impl Read) -> bool {
     // The words of a file that is compressed, or in UTF-16, do not show here.
     let is_meant_to = [".json", ".yaml", ".yml"].iter().any(|extension| name.contains(extension))
         && ["apiVersion", "metadata", "\0"].iter().any(|sign| has(&start, sign));
-    let (mut is_list, mut verdict) = (false, None);
-    let read = read(&*start, |record| {
+    let mut judge = Judge { is_meant_to, is_list: false, verdict: None };
+    let read = split(&*start, &mut judge);
+    judge.verdict.unwrap_or(is_meant_to && (judge.is_list || read.is_err()))
+}
+
+struct Judge {
+    is_meant_to: bool,
+    is_list: bool,
+    verdict: Option<bool>,
+}
+
+impl Visitor for Judge {
+    fn take(&mut self, record: Record) -> io::Result<()> {
         match content_of(record) {
-            Content::List => is_list = true,
-            Content::Object => verdict = Some(true),
-            Content::Damage => verdict = Some(is_meant_to),
-            Content::Other if is_meant_to => {}
-            Content::Other => verdict = Some(false),
+            Content::List => self.is_list = true,
+            Content::Object => self.verdict = Some(true),
+            Content::Damage => self.verdict = Some(self.is_meant_to),
+            Content::Other if self.is_meant_to => {}
+            Content::Other => self.verdict = Some(false),
         }
-        if verdict.is_some() { Err(io::Error::other("the rest is not needed")) } else { Ok(()) }
-    });
-    verdict.unwrap_or(is_meant_to && (is_list || read.is_err()))
+        if self.verdict.is_some() { Err(io::Error::other("the rest is not needed")) } else { Ok(()) }
+    }
 }
 
 enum Content {

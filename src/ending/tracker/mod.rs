@@ -7,11 +7,12 @@
 mod verdicts;
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, VecDeque},
     hash::{BuildHasher, RandomState},
     sync::Arc,
 };
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 pub use verdicts::AttachedVerdict;
 
@@ -24,7 +25,7 @@ use super::{
     terminations,
 };
 use crate::{
-    api::{Cause, Role, StatedReason},
+    api::{Cause, Role, StatedReason, evidence::WitnessedExit},
     cause::{ContainerRuns, Timeline},
     job::Job,
     pod::StoredPod,
@@ -78,6 +79,14 @@ pub struct Update {
     pub terminations: Vec<Termination>,
 }
 
+/// One state of a pod, apart from its JSON, so that it can wait for its turn to be folded.
+pub struct Observation {
+    state: Ending,
+    witnessed: Vec<WitnessedExit>,
+    is_ready: bool,
+    event_type: WatchEventType,
+}
+
 /// What is kept of every pod that exists.
 #[derive(Clone, Copy, Default)]
 struct Existing {
@@ -118,7 +127,7 @@ impl Tracker {
             jobs_to_attach: BTreeMap::new(),
             dropped_events: 0,
             successes: VecDeque::new(),
-            existing: HashMap::new(),
+            existing: HashMap::default(),
             hasher: RandomState::new(),
             sequence: 0,
             has_listed: false,
@@ -138,7 +147,7 @@ impl Tracker {
         self.apply_what_waits(&key, &mut accounts);
         // The record is kept as if its pod were live, until the list of pods shows whether that is so.
         let state = self.store.state(&key).unwrap_or(PodState::Live);
-        self.update(&accounts, Some(&record), Some(state))
+        self.update(accounts, Some(&record), Some(state))
     }
 
     /// Takes one state of a pod. Returns `None` for a healthy live pod with no new exit to count.
@@ -148,11 +157,26 @@ impl Tracker {
         event_type: WatchEventType,
         now: Timestamp,
     ) -> Option<Update> {
+        self.observe(self.read_pod(pod, event_type, now))
+    }
+
+    /// The first half of [`Self::observe_pod`], which changes nothing.
+    pub fn read_pod(&self, pod: &StoredPod, event_type: WatchEventType, now: Timestamp) -> Observation {
+        // A pod that stops matching a selector leaves the watch as if it had been deleted.
+        let is_last = event_type == WatchEventType::Deleted
+            && (self.options.selector.is_empty() || pod.metadata.is_deleting());
+        Observation {
+            state: Ending::read_state(pod, is_last, &self.options.selector, now),
+            witnessed: pod.status.witnessed().to_vec(),
+            is_ready: pod.status.is_ready(),
+            event_type,
+        }
+    }
+
+    pub fn observe(&mut self, observation: Observation) -> Option<Update> {
+        let Observation { state, witnessed, is_ready, event_type } = observation;
         let is_gone = event_type == WatchEventType::Deleted;
         let is_listed = event_type == WatchEventType::Listed;
-        // A pod that stops matching a selector leaves the watch as if it had been deleted.
-        let is_last = is_gone && (self.options.selector.is_empty() || pod.metadata.is_deleting());
-        let state = Ending::read_state(pod, is_last, &self.options.selector, now);
         let key = state.key();
         let id = self.hasher.hash_one(&key);
         let existing = self.existing.remove(&id).unwrap_or_default();
@@ -176,11 +200,10 @@ impl Tracker {
         if !was_kept {
             observed.recall(existing.start);
         }
-        observed.observe_evidence(pod);
+        observed.observe_evidence(&witnessed);
         let is_kept = was_kept || self.options.keep_all || has_a_past(observed.timeline());
         let was_forgotten = before.is_none() && existing.had_ending;
         if !is_gone {
-            let is_ready = pod.status.is_ready();
             self.existing
                 .insert(id, Existing { digest, start, had_ending: is_kept, is_ready, is_in_list: true });
         }
@@ -192,7 +215,7 @@ impl Tracker {
             self.events.remove(&key);
         }
         let state = if is_gone { PodState::Gone } else { PodState::Live };
-        let mut update = self.update(&accounts, before.as_ref(), is_kept.then_some(state))?;
+        let mut update = self.update(accounts, before.as_ref(), is_kept.then_some(state))?;
         // What the first list shows may have been counted before this process started.
         if !was_forgotten && (self.has_listed || !is_listed) {
             let before = before.as_ref().map(Ending::timeline);
@@ -276,14 +299,14 @@ impl Tracker {
         let mut accounts = Accounts { observed: Some(ending), recorded: None };
         self.apply_what_waits(&key, &mut accounts);
         self.events.remove(&key);
-        let update = self.update(&accounts, Some(&before), Some(PodState::Gone))?;
+        let update = self.update(accounts, Some(&before), Some(PodState::Gone))?;
         let terminations = terminations::between(Some(before.timeline()), update.ending.timeline(), 0, true);
         Some(Update { terminations, ..update })
     }
 
     /// What is kept of one pod.
     pub fn ending(&self, key: &Key) -> Option<Ending> {
-        self.store.get(key).combined()
+        self.store.get(key).into_combined()
     }
 
     /// Whether the pod's ending is kept, and has not been forgotten for lack of room.
@@ -353,7 +376,7 @@ impl Tracker {
             fold(ending);
             self.apply_node_events(ending);
         }
-        let update = self.update(&accounts, Some(&before), self.store.state(key))?;
+        let update = self.update(accounts, Some(&before), self.store.state(key))?;
         let terminations = terminations::between(Some(before.timeline()), update.ending.timeline(), 0, false);
         Some(Update { terminations, ..update })
     }
@@ -361,13 +384,12 @@ impl Tracker {
     /// Says what has changed since `before`, and stores the accounts unless `state` is `None`.
     fn update(
         &mut self,
-        accounts: &Accounts,
+        accounts: Accounts,
         before: Option<&Ending>,
         state: Option<PodState>,
     ) -> Option<Update> {
-        let ending = accounts.combined()?;
+        let (ending, json, accounts) = accounts.into_stored()?;
         let key = ending.key();
-        let json = ending.json();
         let state = state.map(|state| match state {
             PodState::Gone => PodState::Gone,
             _ if ending.is_over() && self.exists(&key) => PodState::Finished,
@@ -377,7 +399,7 @@ impl Tracker {
             && (is_plain_success(&ending) || (self.is_ready(&key) && !has_a_past(ending.timeline())));
         match state {
             Some(PodState::Gone) if !ending.is_over() => self.store.remove(&key),
-            Some(state) => self.store.keep(accounts, &ending, &json, state, is_routine),
+            Some(state) => self.store.keep(accounts, &ending, state, is_routine),
             None => {}
         }
         let has_changed = before != Some(&ending);

@@ -3,7 +3,7 @@
 //! An ending takes about 2 kB, so beyond some tens of thousands the routine ones are forgotten. A
 //! [`KnownPod`] stays, and that is all that totals, a Job's outcome and an exit status need.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::live::LiveState;
 use crate::{
@@ -56,7 +56,7 @@ impl Pods {
         Self {
             tracker: Tracker::new(options),
             has_overflowed: false,
-            known: HashMap::new(),
+            known: HashMap::default(),
             live: FairMap::new(LIVE_CAPACITY),
         }
     }

@@ -1,6 +1,7 @@
 //! Takes in the objects of a cluster or of files, and keeps those that bear on the question.
 
 use jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{PodExit, evidence},
-    ending::{Ending, Event, InvolvedObject, Key, Update, WatchEventType, schedule_in},
+    ending::{Ending, Event, InvolvedObject, Key, Observation, Update, WatchEventType, schedule_in},
     job::Job,
     pod::{ContainerKind, Metadata, Object, Phase, StoredPod, Text, is_custom},
     saved::AuditEvent,
@@ -24,7 +25,18 @@ use crate::{
     },
 };
 
+pub struct ReadPod {
+    key: Key,
+    observation: Observation,
+    /// `None` for a pod from an admission review.
+    live: Option<LiveState>,
+    /// It has succeeded, and only Events that may be lacking could show that it was stopped.
+    needs_events: bool,
+}
+
 impl Sink for Known {
+    type Pod = Box<ReadPod>;
+
     fn sources(&mut self) -> &mut Sources {
         &mut self.sources
     }
@@ -38,7 +50,11 @@ impl Sink for Known {
     ) -> serde_json::Result<()> {
         let is_deleted = how == WatchEventType::Deleted;
         match resource {
-            Resource::Pods => self.take_stored_pod(json, how, now)?,
+            Resource::Pods => {
+                if let Some(pod) = self.read_pod(&serde_json::from_str(json)?, Some(json), how, now) {
+                    self.take_pod(pod);
+                }
+            }
             Resource::Jobs => self.take_job(&serde_json::from_str(json)?, is_deleted),
             Resource::Nodes if is_deleted => {
                 self.nodes.observe_absence(&serde_json::from_str::<Object>(json)?.metadata.name)
@@ -68,9 +84,15 @@ impl Sink for Known {
         self.take_workload(kind, how, json, || OwnerStatus::of(json).map(Status::Custom))
     }
 
-    fn take_pod(&mut self, pod: &StoredPod, how: WatchEventType, now: Timestamp) {
+    fn read_pod(
+        &mut self,
+        pod: &StoredPod,
+        json: Option<&str>,
+        how: WatchEventType,
+        now: Timestamp,
+    ) -> Option<Box<ReadPod>> {
         if !self.wants(pod) {
-            return;
+            return None;
         }
         if self.plan.pods == PodChoice::Descendants
             || (self.plan.pods == PodChoice::Owned && pod.metadata.owners().len() > 1)
@@ -78,8 +100,29 @@ impl Sink for Known {
             self.workloads.link_all("Pod", &pod.metadata);
         }
         self.want_owners_of(&pod.metadata);
-        let update = self.pods.tracker.observe_pod(pod, how, now);
+        // A named pod is read before its Events are asked for.
+        let may_lack_events =
+            self.sources.lacks(Resource::Events) || matches!(self.plan.pods, PodChoice::Named(_));
+        Some(Box::new(ReadPod {
+            key: key_of(pod),
+            observation: self.pods.tracker.read_pod(pod, how, now),
+            live: json.map(|_| {
+                if how == WatchEventType::Deleted { LiveState::default() } else { LiveState::of(pod) }
+            }),
+            needs_events: may_lack_events
+                && pod.status.phase == Some(Phase::Succeeded)
+                && json.is_some_and(can_be_stopped_with_only_an_event),
+        }))
+    }
+
+    fn take_pod(&mut self, pod: Box<ReadPod>) {
+        let ReadPod { key, observation, live, needs_events } = *pod;
+        if let Some(live) = live {
+            self.pods.set_live_state(key.clone(), live);
+        }
+        let update = self.pods.tracker.observe(observation);
         self.apply(update);
+        self.sources.has_success_that_needs_events |= needs_events && self.pods.get(&key).is_some();
     }
 
     fn glance_at(&mut self, pod: &StoredPod) {
@@ -91,25 +134,6 @@ impl Sink for Known {
         if self.question.covers_namespace(&call.object_ref.namespace) {
             self.audit_log.observe(call);
         }
-    }
-
-    /// Only a pod's ending says for certain, with its workload. A pod stays of interest when it loses its
-    /// owner, as with `kubectl delete --cascade=orphan`.
-    fn wants(&self, whole: &StoredPod) -> bool {
-        let pod = &whole.metadata;
-        let is_chosen = match &self.plan.pods {
-            PodChoice::Every => true,
-            PodChoice::Named(name) => pod.name == &**name || pod.uid == &**name,
-            PodChoice::OnNode(name) => whole.spec.node_name == &**name,
-            PodChoice::OfJobs => pod.owner().is_some_and(|owner| owner.kind == "Job"),
-            PodChoice::Descendants => !pod.owners().is_empty(),
-            PodChoice::Owned => {
-                self.is_owned(pod)
-                    || pod.owner().is_some_and(|owner| self.may_be_between(&owner.kind, &owner.name))
-            }
-        };
-        (is_chosen && self.question.covers_namespace(&pod.namespace) && !whole.is_doctors_canary())
-            || self.pods.get(&key_of(whole)).is_some_and(|known| !known.pod.work_has_ended)
     }
 
     fn begin_list(&mut self, resource: Resource) {
@@ -169,6 +193,25 @@ impl Sink for Known {
 }
 
 impl Known {
+    /// Only a pod's ending says for certain, with its workload. A pod stays of interest when it loses its
+    /// owner, as with `kubectl delete --cascade=orphan`.
+    fn wants(&self, whole: &StoredPod) -> bool {
+        let pod = &whole.metadata;
+        let is_chosen = match &self.plan.pods {
+            PodChoice::Every => true,
+            PodChoice::Named(name) => pod.name == &**name || pod.uid == &**name,
+            PodChoice::OnNode(name) => whole.spec.node_name == &**name,
+            PodChoice::OfJobs => pod.owner().is_some_and(|owner| owner.kind == "Job"),
+            PodChoice::Descendants => !pod.owners().is_empty(),
+            PodChoice::Owned => {
+                self.is_owned(pod)
+                    || pod.owner().is_some_and(|owner| self.may_be_between(&owner.kind, &owner.name))
+            }
+        };
+        (is_chosen && self.question.covers_namespace(&pod.namespace) && !whole.is_doctors_canary())
+            || self.pods.get(&key_of(whole)).is_some_and(|known| !known.pod.work_has_ended)
+    }
+
     fn is_owned(&self, object: &Metadata) -> bool {
         object.owners().iter().any(|owner| self.plan.is_owner(&owner.kind, &owner.name))
     }
@@ -241,26 +284,6 @@ impl Known {
             || (self.plan.lists_workloads && is_listed())
         {
             self.workloads.observe(kind, &metadata, status()?, how != WatchEventType::Deleted);
-        }
-        Ok(())
-    }
-
-    fn take_stored_pod(&mut self, json: &str, how: WatchEventType, now: Timestamp) -> serde_json::Result<()> {
-        let pod: StoredPod = serde_json::from_str(json)?;
-        if !self.wants(&pod) {
-            return Ok(());
-        }
-        let live = if how == WatchEventType::Deleted { LiveState::default() } else { LiveState::of(&pod) };
-        self.pods.set_live_state(key_of(&pod), live);
-        self.take_pod(&pod, how, now);
-        // A named pod is read before its Events are asked for.
-        let may_lack_events =
-            self.sources.lacks(Resource::Events) || matches!(self.plan.pods, PodChoice::Named(_));
-        if may_lack_events
-            && pod.status.phase == Some(Phase::Succeeded)
-            && self.pods.get(&key_of(&pod)).is_some()
-        {
-            self.sources.has_success_that_needs_events |= can_be_stopped_with_only_an_event(json);
         }
         Ok(())
     }
@@ -474,7 +497,7 @@ fn key_of(pod: &StoredPod) -> Key {
 /// The kubelet kills a container for a probe, or evicts a pod for its storage limit, without a word in the
 /// status if the container then exits with 0.
 fn can_be_stopped_with_only_an_event(pod: &str) -> bool {
-    let pod: Value = pod.parse().unwrap_or_default();
+    let pod = Value::deserialize(&mut serde_json::Deserializer::from_str(pod)).unwrap_or_default();
     let any_has = |list: &str, field: &str| {
         let mut items = pod["spec"][list].as_array().into_iter().flatten();
         items.any(|item| item.pointer(field).is_some_and(|value| !value.is_null()))

@@ -11,19 +11,22 @@ use jiff::Timestamp;
 use super::Sink;
 use crate::{
     ending::WatchEventType,
-    pod::{Object, StoredPod},
-    saved::{self, AuditEvent, Document},
+    pod::{ContainerKind, Object, StoredPod},
+    saved::{self, Document, Entry, SavedPod},
     service::Resource,
     webhook::admission::{Review, Subject},
 };
 
+/// The least that a pod counts as against [`HELD_CAPACITY`], for each of its containers and twice for itself.
+const HELD_COST: usize = 1024;
 /// Bytes of pods that are held back until their Events have been read, which a file may list last.
 const HELD_CAPACITY: usize = 32 << 20;
 
-struct Reader<'a, S> {
+struct Reader<'a, S: Sink> {
     sink: &'a mut S,
     /// Pods by resource version, since a log may have the newest first, and then by their place in the input.
-    held: BTreeMap<(u64, u64), (String, WatchEventType)>,
+    /// Each has its size.
+    held: BTreeMap<(u64, u64), (S::Pod, usize)>,
     count: u64,
     held_bytes: usize,
     capacity: usize,
@@ -40,11 +43,10 @@ pub fn read_files(
     for (name, input) in inputs {
         let mut is_empty = true;
         let read = input.and_then(|input| {
-            saved::read(input, |record| {
+            saved::read(input, |Entry { line, document, .. }| {
                 is_empty = false;
-                let line = record.line;
-                let taken = saved::open(record, |document| reader.take(document));
-                let taken = taken.unwrap_or_else(|cause| Err(anyhow!(cause)));
+                let taken =
+                    document.map_err(|cause| anyhow!(cause)).and_then(|document| reader.take(document));
                 if let Err(error) = taken {
                     let sources = reader.sink.sources();
                     sources.has_damaged_input = true;
@@ -56,22 +58,31 @@ pub fn read_files(
         read.with_context(|| format!("cannot read {name}"))?;
         ensure!(!is_empty, "cannot read {name}: there is nothing in it");
     }
-    Ok(reader.release(0)?)
+    reader.release(0);
+    Ok(())
 }
 
 impl<S: Sink> Reader<'_, S> {
     fn take(&mut self, document: Document) -> anyhow::Result<()> {
         let now = Timestamp::now();
         match document {
-            Document::Pod { json, deleted } => self.hold(json, deleted)?,
-            Document::Audit(event) => self.take_call(&event)?,
+            Document::Pod { pod, deleted } => self.hold(&pod?, deleted, now),
+            Document::Audit(call, pod) => {
+                self.sink.take_call(&call);
+                let sources = self.sink.sources();
+                sources.has_pods_from_log |= pod.is_some();
+                sources.lacks_responses |= pod.is_none() && call.writes_status();
+                if let Some(pod) = pod {
+                    self.hold(&pod?, false, now);
+                }
+            }
             Document::Review(json) => match Review::decode(json.as_bytes())?.subject {
                 Subject::StatusWrite(write) => {
-                    self.sink.take_pod(&write.stored, WatchEventType::Modified, now);
+                    self.take_from_review(&write.stored, now);
                     let mut written = StoredPod { status: write.incoming.status.view, ..write.stored };
                     written.metadata.managed_fields = write.incoming.metadata.managed_fields;
                     self.sink.glance_at(&written);
-                    self.sink.take_pod(&written, WatchEventType::Modified, now);
+                    self.take_from_review(&written, now);
                 }
                 Subject::Unreadable(cause) => return Err(anyhow!(cause)),
                 Subject::Other => {}
@@ -94,40 +105,36 @@ impl<S: Sink> Reader<'_, S> {
         Ok(())
     }
 
-    fn take_call(&mut self, call: &AuditEvent) -> serde_json::Result<()> {
-        self.sink.take_call(call);
-        let (sources, pod) = (self.sink.sources(), call.resulting_pod());
-        sources.has_pods_from_log |= pod.is_some();
-        sources.lacks_responses |= pod.is_none() && call.writes_status();
-        pod.map_or(Ok(()), |json| self.hold(json, false))
+    fn take_from_review(&mut self, pod: &StoredPod, now: Timestamp) {
+        if let Some(pod) = self.sink.read_pod(pod, None, WatchEventType::Modified, now) {
+            self.sink.take_pod(pod);
+        }
     }
 
-    fn hold(&mut self, json: &str, deleted: bool) -> serde_json::Result<()> {
-        let pod: StoredPod = serde_json::from_str(json)?;
-        let metadata = &pod.metadata;
-        self.sink.glance_at(&pod);
-        if !self.sink.wants(&pod) {
-            return Ok(());
-        }
-        let event_type =
-            if deleted || metadata.is_gone() { WatchEventType::Deleted } else { WatchEventType::Modified };
+    fn hold(&mut self, SavedPod { json, view }: &SavedPod, deleted: bool, now: Timestamp) {
+        self.sink.glance_at(view);
+        let how = if deleted || view.metadata.is_gone() {
+            WatchEventType::Deleted
+        } else {
+            WatchEventType::Modified
+        };
+        let Some(pod) = self.sink.read_pod(view, Some(json), how, now) else { return };
+        let containers: usize =
+            ContainerKind::ALL.into_iter().map(|kind| view.spec.containers(kind).len()).sum();
+        let size = json.len().max(HELD_COST * (containers + 2));
         self.count += 1;
-        self.held_bytes += json.len();
-        self.held.insert(
-            (metadata.resource_version.parse().unwrap_or(0), self.count),
-            (json.to_owned(), event_type),
-        );
-        self.release(self.capacity)
+        self.held_bytes += size;
+        self.held.insert((view.metadata.resource_version.parse().unwrap_or(0), self.count), (pod, size));
+        self.release(self.capacity);
     }
 
     /// Folds the oldest pods, until no more than this many bytes are held.
-    fn release(&mut self, limit: usize) -> serde_json::Result<()> {
+    fn release(&mut self, limit: usize) {
         while self.held_bytes > limit
-            && let Some((_, (json, event_type))) = self.held.pop_first()
+            && let Some((_, (pod, size))) = self.held.pop_first()
         {
-            self.held_bytes -= json.len();
-            self.sink.take(Resource::Pods, event_type, &json, Timestamp::now())?;
+            self.held_bytes -= size;
+            self.sink.take_pod(pod);
         }
-        Ok(())
     }
 }

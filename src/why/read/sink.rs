@@ -11,6 +11,9 @@ use crate::{
 };
 
 pub trait Sink {
+    /// What the sink needs of one state of a pod.
+    type Pod;
+
     /// Where a reader notes what it could not read.
     fn sources(&mut self) -> &mut Sources;
 
@@ -25,17 +28,23 @@ pub trait Sink {
     /// Takes an object of a kind that is not built in, which may own pods.
     fn take_custom(&mut self, kind: &str, how: WatchEventType, json: &str) -> serde_json::Result<()>;
 
-    /// Takes a pod from an admission review, which has no JSON of its own.
-    fn take_pod(&mut self, pod: &StoredPod, how: WatchEventType, now: Timestamp);
+    /// Reads a pod, for a reader that may hold it back. `None` if it cannot be one that is asked about. A pod from
+    /// an admission review has no JSON of its own.
+    fn read_pod(
+        &mut self,
+        pod: &StoredPod,
+        json: Option<&str>,
+        how: WatchEventType,
+        now: Timestamp,
+    ) -> Option<Self::Pod>;
+
+    fn take_pod(&mut self, pod: Self::Pod);
 
     /// Is shown every pod of a file, also one that it does not want.
     fn glance_at(&mut self, pod: &StoredPod);
 
     /// Takes a call about pods from an audit log.
     fn take_call(&mut self, call: &AuditEvent);
-
-    /// Whether a pod can be one that is asked about. A reader need not hold back any other.
-    fn wants(&self, pod: &StoredPod) -> bool;
 
     /// Every object of this resource follows, up to [`Self::end_list`].
     fn begin_list(&mut self, resource: Resource);
