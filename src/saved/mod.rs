@@ -70,7 +70,9 @@ impl<F: FnMut(Entry) -> io::Result<()>> Visitor for Opener<F> {
 
 fn split(input: impl Read, visitor: &mut impl Visitor) -> io::Result<()> {
     let mut input = as_utf8(unpacked(input)?)?;
-    let mut splitter: Option<Box<dyn Splitter>> = None;
+    // A folder's files often hold one object each, which the first look ahead should find.
+    let is_json = input.fill_buf()?.starts_with(b"{");
+    let mut splitter = is_json.then(|| Box::<JsonSplitter>::default() as Box<dyn Splitter>);
     let mut piece = Vec::new();
     let mut done = Vec::new();
     let mut line = 1;
@@ -142,4 +144,64 @@ fn as_utf8(input: impl Read) -> io::Result<impl BufRead> {
         .utf8_passthru(true)
         .build(input);
     Ok(BufReader::with_capacity(BUFFER_SIZE, decoder))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use support::story::{exit, never};
+
+    use super::*;
+
+    /// Never looks ahead, and so has the splitter go over every byte.
+    struct Careful<V>(V);
+
+    impl<V: Visitor> Visitor for Careful<V> {
+        fn take(&mut self, record: Record) -> io::Result<()> {
+            self.0.take(record)
+        }
+    }
+
+    fn described(Entry { line, is_listed, document }: Entry) -> String {
+        let pod = |pod: serde_json::Result<SavedPod>| format!("{:?}", pod.map(|pod| pod.view));
+        let what = document.map(|document| match document {
+            Document::Pod { pod: saved, deleted } => format!("{} {deleted}", pod(saved)),
+            Document::Audit(call, saved) => format!("{} {:?}", call.user(), saved.map(pod)),
+            other => format!("{:?}", std::mem::discriminant(&other)),
+        });
+        format!("{line} {is_listed} {what:?}")
+    }
+
+    #[test]
+    fn looking_ahead_changes_nothing_however_a_file_is_cut_and_joined() {
+        let pod = never().failed().app(exit(3).message("}\n{\"")).0;
+        let call = format!(
+            r#"{{"kind":"Event","apiVersion":"audit.k8s.io/v1","stage":"ResponseComplete","objectRef":{{"resource":"pods"}},"user":{{"username":"ann"}},"responseObject":{{"kind":"Pod","spec":{},"status":{}}}}}"#,
+            pod["spec"], pod["status"]
+        );
+        let list = json!({"apiVersion": "v1", "items": [pod, pod, pod], "kind": "List"});
+        let files = [
+            format!("{pod}\n{pod}\r\n"),
+            format!("{pod:#}\n"),
+            format!("{list:#}\n"),
+            format!("{call}\n{call}\n"),
+        ];
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..2000 {
+            let mut piece = |_| {
+                let file = &files[random.usize(..files.len())];
+                let end = if random.bool() { file.len() } else { random.usize(..file.len()) };
+                format!("{}{}", &file[..end], if random.bool() { "\n" } else { "" })
+            };
+            let file: String = (0..3).map(&mut piece).collect();
+            let (mut ahead, mut careful) = (Vec::new(), Vec::new());
+            let keep = |all: &mut Vec<_>, entry: Entry| {
+                all.push(described(entry));
+                Ok(())
+            };
+            read(file.as_bytes(), |entry| keep(&mut ahead, entry)).unwrap();
+            split(file.as_bytes(), &mut Careful(Opener(|entry: Entry| keep(&mut careful, entry)))).unwrap();
+            assert_eq!(ahead, careful, "{file}");
+        }
+    }
 }

@@ -5,7 +5,11 @@ use std::io::{self, Read};
 use memchr::memmem;
 use serde::de::IgnoredAny;
 
-use super::{Document, Record, Visitor, document::open, split};
+use super::{
+    Document, LikelyRecord, Record, Visitor,
+    document::{open, with_whole_pod},
+    split,
+};
 
 /// A log can be very long, and its start is enough.
 const START: u64 = 1 << 20;
@@ -43,8 +47,17 @@ impl Visitor for Judge {
             Content::Other if self.is_meant_to => {}
             Content::Other => self.verdict = Some(false),
         }
-        if self.verdict.is_some() { Err(io::Error::other("the rest is not needed")) } else { Ok(()) }
+        if self.verdict.is_some() { Err(rest_is_not_needed()) } else { Ok(()) }
     }
+
+    fn try_to_take(&mut self, likely: &LikelyRecord) -> io::Result<bool> {
+        self.verdict = (has_sign(likely.json) && with_whole_pod(likely.json).is_some()).then_some(true);
+        if self.verdict.is_some() { Err(rest_is_not_needed()) } else { Ok(false) }
+    }
+}
+
+fn rest_is_not_needed() -> io::Error {
+    io::Error::other("the rest is not needed")
 }
 
 enum Content {
@@ -59,11 +72,18 @@ fn content_of(record: Record) -> Content {
     match &record.json {
         Ok(json) if json == Record::LIST => Content::List,
         Ok(json) if serde_json::from_slice::<IgnoredAny>(json).is_ok() => {
-            let has_sign = SIGNS.iter().any(|sign| has(json, sign));
-            if has_sign && open(record, |_: Document| ()).is_ok() { Content::Object } else { Content::Other }
+            if has_sign(json) && open(record, |_: Document| ()).is_ok() {
+                Content::Object
+            } else {
+                Content::Other
+            }
         }
         _ => Content::Damage,
     }
+}
+
+fn has_sign(json: &[u8]) -> bool {
+    SIGNS.iter().any(|sign| has(json, sign))
 }
 
 fn has(bytes: &[u8], sign: &str) -> bool {
