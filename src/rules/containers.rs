@@ -105,13 +105,7 @@ impl<'a> ContainerWrite<'_, 'a> {
             RunOrder::Same if known.started_at.is_none() => known.has_exited(),
             RunOrder::Same => exit.started_at.is_some(),
         };
-        // As the entry's state, an exit with no ID of its own would have the entry's.
-        let mut as_state = Run::of_exit(exit);
-        if !as_state.has_id() {
-            as_state.container_id = incoming.container_id.borrowed();
-        }
-        let is_stored = incoming.last_state == stored.last_state || as_state.is_in_last_state_of(stored);
-        (is_later && !is_stored).then_some(exit)
+        (is_later && incoming.last_state != stored.last_state).then_some(exit)
     }
 
     /// The exit that is stored once this repair, if any, has been made.

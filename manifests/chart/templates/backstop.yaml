@@ -109,7 +109,7 @@ spec:
         variables.runs.filter(r, size(r) == 2 && (r[0].rank == 2 || !variables.isWitnessed)).map(r,
           [r[1].id != '' && r[1].start != ''].map(isNamed, [isNamed && r[1].id == r[0].id && r[1].start == r[0].start].map(isAlike,
             [r[1].start != '' && r[1].start < r[0].start && r[1].count < r[0].count
-              || isNamed && !isAlike && r[0].start != '' && r[0].last.?containerID.orValue('') == r[1].id
+              || isNamed && !isAlike && r[1].start <= r[0].start && r[0].last.?containerID.orValue('') == r[1].id
                 && r[0].last.?startedAt.orValue(dyn('')) == r[1].start].map(older, {
               'was': dyn(r[0]),
               'is': dyn(r[1]),
