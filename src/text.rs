@@ -83,7 +83,8 @@ fn shorten(text: &str, limit: usize) -> String {
     format!("{}...", &text[..text.floor_char_boundary(limit.saturating_sub(3))])
 }
 
-fn is_plain_ascii(text: &str) -> bool {
+/// Such text is safe as it is.
+pub fn is_plain_ascii(text: &str) -> bool {
     // Without branches, so that the compiler vectorizes it.
     text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'))
 }

@@ -23,7 +23,7 @@ pub const ANNOTATIONS: [(&str, &str); 2] = [
 /// `kapp.k14s.io.pod-status-guard.io/app`. Only a key can hold a slash.
 pub fn on_record(text: &str) -> String {
     let rename = |text: String, domain| text.replace(&format!("{domain}/"), &format!("{domain}.{PREFIX}"));
-    OWNING_DOMAINS.into_iter().fold(text.to_owned(), rename)
+    OWNING_DOMAINS.into_iter().filter(|domain| text.contains(domain)).fold(text.to_owned(), rename)
 }
 
 /// The same in every replica, which is what makes their writes idempotent.
@@ -41,7 +41,8 @@ pub fn apply(spec: &PodExitSpec, labels: &mut BTreeMap<String, String>) {
     let owner = spec.owner.as_ref();
     let workload = spec.workload.as_ref();
     let had_oom_kill = spec.containers.iter().any(|container| container.oom_killed);
-    for (key, text) in [
+    let mut key = String::with_capacity(2 * PREFIX.len()) + PREFIX;
+    for (name, text) in [
         ("pod-name", Some(&*spec.pod.name)),
         ("pod-uid", Some(&*spec.pod.uid)),
         ("result", Some(spec.result.into())),
@@ -54,9 +55,11 @@ pub fn apply(spec: &PodExitSpec, labels: &mut BTreeMap<String, String>) {
         ("workload-kind", workload.map(|workload| &*workload.kind)),
         ("workload-name", workload.map(|workload| &*workload.name)),
     ] {
-        let key = format!("{PREFIX}{key}");
+        key.replace_range(PREFIX.len().., name);
+        // This follows every observation, and few of those change a label.
         match text.and_then(value) {
-            Some(value) => labels.insert(key, value.to_owned()),
+            Some(value) if labels.get(&key).is_some_and(|present| present == value) => None,
+            Some(value) => labels.insert(key.clone(), value.to_owned()),
             None => labels.remove(&key),
         };
     }

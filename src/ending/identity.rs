@@ -6,7 +6,7 @@ use crate::{
     api::{
         Correction, Owner, PodExit, PodExitSpec, PodIdentity, Workload,
         corrections::Parsed,
-        labels::{on_record, record_name},
+        labels::{is_own, on_record, record_name},
     },
     cause::{NAME_LIMIT, REASON_LIMIT},
     pod::StoredPod,
@@ -50,7 +50,7 @@ pub fn merge(record: &mut PodExit, other: &PodExit) {
     if is_guess && other.spec.workload.is_some() {
         record.spec.workload.clone_from(&other.spec.workload);
     }
-    if record.spec.ended_at.is_none() {
+    if record.spec.ended_at.is_none() && !pods_labels(record).eq(pods_labels(other)) {
         record.metadata.labels.clone_from(&other.metadata.labels);
     }
     let spec = &mut record.spec;
@@ -66,6 +66,11 @@ pub fn merge(record: &mut PodExit, other: &PodExit) {
     }
     spec.node_events.extend_from_slice(&other.spec.node_events);
     spec.truncated |= other.spec.truncated;
+}
+
+/// A record's other labels follow from its spec.
+fn pods_labels(record: &PodExit) -> impl Iterator<Item = (&String, &String)> {
+    record.metadata.labels.iter().flatten().filter(|(key, _)| !is_own(key))
 }
 
 fn read_labels(pod: &StoredPod, selector: &str, spec: &mut PodExitSpec) -> BTreeMap<String, String> {

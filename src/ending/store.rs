@@ -132,8 +132,14 @@ impl Store {
         from_first.take_while(|(other, _)| *other == hash).map(|(_, key)| key.clone()).collect()
     }
 
-    pub fn keep(&mut self, accounts: StoredAccounts, combined: &Ending, state: PodState, is_routine: bool) {
-        let key = combined.key();
+    pub fn keep(
+        &mut self,
+        key: Key,
+        accounts: StoredAccounts,
+        combined: &Ending,
+        state: PodState,
+        is_routine: bool,
+    ) {
         self.remove(&key);
         self.sequence += 1;
         let size = ENTRY_OVERHEAD

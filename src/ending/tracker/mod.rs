@@ -43,7 +43,7 @@ pub struct TrackerOptions {
     /// Bytes of what is known of Jobs and nodes, and of Events that give only a pod's name.
     pub shared_capacity: usize,
     /// Keep the endings of healthy live pods too, to show them. Those and the successes are then
-    /// forgotten before any other.
+    /// forgotten before any other, and a pod's states yield no terminations to count.
     pub keep_all: bool,
     /// Nobody wants the pods that succeeded or are healthy, so only the latest are kept, for an Event that comes late.
     pub forget_successes: bool,
@@ -147,7 +147,7 @@ impl Tracker {
         self.apply_what_waits(&key, &mut accounts);
         // The record is kept as if its pod were live, until the list of pods shows whether that is so.
         let state = self.store.state(&key).unwrap_or(PodState::Live);
-        self.update(accounts, Some(&record), Some(state))
+        self.update(key, accounts, Some(&record), Some(state))
     }
 
     /// Takes one state of a pod. Returns `None` for a healthy live pod with no new exit to count.
@@ -215,9 +215,9 @@ impl Tracker {
             self.events.remove(&key);
         }
         let state = if is_gone { PodState::Gone } else { PodState::Live };
-        let mut update = self.update(accounts, before.as_ref(), is_kept.then_some(state))?;
+        let mut update = self.update(key, accounts, before.as_ref(), is_kept.then_some(state))?;
         // What the first list shows may have been counted before this process started.
-        if !was_forgotten && (self.has_listed || !is_listed) {
+        if !self.options.keep_all && !was_forgotten && (self.has_listed || !is_listed) {
             let before = before.as_ref().map(Ending::timeline);
             update.terminations = terminations::between(
                 before,
@@ -299,7 +299,7 @@ impl Tracker {
         let mut accounts = Accounts { observed: Some(ending), recorded: None };
         self.apply_what_waits(&key, &mut accounts);
         self.events.remove(&key);
-        let update = self.update(accounts, Some(&before), Some(PodState::Gone))?;
+        let update = self.update(key, accounts, Some(&before), Some(PodState::Gone))?;
         let terminations = terminations::between(Some(before.timeline()), update.ending.timeline(), 0, true);
         Some(Update { terminations, ..update })
     }
@@ -329,6 +329,9 @@ impl Tracker {
     }
 
     fn apply_what_waits(&self, key: &Key, accounts: &mut Accounts) {
+        if self.events.count() + self.shared.count() == 0 {
+            return;
+        }
         for ending in accounts.each() {
             for event in self.events.get(key).into_iter().flat_map(PodEvents::iter) {
                 ending.observe_event(&event);
@@ -376,7 +379,7 @@ impl Tracker {
             fold(ending);
             self.apply_node_events(ending);
         }
-        let update = self.update(accounts, Some(&before), self.store.state(key))?;
+        let update = self.update(key.clone(), accounts, Some(&before), self.store.state(key))?;
         let terminations = terminations::between(Some(before.timeline()), update.ending.timeline(), 0, false);
         Some(Update { terminations, ..update })
     }
@@ -384,12 +387,12 @@ impl Tracker {
     /// Says what has changed since `before`, and stores the accounts unless `state` is `None`.
     fn update(
         &mut self,
+        key: Key,
         accounts: Accounts,
         before: Option<&Ending>,
         state: Option<PodState>,
     ) -> Option<Update> {
         let (ending, json, accounts) = accounts.into_stored()?;
-        let key = ending.key();
         let state = state.map(|state| match state {
             PodState::Gone => PodState::Gone,
             _ if ending.is_over() && self.exists(&key) => PodState::Finished,
@@ -399,7 +402,7 @@ impl Tracker {
             && (is_plain_success(&ending) || (self.is_ready(&key) && !has_a_past(ending.timeline())));
         match state {
             Some(PodState::Gone) if !ending.is_over() => self.store.remove(&key),
-            Some(state) => self.store.keep(accounts, &ending, state, is_routine),
+            Some(state) => self.store.keep(key.clone(), accounts, &ending, state, is_routine),
             None => {}
         }
         let has_changed = before != Some(&ending);
@@ -407,8 +410,8 @@ impl Tracker {
         if self.options.forget_successes && !self.options.keep_all && is_news && is_plain_success(&ending) {
             self.forget_in_time(key.clone());
         }
-        if let [Some(job), ..] = shared_keys(&ending)
-            && is_news
+        if is_news
+            && let [Some(job), ..] = shared_keys(&ending)
             && self.shared.get(&job).is_some_and(|facts| facts.end.is_some())
         {
             self.jobs_to_attach.entry(job).or_default();

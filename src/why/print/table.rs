@@ -1,18 +1,19 @@
 //! Chooses the columns of a table that fit, and writes them.
 
-use std::io;
+use std::{fmt::Write, io, iter::repeat_n};
 
 use itertools::Itertools;
-use textwrap::core::display_width;
 
 use super::layout::{Layout, Page, colour};
 use crate::{
     api::Cause,
-    text::{one_line, wrap},
+    text::{is_plain_ascii, one_line, wrap},
     why::answer::State,
 };
 
 const CELL_LIMIT: usize = 512;
+/// What a colour adds to a line.
+const STYLE_BYTES: usize = 16;
 const GAP: usize = 3;
 const INDENT: &str = "  ";
 
@@ -67,7 +68,11 @@ impl<'a> Table<'a> {
     fn new(columns: &'a [Column], rows: impl IntoIterator<Item = Row>) -> Self {
         let cells = columns.iter().map(|Column(heading, _)| heading.to_string()).collect();
         let mut rows: Vec<_> = [Row { state: State::Unknown, cells }].into_iter().chain(rows).collect();
-        rows.iter_mut().flat_map(|row| &mut row.cells).for_each(|cell| *cell = one_line(&*cell, CELL_LIMIT));
+        for cell in rows.iter_mut().flat_map(|row| &mut row.cells) {
+            if cell.len() > CELL_LIMIT || !is_plain_ascii(cell) {
+                *cell = one_line(&*cell, CELL_LIMIT);
+            }
+        }
         let width =
             |column: usize| rows.iter().map(|row| display_width(&row.cells[column])).max().unwrap_or(0);
         Self { columns, widths: (0..columns.len()).map(width).collect(), rows }
@@ -110,14 +115,21 @@ impl<'a> Table<'a> {
 
     /// The widths are known, and tabwriter would take quadratic time to find them again.
     fn aligned(&self, places: &[usize]) -> Vec<String> {
+        let width = self.width_of(places);
         let line = |Row { state, cells }: &Row| {
-            let cell = |&place: &usize| {
-                let style = colour(if self.need(place) == Need::Result { *state } else { State::Unknown });
-                let is_last = places.last() == Some(&place);
-                let gap = if is_last { 0 } else { self.widths[place] + GAP - display_width(&cells[place]) };
-                format!("{style}{}{style:#}{:gap$}", cells[place], "")
-            };
-            places.iter().map(cell).collect()
+            let (mut line, mut gap) = (String::with_capacity(width + STYLE_BYTES), 0);
+            for &place in places {
+                let cell = &cells[place];
+                line.extend(repeat_n(' ', gap));
+                if self.need(place) == Need::Result {
+                    let style = colour(*state);
+                    let _ = write!(line, "{style}{cell}{style:#}");
+                } else {
+                    line += cell;
+                }
+                gap = self.widths[place] + GAP - display_width(cell);
+            }
+            line
         };
         self.rows.iter().map(line).collect()
     }
@@ -133,6 +145,10 @@ impl<'a> Table<'a> {
     fn width_of(&self, places: &[usize]) -> usize {
         places.iter().map(|&place| self.widths[place] + GAP).sum::<usize>().saturating_sub(GAP)
     }
+}
+
+fn display_width(cell: &str) -> usize {
+    if cell.is_ascii() { cell.len() } else { textwrap::core::display_width(cell) }
 }
 
 pub fn with_detail(cause: Cause, detail: Option<&str>) -> String {
