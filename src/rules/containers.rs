@@ -102,10 +102,20 @@ impl<'a> ContainerWrite<'_, 'a> {
             RunOrder::Same if known.rank.is_real() => false,
             // With no start, the exit could be an older run's. It may replace a placeholder or an inferred
             // exit, which say even less, but must not end a run that is stored as running.
-            RunOrder::Same if known.started_at.is_none() => known.has_exited(),
+            RunOrder::Same if known.started_at.is_none() => {
+                known.has_exited() && (known.has_id() || !self.precedes_last_witnessed_run(exit))
+            }
             RunOrder::Same => exit.started_at.is_some(),
         };
         (is_later && incoming.last_state != stored.last_state).then_some(exit)
+    }
+
+    /// An entry with no ID counts as the witness's last run only in the first write, and a resend must not
+    /// take an earlier run's exit that this write passed over.
+    fn precedes_last_witnessed_run(&self, exit: &Exit) -> bool {
+        self.enforced_evidence().is_some_and(|evidence| {
+            evidence.exit.last && Run::of_exit(exit).compare(&evidence.run) == RunOrder::Earlier
+        })
     }
 
     /// The exit that is stored once this repair, if any, has been made.
