@@ -167,6 +167,7 @@ fn a_pod_or_a_job_that_is_gone_goes_by_its_events() {
     let first = || created("etl-aaaaa", 60);
     let (complete, failed) =
         (|| job("etl", COMPLETE, json!({"succeeded": 1})), || job("etl", FAILED, json!({"failed": 1})));
+    let left = || deleted(finished("etl-aaaaa", Some(("Job", "etl")), (50, 10), 143), 20);
     let preempted = || of_pod("default-scheduler", "Preempted", "Preempted by pod x");
     assert_verdicts([
         ("job/etl", vec![complete(), first()], "Succeeded 0 -"),
@@ -190,6 +191,9 @@ fn a_pod_or_a_job_that_is_gone_goes_by_its_events() {
             "Failed 121 -",
         ),
         ("job/etl", vec![first(), of_job("Completed", "Job completed", 5)], "Succeeded 0 -"),
+        // The Job is gone, and the Event of its end has yet to come.
+        ("job/etl", vec![first(), left()], "Interrupted 122 etl-aaaaa"),
+        ("job/etl", vec![first(), left(), created("etl-bbbbb", 15)], "Unknown 125 -"),
         ("job/etl", vec![first(), stopped(), of_job("Completed", "Job completed", 5)], "Unknown 125 -"),
         ("job/etl", vec![first(), of_job("BackoffLimitExceeded", "limit", 5)], "Failed 121 -"),
         ("etl-aaaaa", vec![preempted()], "Interrupted 122 -"),

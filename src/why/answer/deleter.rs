@@ -57,12 +57,16 @@ fn controller<'a>(known: &'a Known, ending: &Ending) -> Option<Deleter<'a>> {
     let (owner, deleted) = (spec.owner.as_ref()?, ending.timeline().deleted_at()?);
     let deleter_of = |name: &str| {
         let (deleter, time) = known.events.deletions.get(&key(name))?;
-        (time.duration_since(deleted).abs() <= EVENT_DELAY).then_some(&**deleter)
+        (time.duration_since(deleted).abs() <= EVENT_DELAY).then_some((&**deleter, *time))
     };
     // A Job's own reasons are part of the cause.
     if owner.kind == "Job" {
         let was_at_work = !ending.work_has_ended() || (spec.cause == Cause::Deleted && spec.detail.is_none());
-        return deleter_of(&owner.name).filter(|_| was_at_work).map(Deleter::CronJob);
+        // A Job's pods are deleted after it. One that was deleted before did not go with it.
+        let went_with_job = |(_, time): &(_, Timestamp)| time.duration_since(deleted) <= DELETION_DELAY;
+        return deleter_of(&owner.name)
+            .filter(|it| was_at_work && went_with_job(it))
+            .map(|(name, _)| Deleter::CronJob(name));
     }
     deleter_of(&format!("{}/{}", owner.uid, spec.pod.name))?;
     let Some(deployment) = ending.workload().filter(|workload| workload.kind == "Deployment") else {

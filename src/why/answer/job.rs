@@ -1,6 +1,6 @@
 //! Where one Job stands, going by all that has been read of it and of its pods.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -12,7 +12,7 @@ use crate::{
     job::{self, Conclusion, HeldUp, JobEnd, JobPod, OptIn},
     service::Resource,
     why::{
-        known::{Known, events, gone_pod::GonePod, jobs::KnownJob},
+        known::{Known, events, gone_pod::GonePod, job_events::announced_pods, jobs::KnownJob},
         question::Filter,
     },
 };
@@ -264,6 +264,13 @@ fn has_open_failure(ended: &[&JobPod]) -> bool {
 /// A success is in doubt if the Job counted one that was not seen, although it should have been, or although a
 /// source that could not be read may know of it. A pod that was simply gone beforehand is taken on the Job's word.
 fn conclude<'a>(known: &Known, job: &KnownJob, end: Option<&JobEnd>, ended: &[&'a JobPod]) -> Conclusion<'a> {
+    // With no word of the Job's end, a pod that is gone may have done the work that the known ones left undone.
+    if end.is_none() {
+        let seen: HashSet<_> = ended.iter().map(|pod| &*pod.name).collect();
+        if announced_pods(job, &known.events).any(|(name, _)| !seen.contains(name)) {
+            return Conclusion::default();
+        }
+    }
     let conclusion = job::conclude(end, ended);
     let lacks_a_source = known.sources.lacks(Resource::PodExits)
         || known.sources.lacks(Resource::Events)

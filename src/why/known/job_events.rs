@@ -87,17 +87,23 @@ pub fn of_job(job: &KnownJob, pods: &Pods, events: &Events, alike: &[&str]) -> V
     gone.collect()
 }
 
-/// The pods that the Job says it created, with the times. Where that list is cut short, their names tell.
+/// The pods that the Job says it created, with the times.
+pub fn announced_pods<'a>(
+    job: &KnownJob,
+    events: &'a Events,
+) -> impl Iterator<Item = (&'a str, Option<Timestamp>)> + use<'a> {
+    events.about(&events::key_of(&job.namespace, "Job", &job.uid)).iter().filter_map(|event| {
+        Some((event.message.as_deref()?.strip_prefix("Created pod: ")?, event.latest_time()))
+    })
+}
+
+/// Where the list of [`announced_pods`] is cut short, the pods' names tell.
 fn created_pods<'a>(
     job: &KnownJob,
     events: &'a Events,
     alike: &[&'a str],
 ) -> Vec<(&'a str, Option<Timestamp>)> {
-    let of_job = events.about(&events::key_of(&job.namespace, "Job", &job.uid)).iter();
-    let named = of_job.filter_map(|event| {
-        Some((event.message.as_deref()?.strip_prefix("Created pod: ")?, event.latest_time()))
-    });
-    let named: Vec<_> = named.collect();
+    let named: Vec<_> = announced_pods(job, events).collect();
     let counted = job.progress.as_ref().map_or(0, |progress| progress.succeeded + progress.failed);
     let is_cut_short = named.len() >= SENT_IN_FULL || named.len() < counted;
     let is_indexed = job.progress.as_ref().map_or_else(

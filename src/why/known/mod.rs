@@ -4,7 +4,7 @@ mod announcer;
 pub mod audit_log;
 pub mod events;
 pub mod gone_pod;
-mod job_events;
+pub mod job_events;
 pub mod jobs;
 pub mod live;
 pub mod nodes;

@@ -50,7 +50,7 @@ impl Tally {
 
     #[track_caller]
     pub fn assert_passed(&self) {
-        assert!(self.wrong.is_empty(), "{self}\n{}", self.wrong[..self.wrong.len().min(8)].join("\n"));
+        assert!(self.wrong.is_empty(), "{self}\n{}", self.wrong[..self.wrong.len().min(30)].join("\n"));
         for (way, percentage) in [(RECORDED, 98), (WAITED, 95)] {
             let (asked, answered) = self.answered.get(way).copied().unwrap_or_default();
             assert!(
