@@ -114,15 +114,23 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Which run one entry's state is about, beside the stored entry's. From 1.36 a kubelet never lowers
-    /// the count, so when it goes back to the run before, only the stored `lastState` shows that. A `lastState` that
-    /// started after the stored state is not of the run before, and shows nothing.
+    /// Which run one entry's state is about, beside the stored entry's.
     pub fn compare_entries(incoming: &ContainerStatus, stored: &ContainerStatus) -> RunOrder {
-        let (sent, known) = (Run::in_state(incoming), Run::in_state(stored));
-        let is_in_last_state = sent.started_at <= known.started_at
-            && stored.last_state.exit().is_some_and(|last| sent.has_id_and_start_of(&Run::of_exit(last)))
-            && !sent.has_id_and_start_of(&known);
-        if is_in_last_state { RunOrder::Earlier } else { sent.compare(&known) }
+        let sent = Run::in_state(incoming);
+        if sent.is_in_last_state_of(stored) {
+            RunOrder::Earlier
+        } else {
+            sent.compare(&Run::in_state(stored))
+        }
+    }
+
+    /// From 1.36 a kubelet never lowers the count, so when it goes back to the run before, only the stored
+    /// `lastState` shows that. One that started after the stored state is not of the run before, and shows nothing.
+    pub fn is_in_last_state_of(&self, entry: &ContainerStatus) -> bool {
+        entry.last_state.exit().is_some_and(|last| self.has_id_and_start_of(&Run::of_exit(last))) && {
+            let present = Run::in_state(entry);
+            self.started_at <= present.started_at && !self.has_id_and_start_of(&present)
+        }
     }
 
     pub fn has_id_and_start_of(&self, other: &Run) -> bool {

@@ -50,12 +50,19 @@ impl<'a> Evidence<'a> {
     /// Which run the incoming entry is about. The witness's runtime gives each run an ID of its own,
     /// which outweighs the restart count and the start that come with a lost exit.
     pub fn order(&self, incoming: &ContainerStatus, stored: &ContainerStatus) -> RunOrder {
-        if Run::compare_entries(incoming, stored) == RunOrder::Earlier && !self.is_missing_from(incoming) {
+        let sent = Run::in_state(incoming);
+        let is_witnessed = self.is_missing_from(incoming);
+        let is_older = if is_witnessed {
+            // With the witness's exit in it, the entry has that ID and that start.
+            let started_at = self.run.started_at.or(sent.started_at);
+            Run { started_at, ..self.run.clone() }.is_in_last_state_of(stored)
+        } else {
+            Run::compare_entries(incoming, stored) == RunOrder::Earlier
+        };
+        if is_older {
             return RunOrder::Earlier;
         }
         let stored = self.run_in(stored);
-        let sent = Run::in_state(incoming);
-        let is_witnessed = self.is_missing_from(incoming);
         if self.names_stored_run() && (is_witnessed || (self.exit.last && lacks_exit(&sent))) {
             RunOrder::Same
         } else if is_witnessed && sent.has_id() {
