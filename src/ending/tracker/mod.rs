@@ -399,7 +399,7 @@ impl Tracker {
             _ => PodState::Live,
         });
         let is_routine = self.options.keep_all
-            && (is_plain_success(&ending) || (self.is_ready(&key) && !has_a_past(ending.timeline())));
+            && (is_plain_success(&ending) || (!has_a_past(ending.timeline()) && self.is_ready(&key)));
         match state {
             Some(PodState::Gone) if !ending.is_over() => self.store.remove(&key),
             Some(state) => self.store.keep(key.clone(), accounts, &ending, state, is_routine),

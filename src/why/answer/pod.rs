@@ -102,7 +102,7 @@ impl<'a> PodRow<'a> {
             // A live pod keeps this only if its ending is forgotten, as those of healthy pods are first.
             state: match pod.work_has_ended {
                 true => pod.result.into(),
-                false if known.pods.tracker.is_ready(key) && pod.restarts == 0 => State::Healthy,
+                false if pod.restarts == 0 && known.pods.tracker.is_ready(key) => State::Healthy,
                 false => State::Unknown,
             },
             cause: pod.work_has_ended.then_some(pod.cause),

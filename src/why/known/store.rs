@@ -225,7 +225,11 @@ impl Known {
                 .get(&Key::new(&job.namespace, &job.name));
             job.gone_pods = job_events::of_job(job, pods, events, alike.map_or(&[], Vec::as_slice));
         }
-        let ready = pods.all().filter(|each| pods.tracker.is_ready(&each.key) && each.pod.restarts == 0);
+        let has_events = events.objects().next().is_some();
+        let ready = pods
+            .all()
+            .take_while(|_| has_events)
+            .filter(|each| each.pod.restarts == 0 && pods.tracker.is_ready(&each.key));
         let warnings = ready.flat_map(|each| {
             let warnings = events
                 .about_pod(each.key.namespace(), &each.pod)
