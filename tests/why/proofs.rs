@@ -250,3 +250,29 @@ fn a_member_of_a_container_set_is_work_whenever_it_is_killed() {
         pod.clone().set("/spec/containers/0/env", json!([{"name": "ARGO_TEMPLATE", "value": template}]));
     assert_verdicts([("p", vec![pod], "Succeeded 0 p"), ("p", vec![in_set], "Failed 137 p")]);
 }
+
+#[test]
+fn an_owners_success_is_no_proof_beside_a_stopped_pod_of_its_gone_job() {
+    let stopped = |job: &str| {
+        said(("Pod", &format!("{job}-aaaaa")), "kubelet", "Killing", "Stopping container app", 40)
+    };
+    let left_by = |job: &str| {
+        let of_job =
+            |reason, message: &str, time| said(("Job", job), "job-controller", reason, message, time);
+        vec![
+            flow("Succeeded"),
+            of_job("SuccessfulCreate", &format!("Created pod: {job}-aaaaa"), 50),
+            of_job("Completed", "Job completed", 30),
+        ]
+    };
+    let status = json!({"lastScheduleTime": ago(60), "lastSuccessfulTime": ago(30)});
+    let cron_job = || object("CronJob", "report", None, json!({}), status.clone());
+    let run = |minute: i64| format!("report-{}", now().as_second() / 60 - minute);
+    assert_verdicts([
+        ("workflow/flow", left_by("flow-load"), "Succeeded 0 -"),
+        ("workflow/flow", [left_by("flow-load"), vec![stopped("flow-load")]].concat(), "Unknown 125 -"),
+        ("workflow/flow", [left_by("flower"), vec![stopped("flower")]].concat(), "Succeeded 0 -"),
+        ("cronjob/report", vec![cron_job(), stopped(&run(1))], "Unknown 125 -"),
+        ("cronjob/report", vec![cron_job(), stopped(&run(2))], "Succeeded 0 -"),
+    ]);
+}

@@ -9,6 +9,7 @@ use crate::{
     service::Resource,
     why::known::{
         Known, events,
+        job_events::had_stopped_pod,
         owners::CronJob,
         workloads::{Status, key_of},
     },
@@ -67,7 +68,15 @@ pub(super) fn finding<'a>(
     let workload = known.workloads.get(&key_of(namespace, "CronJob", name));
     let cron_job = workload
         .and_then(|it| if let Status::CronJob(cron_job) = &it.status { Some(cron_job) } else { None });
-    let unseen = cron_job.and_then(|cron_job| unseen_run(cron_job, runs));
+    let unseen = cron_job.and_then(|cron_job| unseen_run(cron_job, runs)).map(|unseen| match unseen {
+        // The Job may have counted that pod as a success.
+        Oddity::RunIsGone(due, Outcome::Succeeded)
+            if had_stopped_pod(&known.events, namespace, &format!("{name}-{}", due.as_second() / 60)) =>
+        {
+            Oddity::RunIsGone(due, Outcome::Unknown)
+        }
+        unseen => unseen,
+    });
     let latest = runs.last().copied().filter(|_| unseen.is_none());
     let is_since = |event: &StatedReason, run: Option<&JobRow>| {
         event.latest_time() >= run.and_then(|run| run.created_at)

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 
-use super::{Finding, JobRow, OwnerFinding, Pod, PodRow, State, Verdict};
+use super::{Doubt, Finding, JobRow, OwnerFinding, Pod, PodRow, State, Verdict};
 use crate::{
     api::{JobOutcome, Outcome},
     ending::Key,
@@ -112,7 +112,13 @@ pub(super) fn judge_owner<'a>(
             let of_pod = || {
                 owner.lost_work(&members.pods).map(|row| of_failure(row, FirstFailure::alone(row.pod, &[])))
             };
-            latest.or_else(of_pod).unwrap_or(own)
+            match latest.or_else(of_pod) {
+                Some(lost) => lost,
+                None if owner.may_have_lost_work(known) => {
+                    Judgement { verdict: own.verdict.doubted(Doubt::EndNotSeen), ..own }
+                }
+                None => own,
+            }
         }
         Some(Outcome::Failed) => match failure(known, members, all_jobs, Bond::Owner) {
             // An operator deletes the pods that are left when it gives up.

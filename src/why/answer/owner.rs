@@ -73,6 +73,19 @@ impl<'a> OwnerFinding<'a> {
         self.result.map_or(Verdict::not_ended(self.state), |result| Verdict::ended(result, None))
     }
 
+    /// A Job that is gone, and by its name and its time may be one of its own, may have counted a stopped pod.
+    pub(super) fn may_have_lost_work(&self, known: &Known) -> bool {
+        let created_at = known.workloads.get(self.key).and_then(|owner| owner.created_at);
+        known.jobs.gone_after_a_stop().any(|job| {
+            job.namespace == self.key.namespace()
+                && job
+                    .name
+                    .strip_prefix(self.name)
+                    .is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+                && job.ended_at() >= created_at
+        })
+    }
+
     /// A pod of its own that it took for a success, although that was stopped or had failed, and after which it
     /// began no other. An operator deletes the helpers of work that is done, which says nothing.
     pub(super) fn lost_work<'r>(&self, pods: &[&'r PodRow<'a>]) -> Option<&'r PodRow<'a>> {

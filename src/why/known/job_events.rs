@@ -35,6 +35,18 @@ pub fn names_by_job(events: &Events) -> HashMap<Key, Vec<&str>> {
     by_job.into_group_map()
 }
 
+/// Whether Events say that a pod of the Job with this name was stopped. They are all that is known of that Job.
+pub fn had_stopped_pod(events: &Events, namespace: &str, job: &str) -> bool {
+    let start = events::key_of(namespace, "Pod", &format!("{job}-"));
+    events.objects().filter(|key| key.namespace() == namespace && key.name().starts_with(start.name())).any(
+        |key| {
+            let own: Vec<_> = events.about(key).iter().collect();
+            GonePod::of(namespace, key.name(), &own, false)
+                .is_some_and(|gone| gone.pod.result != Outcome::Unknown)
+        },
+    )
+}
+
 /// Those of a Job's gone pods that can bear on its outcome. `alike` are the names that begin with the Job's.
 pub fn of_job(job: &KnownJob, pods: &Pods, events: &Events, alike: &[&str]) -> Vec<GonePod> {
     let known: Vec<_> = job.pods.iter().filter_map(|key| pods.get(key)).map(|each| &each.pod).collect();

@@ -188,6 +188,15 @@ impl Jobs {
         self.by_uid.values().map(|job| &**job).filter(|job| job.is_asked)
     }
 
+    /// The Complete Jobs that have left only Events, which name no owner, and show a pod that was stopped.
+    pub fn gone_after_a_stop(&self) -> impl Iterator<Item = &KnownJob> {
+        self.by_uid.values().map(|job| &**job).filter(|job| {
+            !job.is_asked
+                && !job.gone_pods.is_empty()
+                && job.announced.as_ref().is_some_and(|verdict| verdict.state == JobState::Complete)
+        })
+    }
+
     pub fn all_mut(&mut self) -> impl Iterator<Item = &mut KnownJob> {
         self.by_uid.values_mut().map(|job| &mut **job)
     }

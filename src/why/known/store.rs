@@ -215,11 +215,12 @@ impl Known {
     /// Draws from the Events what rests on all of them together. It is called before each answer.
     pub fn bring_up_to(&mut self, now: Timestamp) {
         self.now = now;
-        let Self { jobs, pods, events, .. } = self;
+        let Self { jobs, pods, events, plan, .. } = self;
+        let may_be_asked = |job: &KnownJob| job.is_asked || (plan.follows_owners && job.is_only_announced());
         let is_held_open =
             |job: &KnownJob| job.pods.iter().any(|key| pods.get(key).is_some_and(|each| each.pod.lingers));
         let mut names = None;
-        for job in jobs.all_mut().filter(|job| job.is_asked && (job.is_over() || is_held_open(job))) {
+        for job in jobs.all_mut().filter(|job| may_be_asked(job) && (job.is_over() || is_held_open(job))) {
             let alike = names
                 .get_or_insert_with(|| job_events::names_by_job(events))
                 .get(&Key::new(&job.namespace, &job.name));
