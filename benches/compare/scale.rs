@@ -8,17 +8,13 @@ use std::{
 };
 
 use jiff::Timestamp;
-use pod_status_guard::{
-    api::Outcome,
-    job::{self, Group, JobPod},
-};
 use serde_json::{Value, json};
 use support::{
     guard::{Guard, json_lines},
     pki::write,
     process::{self, Process, isolated},
     scenario::whole_event,
-    story::{Pod, exit},
+    story::{Pod, exit, never},
     traces, within,
 };
 
@@ -101,7 +97,7 @@ pub fn run() {
         .into_iter()
         .for_each(|(count, failing)| scale.why_jobs(count, failing));
     scale.check();
-    first_failure();
+    scale.first_failure();
 }
 
 impl Scale {
@@ -323,31 +319,33 @@ impl Scale {
         assert!(report.lines().last().unwrap().contains(r#""phase-reverted":50000"#));
         println!("check over {:.1} GB: {seconds:.0} s, peak {}", bytes as f64 / 1e9, megabytes(peak));
     }
-}
 
-/// Each pod runs for a minute, and one fails every second, so the search goes back through all of them.
-fn first_failure() {
-    let seconds = [10_000, 100_000].map(|count: i64| {
-        let at = |second: i64| Timestamp::from_second(1_700_000_000 + second).ok();
-        let pod = |number| JobPod {
-            result: Outcome::Failed,
-            started_at: at(number - 60),
-            stopped_at: at(number),
-            ..JobPod::default()
-        };
-        let pods: Vec<_> = (0..count).map(pod).collect();
-        let group: Vec<_> = pods.iter().collect();
-        let search = |_| {
-            let began = Instant::now();
-            assert_eq!(job::first_failure(group[group.len() - 1], &group, Group::Job).pod.stopped_at, at(0));
-            began.elapsed().as_secs_f64()
-        };
-        (0..9).map(search).fold(f64::MAX, f64::min)
-    });
-    println!(
-        "The first of 10,000 overlapping failures takes {:.4} s, and of 100,000 {:.1} times as long",
-        seconds[0],
-        seconds[1] / seconds[0]
-    );
-    assert!(seconds[1] <= 12.0 * seconds[0]);
+    /// Each pod runs for a minute, and one fails every second, so the search goes back through all of them. The whole
+    /// command is timed, since the search alone takes under 2 ms, and then shows mostly what fits in the CPU's cache.
+    fn first_failure(&self) {
+        let seconds = [10_000, 100_000].map(|count: i64| {
+            let at = |second: i64| Timestamp::from_second(1_700_000_000 + second).unwrap().to_string();
+            let pod = |number| {
+                let run = exit(1)
+                    .set("/state/terminated/startedAt", at(number - 60))
+                    .set("/state/terminated/finishedAt", at(number));
+                let pod = never().failed().app(run).label("app", "train");
+                format!("{}\n", pod.set("/metadata/name", format!("train-{number}")).0)
+            };
+            let file = write(self.folder.path(), "failures.json", (0..count).map(pod).collect::<String>());
+            let ask = |_| {
+                let (seconds, _, text) =
+                    measure(isolated(binary()).args(["why", "-l", "app=train", "-f", &file]));
+                assert!(text.starts_with("Pod default/train-0 "), "{}", text.lines().next().unwrap());
+                seconds
+            };
+            (0..5).map(ask).fold(f64::MAX, f64::min)
+        });
+        println!(
+            "why over 10,000 overlapping failures: {:.2} s, and over 100,000 {:.1} times as long",
+            seconds[0],
+            seconds[1] / seconds[0]
+        );
+        assert!(seconds[1] <= 12.0 * seconds[0]);
+    }
 }
