@@ -62,7 +62,7 @@ fn why_shows_what_describe_and_logs_would() {
             pod(
                 "restarted",
                 "Always",
-                "cat /scratch/ran && exec sleep 9999; : >/scratch/ran; echo the first run fails; exit 5",
+                "cat /scratch/ran 2>/dev/null && exec sleep 9999; : >/scratch/ran; echo the first run fails; exit 5",
             ),
             pod("init", "Never", "").set("/spec/initContainers", setup),
             pod("oom-loop", "Always", hog)
