@@ -12,6 +12,9 @@ use crate::{lab::run_in, workload::IMAGE};
 
 /// Four seeds of 25 Jobs, each in a namespace of its own.
 fn try_jobs(first_seed: u64, is_recorded: bool) {
+    // Two of these at once starve their API servers of CPU, and `why` then rightly gives up.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
     run_in("1.34.3", &[&format!("recorder.enabled={is_recorded}")], |lab| {
         let (tally, notes) = (Mutex::<Tally>::default(), lab.folder.join("notes"));
         std::fs::create_dir(&notes).unwrap();
