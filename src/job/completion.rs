@@ -9,12 +9,13 @@ use crate::{api::JobOutcome, pod::Phase};
 
 /// `pods` are in the order in which they stopped.
 pub fn conclude<'a>(end: &JobEnd, pods: &[&'a JobPod]) -> Conclusion<'a> {
-    let unseen_successes = missing_successes(end.verdict.succeeded, pods);
+    let needed: Vec<_> = pods.iter().copied().filter(|pod| has_needed_index(end, pod)).collect();
+    let unseen_successes = missing_successes(end.verdict.succeeded, &needed);
     if unseen_successes == 0 {
         success(end, pods)
-    } else if let Some(pod) = counted_without_its_work(end, pods) {
+    } else if let Some(pod) = counted_without_its_work(end, &needed) {
         Conclusion::new(JobOutcome::WorkLost, Some(pod))
-    } else if may_have_counted_an_unseen_end(end, pods) {
+    } else if may_have_counted_an_unseen_end(end, &needed) {
         Conclusion { unseen_successes, ..Conclusion::default() }
     } else {
         Conclusion { unseen_successes, ..success(end, pods) }
@@ -37,6 +38,11 @@ pub fn success<'a>(end: &JobEnd, pods: &[&'a JobPod]) -> Conclusion<'a> {
 pub fn missing_successes(wanted: i32, pods: &[&JobPod]) -> usize {
     let known = pods.iter().filter(|pod| pod.has_done_its_part()).count();
     usize::try_from(wanted).unwrap_or(0).max(1).saturating_sub(known)
+}
+
+/// A success policy rests on the indexes that the Job counted. What became of any other proves nothing either way.
+fn has_needed_index(end: &JobEnd, pod: &JobPod) -> bool {
+    end.completed_indexes.as_ref().zip(pod.index).is_none_or(|(indexes, index)| indexes.contains(index))
 }
 
 /// A pod that the Job took for a success, because it answered SIGTERM with exit code 0.

@@ -4,8 +4,8 @@
 //! The 7 is all that is left, but the Job did not fail for it, so the pod is not known.
 
 use super::{
-    Conclusion, FirstFailure, Group, JobEnd, JobPod, first_failure,
-    object::{is_among, pod_named_in},
+    Conclusion, FirstFailure, Group, Indexes, JobEnd, JobPod, first_failure,
+    object::pod_named_in,
     pod::{not_retried, seconds_between},
 };
 use crate::api::{Cause, JobOutcome, Outcome};
@@ -66,9 +66,9 @@ fn deleted_as_it_failed<'a>(end: &JobEnd, pods: &[&'a JobPod]) -> Option<&'a Job
 /// The pod that used up the Job's retries, or those of an index, unless that pod is gone.
 fn last_attempt<'a>(end: &JobEnd, pods: &[&'a JobPod]) -> Option<&'a JobPod> {
     let verdict = &end.verdict;
+    let failed_indexes = verdict.failed_indexes.as_deref().map(Indexes::from);
     let is_in_failed_index = |pod: &JobPod| {
-        let indexes = verdict.failed_indexes.as_ref();
-        indexes.is_none_or(|indexes| pod.index.is_some_and(|index| is_among(index, indexes)))
+        failed_indexes.as_ref().is_none_or(|indexes| pod.index.is_some_and(|index| indexes.contains(index)))
     };
     let failed: Vec<_> =
         pods.iter().copied().filter(|pod| pod.is_failure() && is_in_failed_index(pod)).collect();

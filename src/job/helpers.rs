@@ -44,6 +44,7 @@ fn as_if_complete<'a>(progress: &Progress, pods: &[&'a JobPod], held: &'a JobPod
     let end = JobEnd {
         verdict: JobVerdict::new(JobState::Complete, progress.completions),
         failures: Some(FailureCount { counted: progress.failed, ..FailureCount::default() }),
+        completed_indexes: None,
     };
     let conclusion = conclude(Some(&end), pods);
     let lost = conclusion.pod.filter(|_| conclusion.result() != Outcome::Succeeded);

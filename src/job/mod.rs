@@ -9,11 +9,13 @@ mod completion;
 mod failure;
 mod first_failure;
 mod helpers;
+mod indexes;
 mod object;
 mod pod;
 
 pub use first_failure::{FirstFailure, Group, Order, first_failure};
 pub use helpers::{HeldUp, held_up_by_helper};
+pub use indexes::Indexes;
 pub use object::{DecidingPods, FailureCount, Job, JobEnd, OptIn, Progress};
 pub use pod::{Helper, JobPod};
 

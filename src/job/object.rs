@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, de::IgnoredAny};
 
+use super::Indexes;
 use crate::{
     api::{JobState, JobVerdict, ReasonOrigin, StatedReason},
     cause::{MESSAGE_LIMIT, NAME_LIMIT, REASON_LIMIT, stated_reason},
@@ -63,6 +64,14 @@ pub struct JobEnd {
     pub verdict: JobVerdict,
     /// `None` where the verdict is from a record, and the Job itself was not seen.
     pub failures: Option<FailureCount>,
+    /// The indexes that it counted, if the Job itself was seen and a success policy let it do without the others.
+    pub completed_indexes: Option<Indexes>,
+}
+
+impl From<JobVerdict> for JobEnd {
+    fn from(verdict: JobVerdict) -> Self {
+        Self { verdict, failures: None, completed_indexes: None }
+    }
 }
 
 /// The failed pods that a Job counted. Beside the known pods, this shows whether some are gone.
@@ -86,7 +95,8 @@ pub struct DecidingPods {
 
 impl DecidingPods {
     pub fn include(&self, name: &str, index: Option<u32>) -> bool {
-        self.name.as_deref() == Some(name) || index.is_some_and(|index| is_among(index, &self.indexes))
+        self.name.as_deref() == Some(name)
+            || index.is_some_and(|index| Indexes::from(&*self.indexes).contains(index))
     }
 }
 
@@ -165,7 +175,9 @@ impl Job<'_> {
             backoff_limit: self.spec.backoff_limit_per_index.or(self.spec.backoff_limit).map(count),
             has_policy: self.spec.pod_failure_policy.is_some(),
         };
-        Some(JobEnd { verdict, failures: Some(failures) })
+        let completed_indexes = (verdict.reason.as_deref() == Some(SUCCESS_POLICY))
+            .then(|| Indexes::from(&*self.status.completed_indexes));
+        Some(JobEnd { verdict, failures: Some(failures), completed_indexes })
     }
 
     pub fn progress(&self) -> Progress {
@@ -276,12 +288,4 @@ fn count(number: i32) -> usize {
 /// A failure policy's message is such as "Container app for pod default/import-x7 failed with exit code 42".
 pub(super) fn pod_named_in(message: &str) -> Option<&str> {
     message.split(' ').find_map(|word| word.split_once('/')).map(|(_, name)| name)
-}
-
-/// `indexes` is a list such as `0,3-5`.
-pub(super) fn is_among(index: u32, indexes: &str) -> bool {
-    indexes.split(',').any(|range| {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        first.parse().ok().zip(last.parse().ok()).is_some_and(|(first, last)| (first..=last).contains(&index))
-    })
 }

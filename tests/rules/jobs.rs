@@ -66,7 +66,7 @@ fn ended(state: JobState, reason: &str) -> JobEnd {
         pod: None,
         attempts: None,
     };
-    JobEnd { verdict, failures: None }
+    verdict.into()
 }
 
 fn changed(mut end: JobEnd, change: impl FnOnce(&mut JobVerdict)) -> JobEnd {
@@ -114,6 +114,7 @@ fn a_complete_job_succeeded_recovered_or_lost_work() {
     let vanished =
         JobPod { result: Outcome::Unknown, detail: Some(Detail::EndNotSeen), phase: Phase::Running, ..a(1) };
     let by_policy = counting(2, 6, ended(JobState::Complete, "SuccessPolicy"));
+    let by_indexes = |list: &str| JobEnd { completed_indexes: Some(list.into()), ..by_policy.clone() };
     assert_concluded([
         ("at the first attempt", Some(complete()), vec![a(0)], "Succeeded a"),
         ("its pods are gone", Some(complete()), vec![], "Succeeded -"),
@@ -127,9 +128,33 @@ fn a_complete_job_succeeded_recovered_or_lost_work() {
         ),
         (
             "a success policy",
-            Some(by_policy),
+            Some(by_policy.clone()),
             vec![a(0), stopped_by_job(Detail::JobSucceeded, 101)],
             "Succeeded a",
+        ),
+        (
+            "a success policy did without the drained index, and the pod that met it is gone",
+            Some(by_indexes("1,3-5")),
+            vec![indexed(2, drained(a(0)))],
+            "Recovered a",
+        ),
+        (
+            "or without one that vanished",
+            Some(by_indexes("1")),
+            vec![indexed(0, vanished.clone())],
+            "Recovered a",
+        ),
+        (
+            "a drained index met the policy",
+            Some(by_indexes("1,3-5")),
+            vec![indexed(4, drained(a(0)))],
+            "WorkLost a",
+        ),
+        (
+            "and the index that succeeded did not count",
+            Some(by_indexes("0")),
+            vec![indexed(0, drained(a(0))), indexed(1, b(0))],
+            "WorkLost a",
         ),
         ("it counted a drained pod", Some(complete()), vec![drained(a(0))], "WorkLost a"),
         (

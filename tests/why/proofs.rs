@@ -202,6 +202,32 @@ fn a_pod_or_a_job_that_is_gone_goes_by_its_events() {
 }
 
 #[test]
+fn a_success_policy_may_have_done_without_a_stopped_index() {
+    let of_job = |reason, message: &str, time| said(("Job", "etl"), "job-controller", reason, message, time);
+    let created = |pod: &str| of_job("SuccessfulCreate", &format!("Created pod: {pod}"), 60);
+    let (first, second) = (|| created("etl-0-aaaaa"), || created("etl-1-bbbbb"));
+    let announced = || of_job("Completed", "Job completed", 5);
+    let killing = || said(("Pod", "etl-0-aaaaa"), "kubelet", "Killing", "Stopping container app", 20);
+    let stopped = || {
+        deleted(finished("etl-0-aaaaa", ETL, (50, 19), 0), 20)
+            .set("/metadata/annotations", json!({"batch.kubernetes.io/job-completion-index": "0"}))
+    };
+    let complete = |indexes: &str| {
+        job("etl", Some(("Complete", "SuccessPolicy")), json!({"succeeded": 1, "completedIndexes": indexes}))
+            .set("/spec", json!({"completions": 2, "parallelism": 2, "completionMode": "Indexed"}))
+    };
+    assert_verdicts([
+        ("job/etl", vec![complete("1"), first(), second(), killing()], "Succeeded 0 -"),
+        ("job/etl", vec![complete("0"), first(), second(), killing()], "Interrupted 122 -"),
+        ("job/etl", vec![complete("1"), stopped()], "Succeeded 0 etl-0-aaaaa"),
+        ("job/etl", vec![complete("0"), stopped()], "Interrupted 122 etl-0-aaaaa"),
+        // The Job is gone, and its Event does not say which indexes it counted.
+        ("job/etl", vec![announced(), first(), second(), stopped()], "Unknown 125 -"),
+        ("job/etl", vec![announced(), first(), stopped()], "Interrupted 122 etl-0-aaaaa"),
+    ]);
+}
+
+#[test]
 fn a_job_that_a_proxy_holds_open_needs_the_work_of_every_completion() {
     let two = || job("etl", None, json!({"succeeded": 1, "active": 1})).set("/spec/completions", 2);
     let held = || live("b", ETL, never().app(ran(600, 500, 0)).container("istio-proxy", up(600)));

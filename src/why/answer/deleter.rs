@@ -22,7 +22,7 @@ const EVENT_DELAY: SignedDuration = SignedDuration::from_secs(60);
 const ROLLOUT_STEP: SignedDuration = SignedDuration::from_mins(10);
 /// With the strategy Recreate, the new ReplicaSet follows when the old pods have stopped.
 const RECREATION: SignedDuration = SignedDuration::from_mins(1);
-/// A ReplicaSet deletes its pods as soon as it has been scaled down.
+/// Pods are deleted this soon after their ReplicaSet was scaled down, or their Job was deleted.
 const DELETION_DELAY: SignedDuration = SignedDuration::from_secs(2);
 
 #[derive(Clone, Debug, PartialEq, Eq)]

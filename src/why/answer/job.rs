@@ -261,35 +261,46 @@ fn has_open_failure(ended: &[&JobPod]) -> bool {
     in_order.map(|pod| (pod.index, pod)).collect::<HashMap<_, _>>().values().any(|pod| pod.is_failure())
 }
 
-/// A success is in doubt if the Job counted one that was not seen, although it should have been, or although a
-/// source that could not be read may know of it. A pod that was simply gone beforehand is taken on the Job's word.
+/// What the Job's end and its known pods say, unless a pod that is not known may say otherwise.
 fn conclude<'a>(known: &Known, job: &KnownJob, end: Option<&JobEnd>, ended: &[&'a JobPod]) -> Conclusion<'a> {
-    // With no word of the Job's end, a pod that is gone may have done the work that the known ones left undone.
-    if end.is_none() {
-        let seen: HashSet<_> = ended.iter().map(|pod| &*pod.name).collect();
-        if announced_pods(job, &known.events).any(|(name, _)| !seen.contains(name)) {
-            return Conclusion::default();
-        }
-    }
     let conclusion = job::conclude(end, ended);
+    let announced = || announced_pods(job, &known.events);
+    let is_doubtful = match (end, conclusion.outcome, conclusion.pod) {
+        // With no word of the Job's end, a pod that is gone may have done the work that the known ones left undone.
+        (None, ..) => {
+            let seen: HashSet<_> = ended.iter().map(|pod| &*pod.name).collect();
+            announced().any(|(name, _)| !seen.contains(name))
+        }
+        // An Event does not say which pods a Job counted. A later pod may have been the stopped pod's retry, and
+        // any other index may have met a success policy.
+        (_, Some(JobOutcome::WorkLost), Some(stopped)) if job.is_only_announced() => {
+            let pods = ended.iter().map(|pod| (&*pod.name, pod.created_at)).chain(announced());
+            let mut others = pods.filter(|(name, _)| *name != stopped.name);
+            others.any(|(_, created_at)| stopped.index.is_some() || created_at >= stopped.stopped_at)
+        }
+        (Some(end), Some(JobOutcome::Succeeded | JobOutcome::Recovered), _) => {
+            end.verdict.outcome.is_none() && conclusion.unseen_successes > taken_on_its_word(known, job)
+        }
+        _ => false,
+    };
+    if is_doubtful {
+        Conclusion { unseen_successes: conclusion.unseen_successes, ..Conclusion::default() }
+    } else {
+        conclusion
+    }
+}
+
+/// How many successes a Job may count that were not seen. Those that were simply gone beforehand are believed,
+/// unless a source that could not be read may know of them.
+fn taken_on_its_word(known: &Known, job: &KnownJob) -> usize {
+    let has_pods_elsewhere = job.progress.as_ref().is_some_and(|progress| progress.managed_by.is_some());
     let lacks_a_source = known.sources.lacks(Resource::PodExits)
         || known.sources.lacks(Resource::Events)
         || known.events.has_overflowed;
-    let is_doubtful = conclusion.result() == Outcome::Succeeded
-        && conclusion.unseen_successes > if lacks_a_source { 0 } else { job.successes_gone_before }
-        && end.is_none_or(|end| end.verdict.outcome.is_none())
-        && job.progress.as_ref().is_none_or(|progress| progress.managed_by.is_none());
-    // With no count of failures, a later pod may have been the stopped pod's retry.
-    let may_have_retried = job.is_only_announced()
-        && conclusion.outcome == Some(JobOutcome::WorkLost)
-        && conclusion.pod.is_some_and(|pod| {
-            pod.index.is_none()
-                && ended.iter().any(|other| !other.is(pod) && other.created_at >= pod.stopped_at)
-        });
-    if is_doubtful || may_have_retried {
-        Conclusion { outcome: None, pod: None, ..conclusion }
-    } else {
-        conclusion
+    match () {
+        () if has_pods_elsewhere => usize::MAX,
+        () if lacks_a_source => 0,
+        () => job.successes_gone_before,
     }
 }
 

@@ -58,9 +58,7 @@ impl KnownJob {
         let recorded = self.recorded.as_deref();
         let Some(mut end) = self.seen_end.clone() else {
             // A recorder or an Event may tell of the end that a gap hid from this watch.
-            let told = recorded
-                .or(self.announced.as_deref())
-                .map(|verdict| JobEnd { verdict: verdict.clone(), failures: None });
+            let told = recorded.or(self.announced.as_deref()).cloned().map(JobEnd::from);
             return told.or(self.end_if_gone.as_deref().cloned()).filter(|_| !self.exists);
         };
         recorded.into_iter().for_each(|verdict| end.verdict.add_conclusion_of(verdict));
