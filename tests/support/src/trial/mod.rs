@@ -90,7 +90,9 @@ impl Trial<'_> {
             tally.lock().unwrap().add(way, truth, status.unwrap(), has_trace, story);
         };
         for (question, wait) in questions.iter().zip(&mut waits) {
-            let status = wait.wait().code();
+            // A wait that outlasts its Job by so long is as wrong as one that timed out.
+            crate::within(Duration::from_secs(120), || wait.exit_status().is_some());
+            let status = wait.exit_status().map_or(Some(124), |status| status.code());
             add(
                 if self.is_recorded { RECORDED } else { WAITED },
                 &format!("{question} --wait"),
