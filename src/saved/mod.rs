@@ -7,21 +7,18 @@ mod document;
 mod json;
 mod recognize;
 mod record;
+mod text;
 mod yaml;
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, Read};
 
 pub use audit::{AuditEvent, Removal};
 pub use document::{Document, SavedPod, describe};
-use encoding_rs::{UTF_16BE, UTF_16LE};
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
 use json::JsonSplitter;
 pub use recognize::holds_objects;
 use record::{LikelyRecord, Record, Splitter};
 use yaml::YamlSplitter;
 
-const BUFFER_SIZE: usize = 256 << 10;
 const DESCRIBE: &str = "it is the text of `kubectl describe`, which leaves out too much; \
     save the objects with `kubectl get pods,events -o yaml`";
 
@@ -69,7 +66,7 @@ impl<F: FnMut(Entry) -> io::Result<()>> Visitor for Opener<F> {
 }
 
 fn split(input: impl Read, visitor: &mut impl Visitor) -> io::Result<()> {
-    let mut input = as_utf8(unpacked(input)?)?;
+    let mut input = text::of(input)?;
     // A folder's files often hold one object each, which the first look ahead should find.
     let is_json = input.fill_buf()?.starts_with(b"{");
     let mut splitter = is_json.then(|| Box::<JsonSplitter>::default() as Box<dyn Splitter>);
@@ -117,33 +114,6 @@ fn split(input: impl Read, visitor: &mut impl Visitor) -> io::Result<()> {
         splitter.finish(&mut done);
     }
     done.into_iter().try_for_each(|record| visitor.take(record))
-}
-
-fn unpacked<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
-    let mut input = BufReader::new(input);
-    match input.fill_buf()? {
-        [0x1f, 0x8b, ..] => Ok(Box::new(MultiGzDecoder::new(input))),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-            Err(io::Error::other("it is compressed with zstd; pipe it through zstdcat"))
-        }
-        _ => Ok(Box::new(input)),
-    }
-}
-
-/// PowerShell writes UTF-16. Without a byte-order mark, the zero byte of the first character shows it.
-fn as_utf8(input: impl Read) -> io::Result<impl BufRead> {
-    let mut input = BufReader::new(input);
-    let encoding = match input.fill_buf()? {
-        [1..=127, 0, ..] => Some(UTF_16LE),
-        [0, 1..=127, ..] => Some(UTF_16BE),
-        _ => None,
-    };
-    let decoder = DecodeReaderBytesBuilder::new()
-        .encoding(encoding)
-        .bom_override(true)
-        .utf8_passthru(true)
-        .build(input);
-    Ok(BufReader::with_capacity(BUFFER_SIZE, decoder))
 }
 
 #[cfg(test)]
