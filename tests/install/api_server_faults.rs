@@ -99,6 +99,17 @@ fn a_list_that_keeps_failing_is_tried_ever_more_seldom() {
 }
 
 #[test]
+fn a_job_that_could_not_be_read_is_not_said_to_be_absent() {
+    let rig = Rig::shared();
+    let proxy = FaultyProxy::start(&rig.cluster);
+    proxy.fail(&["/jobs?"], Fault::Status(503));
+    let output = command(&proxy.kubeconfig, "why job/x --exit-code").output().unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(125), "{said}");
+    assert!(said.contains("as far as is known, but jobs could not be read"), "{said}");
+}
+
+#[test]
 fn a_question_and_a_recorder_each_list_events_once() {
     let rig = Rig::shared();
     let proxy = FaultyProxy::start(&rig.cluster);

@@ -8,6 +8,7 @@ use super::{Answer, Finding, JobRow, Note, Nothing, Pod, PodRow, State, Summary,
 use crate::why::{
     known::Known,
     question::{JobChoice, Target},
+    read::Unread,
 };
 
 /// The kinds that replace their pods in a rollout or a scale-down.
@@ -48,9 +49,11 @@ impl<'a> Answer<'a> {
             _ => (has_jobs && is_about_owner) || !self.pods.is_empty() || !self.others.is_empty(),
         };
         let (suggestion, has_records) = (known.sources.suggestion.clone(), known.sources.has_records);
+        let failing = known.sources.unread.iter().find(|(_, why)| **why == Unread::Failing);
         let nothing = || Nothing {
             earlier_run: known.earlier_run(),
             suggestion,
+            unread: failing.map(|(resource, _)| *resource),
             has_records,
             is_all_well: wants_failures,
         };

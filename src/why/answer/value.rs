@@ -89,6 +89,8 @@ pub struct Nothing {
     /// When a Job of that name ended, too long ago to be the one that is waited for.
     pub earlier_run: Option<Timestamp>,
     pub suggestion: Option<Suggestion>,
+    /// A resource whose list failed, so that what was sought may exist.
+    pub unread: Option<Resource>,
     /// The question was what has failed, so that nothing is an answer.
     pub is_all_well: bool,
     /// Whether the cluster has a recorder. `None` for files.

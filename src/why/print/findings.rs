@@ -161,6 +161,9 @@ pub fn nothing(question: &Question, nothing: &Nothing) -> String {
         (Nothing { earlier_run: Some(ended), .. }, _) => {
             format!("; an earlier Job of that name ended at {ended}, and a --since before then asks about it")
         }
+        (Nothing { unread: Some(resource), .. }, _) => {
+            format!(" as far as is known, but {resource} could not be read")
+        }
         (Nothing { suggestion: Some(suggestion), .. }, target) if let Some(name) = name_in(target) => {
             match suggestion {
                 Suggestion::Type(kind) => format!("; did you mean `why {kind}/{name}`?"),
