@@ -7,6 +7,7 @@ mod floor;
 mod footprint;
 #[path = "../../tests/binary/mock.rs"]
 mod mock;
+mod pods;
 mod pprof;
 mod routine_writes;
 mod scale;
@@ -25,6 +26,9 @@ fn main() {
     }
     if parts == ["events"] {
         return events::run();
+    }
+    if parts == ["pods"] {
+        return pods::run();
     }
     if parts == ["routine"] {
         return routine_writes::run();
