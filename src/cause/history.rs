@@ -135,6 +135,8 @@ impl ContainerRuns {
         let place = self.exits.iter().rposition(|known| !began_after(known, exit)).map_or(0, |last| last + 1);
         let is_among_omitted = self.exits_omitted > 0 && place + LATEST_EXITS <= self.exits.len();
         if !is_among_omitted {
+            // Most containers exit once.
+            self.exits.reserve_exact(1);
             self.exits.insert(place, exit.clone());
             self.omit_oldest_exit();
         }

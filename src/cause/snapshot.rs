@@ -5,8 +5,7 @@
 //! failed and was cleaned up later: the kubelet's final delete leaves the same two fields. So a
 //! snapshot notes only what is certain, and leaves the rest to the Events and to `order`.
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
@@ -97,6 +96,8 @@ impl Snapshot<'_> {
             // A provider can add containers of its own, and a saved pod may have lost its spec.
             let undeclared = entries.keys().filter(|name| !declared.contains(*name)).sorted();
             let undeclared: Vec<_> = undeclared.map(|name| Container::named(name)).collect();
+            // Thousands of timelines are held at once, and a vector's own growth would leave most of each unused.
+            timeline.containers.reserve_exact(declared.len() + undeclared.len());
             for container in spec.containers(kind).iter().chain(&undeclared) {
                 let entry = entries.get(&*container.name).copied();
                 let mut runs = self.read_container(kind, container, entry, restarts);
