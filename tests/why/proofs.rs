@@ -225,6 +225,24 @@ fn a_success_policy_may_have_done_without_a_stopped_index() {
         ("job/etl", vec![announced(), first(), second(), stopped()], "Unknown 125 -"),
         ("job/etl", vec![announced(), first(), stopped()], "Interrupted 122 etl-0-aaaaa"),
     ]);
+
+    // The Job is gone before it has sent its last Event.
+    let done = || {
+        finished("etl-1-bbbbb", ETL, (50, 30), 0)
+            .set("/metadata/annotations", json!({"batch.kubernetes.io/job-completion-index": "1"}))
+    };
+    let removed = |time| {
+        said(("CronJob", "nightly"), "cronjob-controller", "SuccessfulDelete", "Deleted job etl", time)
+    };
+    let other = || job("other", COMPLETE, json!({"succeeded": 1}));
+    assert_verdicts([
+        ("job/etl", vec![removed(5), stopped(), done()], "Unknown 125 -"),
+        ("job/etl", vec![other(), stopped(), done()], "Unknown 125 -"),
+        ("job/etl", vec![other(), stopped()], "Interrupted 122 etl-0-aaaaa"),
+        ("job/etl", vec![removed(20), stopped(), done()], "Interrupted 122 etl-0-aaaaa"),
+        // A file of pods alone does not say that the Job is gone.
+        ("job/etl", vec![stopped(), done()], "Interrupted 122 etl-0-aaaaa"),
+    ]);
 }
 
 #[test]

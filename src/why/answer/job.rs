@@ -267,9 +267,10 @@ fn conclude<'a>(known: &Known, job: &KnownJob, end: Option<&JobEnd>, ended: &[&'
     let announced = || announced_pods(job, &known.events);
     let is_doubtful = match (end, conclusion.outcome, conclusion.pod) {
         // With no word of the Job's end, a pod that is gone may have done the work that the known ones left undone.
-        (None, ..) => {
+        (None, _, undone) => {
             let seen: HashSet<_> = ended.iter().map(|pod| &*pod.name).collect();
             announced().any(|(name, _)| !seen.contains(name))
+                || undone.is_some_and(|undone| may_have_completed_without(undone, known, job, ended))
         }
         // An Event does not say which pods a Job counted. A later pod may have been the stopped pod's retry, and
         // any other index may have met a success policy.
@@ -288,6 +289,16 @@ fn conclude<'a>(known: &Known, job: &KnownJob, end: Option<&JobEnd>, ended: &[&'
     } else {
         conclusion
     }
+}
+
+/// A TTL or a history limit deletes a Job as it ends, which can be before its last Event is sent. For a moment its pods
+/// are all that is left, and they do not show whether another index has met a success policy.
+fn may_have_completed_without(undone: &JobPod, known: &Known, job: &KnownJob, ended: &[&JobPod]) -> bool {
+    let by_cron_job = known.events.deletions.get(&Key::new(&job.namespace, &job.name));
+    let is_gone = known.jobs.were_read || by_cron_job.is_some();
+    // A Job ends only after all of its pods.
+    let outlived_the_job = by_cron_job.is_some_and(|(_, deleted_at)| undone.ended_at > Some(*deleted_at));
+    is_gone && !outlived_the_job && ended.iter().any(|pod| pod.has_succeeded() && pod.index != undone.index)
 }
 
 /// How many successes a Job may count that were not seen. Those that were simply gone beforehand are believed,

@@ -105,6 +105,8 @@ pub struct Jobs {
     by_uid: BTreeMap<Key, Box<KnownJob>>,
     /// Jobs are being watched, so one that is known only by a new pod is about to be seen.
     pub are_watched: bool,
+    /// Jobs were listed, or a file has some, so one that is not among them is gone.
+    pub were_read: bool,
     /// Once a wait has found its Job, a new Job of the same name is not the one that was asked about.
     is_closed: bool,
     pub has_overflowed: bool,

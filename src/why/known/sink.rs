@@ -152,7 +152,10 @@ impl Sink for Known {
                     self.apply(update);
                 }
             }
-            (Resource::Jobs, _) => self.jobs.all_mut().for_each(|job| job.exists &= job.is_in_list),
+            (Resource::Jobs, _) => {
+                self.jobs.were_read = true;
+                self.jobs.all_mut().for_each(|job| job.exists &= job.is_in_list);
+            }
             (Resource::PodExits, _) => self.sources.has_records = Some(true),
             (Resource::Nodes, PodChoice::OnNode(name)) if self.nodes.get(name).is_none() => {
                 self.nodes.observe_absence(name);
@@ -291,6 +294,7 @@ impl Known {
     fn take_job(&mut self, job: &Job, is_deleted: bool) {
         let metadata = &job.metadata;
         self.consider("Job", metadata);
+        self.jobs.were_read = true;
         let is_asked = match self.plan.jobs {
             JobChoice::Named => self.plan.is_owner("Job", &metadata.name),
             JobChoice::Runs => self.is_owned(metadata),
