@@ -18,17 +18,33 @@ impl Watch {
 
     /// The same for any other collection.
     pub fn of(api: &Api, collection: &str) -> Self {
+        let (agent, bearer) = (api.agent.clone(), format!("Bearer {}", api.token));
+        let url = format!("{}{collection}?watch=1&labelSelector=!pod-status-guard.io/canary", api.url);
+        let open = move |version: u64| {
+            let request = agent.get(format!("{url}&resourceVersion={version}"));
+            let request = request.config().timeout_recv_response(None).build();
+            request.header("Authorization", &bearer).call().map(|response| response.into_body())
+        };
         // With no version, 1.34 waits for a progress report that etcd 3.4.16 cannot give.
-        let query = "watch=1&resourceVersion=0&labelSelector=!pod-status-guard.io/canary";
-        let request = api.agent.get(format!("{}{collection}?{query}", api.url));
-        let request = request.config().timeout_recv_response(None).build();
-        let body =
-            request.header("Authorization", format!("Bearer {}", api.token)).call().unwrap().into_body();
+        let mut body = open(0).unwrap();
         let events = Arc::new(Mutex::new(Vec::new()));
         let sink = Arc::clone(&events);
         std::thread::spawn(move || {
-            for line in BufReader::new(body.into_reader()).lines().map_while(Result::ok) {
-                sink.lock().unwrap().push(serde_json::from_str(&line).unwrap());
+            let mut newest = None;
+            loop {
+                for line in BufReader::new(body.into_reader()).lines().map_while(Result::ok) {
+                    let event: Value = serde_json::from_str(&line).unwrap();
+                    // An error has no version.
+                    let Some(version) = event["object"]["metadata"]["resourceVersion"].as_str() else {
+                        return;
+                    };
+                    newest = newest.max(version.parse().ok());
+                    sink.lock().unwrap().push(event);
+                }
+                // A busy API server closes a watch that falls behind.
+                let is_wanted = Arc::strong_count(&sink) > 1;
+                let Some(Ok(rest)) = newest.filter(|_| is_wanted).map(&open) else { return };
+                body = rest;
             }
         });
         Self(events)
