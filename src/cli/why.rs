@@ -257,7 +257,7 @@ async fn answer(args: &Args, Inquiry { mut known, api, waited }: Inquiry) -> any
     if let Some(api) = &api {
         why::ask_further(api, &mut known).await;
     }
-    let mut answer = Answer::of(&known);
+    let mut answer = ManuallyDrop::new(Answer::of(&known));
     if let (Some(api), Some(pod), lines @ 1..) = (&api, &answer.explained, args.log_lines()) {
         answer.log = why::read_log(api, pod, lines).await;
     }

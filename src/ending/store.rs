@@ -116,7 +116,7 @@ impl Store {
 
     pub fn get(&self, key: &Key) -> Accounts {
         let read = |json: &Option<Arc<[u8]>>| {
-            serde_json::from_slice::<PodExit>(json.as_ref()?).ok().map(Ending::from)
+            serde_json::from_str::<PodExit>(str::from_utf8(json.as_ref()?).ok()?).ok().map(Ending::from)
         };
         let accounts = |kept: &Kept| Accounts {
             observed: read(&kept.accounts.observed),

@@ -3,7 +3,9 @@
 //! Nine of last night's ten failures were on node n7. That alone proves little: n7 may run most of the pods, or
 //! the only pods of a broken workload. It is the node if the same workloads did well on other nodes.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
 
 /// Fewer failures than this can be chance.
 const LEAST_FAILURES: usize = 3;

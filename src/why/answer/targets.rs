@@ -1,8 +1,7 @@
 //! Makes the answer: the rows of all that is asked about, then what each kind of target makes of them, and
 //! last the doubts and the filters, which are the same for all.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::{
