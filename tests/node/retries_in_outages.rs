@@ -110,7 +110,8 @@ fn a_hold_ends_five_minutes_after_the_exit_whatever_stopped_the_pod() {
 }
 
 #[test]
-fn the_documented_job_stops_at_its_limit_when_refused_and_survives_restarts_of_containerd() {
+fn the_documented_job_stops_at_its_limit_when_refused_and_survives_restarts_of_containerd_and_the_kubelet() {
+    const JOBS_AT_ONCE: usize = 8;
     run_in("1.34.3", &["mode=repair"], |lab| {
         let sysctls = json!({"sysctls": [{"name": "kernel.msgmax", "value": "65536"}]});
         let refused = pod("", "Never", "").set("/spec/securityContext", sysctls);
@@ -130,9 +131,16 @@ fn the_documented_job_stops_at_its_limit_when_refused_and_survives_restarts_of_c
             if round >= 3 && !start_errors(lab).is_empty() {
                 break;
             }
-            let starts = |lab: &Lab| lab.containerd().stderr().matches("msg=\"StartContainer for").count();
-            let before = starts(lab);
-            for number in 0..8 {
+            // containerd logs each start twice: when it is asked for, and when it has returned.
+            let log_start = lab.containerd().stderr().len();
+            let is_starting_or_done = |lab: &Lab| {
+                let log = lab.containerd().stderr();
+                let lines = log[log_start..].lines().filter(|line| line.contains("msg=\"StartContainer for"));
+                let (returned, asked): (Vec<_>, Vec<_>) =
+                    lines.partition(|line| line.contains("returns successfully"));
+                asked.len() > returned.len() || returned.len() >= JOBS_AT_ONCE
+            };
+            for number in 0..JOBS_AT_ONCE {
                 jobs.push(format!("job-{round}-{number}"));
                 create_job(
                     lab,
@@ -142,11 +150,17 @@ fn the_documented_job_stops_at_its_limit_when_refused_and_survives_restarts_of_c
                     documented_spec(),
                 );
             }
-            // As `systemctl restart` does it, while containers are starting.
-            assert!(within(Duration::from_secs(120), || starts(lab) >= before + 2));
-            signal(lab.containerd().id(), "TERM");
-            thread::sleep(Duration::from_millis(500));
-            lab.restart_containerd();
+            assert!(within(Duration::from_secs(120), || is_starting_or_done(lab)));
+            if round % 2 == 0 {
+                // As `systemctl restart` does it.
+                signal(lab.containerd().id(), "TERM");
+                thread::sleep(Duration::from_millis(500));
+                lab.restart_containerd();
+            } else {
+                // containerd may exit before it has stored that a start was canceled. When its caller goes, it always does.
+                lab.stop_kubelet();
+                lab.start_kubelet();
+            }
             thread::sleep(Duration::from_secs(8));
         }
         for job in &jobs {
