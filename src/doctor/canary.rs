@@ -7,7 +7,8 @@ use k8s_openapi::api::{
     core::v1::Pod,
 };
 use kube::{Api, Client, api::DeleteParams};
-use serde_json::{Value, from_value, json};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use crate::{
     api::CANARY_LABEL,
@@ -67,7 +68,7 @@ impl Canary {
     }
 
     pub async fn create(&self) -> anyhow::Result<()> {
-        let pod = from_value(json!({
+        let pod = typed(&json!({
             "metadata": {"name": self.name, "labels": {CANARY_LABEL: self.name}},
             "spec": {
                 "schedulerName": "pod-status-guard-never-scheduled",
@@ -108,7 +109,7 @@ impl Canary {
     /// Under `failurePolicy: Ignore` the API server tells nobody why a call failed. This copy of the
     /// webhook fails closed, so it does, and selects the canary alone, so it can harm nothing else.
     pub async fn start_probe(&self, hook: &ValidatingWebhook) -> anyhow::Result<()> {
-        let probe = from_value(json!({
+        let probe = typed(&json!({
             "metadata": {"name": self.name},
             "webhooks": [{
                 // Its calls are meant to fail, so no alert about the guard's webhooks may match it.
@@ -147,6 +148,11 @@ impl Canary {
     fn probes(&self) -> Api<ValidatingWebhookConfiguration> {
         Api::all(self.client.clone())
     }
+}
+
+/// Goes through text, as the API server's answers do. A second decoder of these types would add 0.5 MB to the image.
+fn typed<T: DeserializeOwned>(object: &Value) -> serde_json::Result<T> {
+    serde_json::from_str(&object.to_string())
 }
 
 /// The API server quotes the URL of a call that failed, and people paste `doctor`'s output in public.
