@@ -241,6 +241,18 @@ fn a_failed_job_is_explained_by_the_pod_that_it_failed_for_and_by_no_earlier_att
             vec![a(1), stopped_by_job(Detail::JobFailed, 101)],
             "Failed a",
         ),
+        (
+            "a rule matches, and another pod is deleted a second later",
+            Some(by_policy()),
+            vec![ran("a", 42, 0, 98), interrupted(Cause::Deleted, ran("b", 143, 0, 99))],
+            "Failed a",
+        ),
+        (
+            "a rule matches a second after another pod was deleted",
+            Some(by_policy()),
+            vec![ran("a", 42, 0, 98), interrupted(Cause::Deleted, ran("b", 143, 0, 97))],
+            "Interrupted b",
+        ),
         ("a pod fails too late", Some(no_retry_left()), vec![a(1), ran("late", 1, 0, 105)], "Failed a"),
         ("it had no pod", Some(no_retry_left()), vec![], "Failed -"),
         ("the last attempt is gone", Some(counting(2, 1, no_retry_left())), vec![a(7)], "Failed -"),
