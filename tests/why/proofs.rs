@@ -240,6 +240,11 @@ fn a_success_policy_may_have_done_without_a_stopped_index() {
         ("job/etl", vec![other(), stopped(), done()], "Unknown 125 -"),
         ("job/etl", vec![other(), stopped()], "Interrupted 122 etl-0-aaaaa"),
         ("job/etl", vec![removed(20), stopped(), done()], "Interrupted 122 etl-0-aaaaa"),
+        (
+            "job/etl",
+            vec![removed(5), deleted(finished("a", ETL, (50, 19), 143), 20), finished("b", ETL, (50, 10), 0)],
+            "Unknown 125 -",
+        ),
         // A file of pods alone does not say that the Job is gone.
         ("job/etl", vec![stopped(), done()], "Interrupted 122 etl-0-aaaaa"),
     ]);

@@ -292,13 +292,13 @@ fn conclude<'a>(known: &Known, job: &KnownJob, end: Option<&JobEnd>, ended: &[&'
 }
 
 /// A TTL or a history limit deletes a Job as it ends, which can be before its last Event is sent. For a moment its pods
-/// are all that is left, and they do not show whether another index has met a success policy.
+/// are all that is left, and they do not show whether one that succeeded was a retry, or met a success policy.
 fn may_have_completed_without(undone: &JobPod, known: &Known, job: &KnownJob, ended: &[&JobPod]) -> bool {
     let by_cron_job = known.events.deletions.get(&Key::new(&job.namespace, &job.name));
     let is_gone = known.jobs.were_read || by_cron_job.is_some();
     // A Job ends only after all of its pods.
     let outlived_the_job = by_cron_job.is_some_and(|(_, deleted_at)| undone.ended_at > Some(*deleted_at));
-    is_gone && !outlived_the_job && ended.iter().any(|pod| pod.has_succeeded() && pod.index != undone.index)
+    is_gone && !outlived_the_job && ended.iter().any(|pod| pod.has_succeeded())
 }
 
 /// How many successes a Job may count that were not seen. Those that were simply gone beforehand are believed,
