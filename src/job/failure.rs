@@ -4,7 +4,7 @@
 //! The 7 is all that is left, but the Job did not fail for it, so the pod is not known.
 
 use super::{
-    Conclusion, FirstFailure, Group, Indexes, JobEnd, JobPod, first_failure,
+    Conclusion, FirstFailure, Indexes, JobEnd, JobPod, first_failure,
     object::pod_named_in,
     pod::{not_retried, seconds_between},
 };
@@ -17,28 +17,18 @@ const SHORTEST_BACKOFF: i64 = 10;
 /// `pods` are in the order in which they stopped.
 pub fn conclude<'a>(end: &JobEnd, pods: &[&'a JobPod]) -> Conclusion<'a> {
     let verdict = &end.verdict;
-    let explain = |pod, pods: &[&'a JobPod]| Conclusion::after(pod, first_failure(pod, pods, Group::Job));
+    let explain = |pod| Conclusion::after(pod, first_failure(pod, pods));
     let conclusion = match verdict.reason.as_deref() {
         Some("PodFailurePolicy") if let Some(name) = verdict.message.as_deref().and_then(pod_named_in) => {
-            let named = pods.iter().copied().find(|pod| pod.name == name && !pod.has_succeeded());
-            named.map(|pod| explain(pod, &without_later_deletions(pod, pods)))
+            pods.iter().copied().find(|pod| pod.name == name && !pod.has_succeeded()).map(explain)
         }
         // The clock ended this Job, and not a failure that came shortly before.
         Some("DeadlineExceeded") => (pods.iter().copied().find(|pod| pod.cause == Cause::Deadline))
             .or_else(|| last_attempt(end, pods))
             .map(|pod| Conclusion::after(pod, FirstFailure::alone(pod, pods))),
-        _ => {
-            deleted_as_it_failed(end, pods).or_else(|| last_attempt(end, pods)).map(|pod| explain(pod, pods))
-        }
+        _ => deleted_as_it_failed(end, pods).or_else(|| last_attempt(end, pods)).map(explain),
     };
     conclusion.unwrap_or(Conclusion::new(JobOutcome::Failed, None))
-}
-
-/// A Job deletes its other pods as soon as a rule matches. If its status write then has to be retried, the time in its
-/// condition is after those deletions, and they look like someone else's.
-fn without_later_deletions<'a>(matched: &JobPod, pods: &[&'a JobPod]) -> Vec<&'a JobPod> {
-    let is_later_deletion = |pod: &JobPod| pod.was_plainly_deleted() && pod.stopped_at > matched.stopped_at;
-    pods.iter().copied().filter(|pod| !is_later_deletion(pod)).collect()
 }
 
 /// The first pod that did not succeed and that no other took over from. One that ended by itself
@@ -51,11 +41,8 @@ pub fn unfinished<'a>(pods: &[&'a JobPod]) -> Option<&'a JobPod> {
 
 /// A pod that went with its Job followed no other pod, however recently one had failed.
 pub fn explain_unfinished<'a>(pod: &'a JobPod, pods: &[&'a JobPod]) -> Conclusion<'a> {
-    let first = if pod.cause == Cause::Deleted {
-        FirstFailure::alone(pod, pods)
-    } else {
-        first_failure(pod, pods, Group::Job)
-    };
+    let first =
+        if pod.cause == Cause::Deleted { FirstFailure::alone(pod, pods) } else { first_failure(pod, pods) };
     Conclusion::after(pod, first)
 }
 

@@ -20,16 +20,7 @@ const FOLLOWS_WITHIN: i64 = 60;
 const LONGEST_STOP: i64 = 3600;
 /// Times are whole seconds from different nodes, and a broken connection is noticed at once. So ends that
 /// are no further apart than this have no order.
-const SAME_MOMENT: i64 = 2;
-
-/// What holds the pods together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Group {
-    /// A Job, which says when it has stopped its pods.
-    Job,
-    /// A selector or another owner. An operator deletes the rest of its pods after a failure, and does not say so.
-    Other,
-}
+pub const SAME_MOMENT: i64 = 2;
 
 /// How a pod is known to have come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +53,8 @@ enum KindOfEnd {
     OutOfMemory,
     Signal,
     Exit,
+    /// An owner deletes its other pods after a failure. An operator does not say so. A Job does, but if its status
+    /// write has to be retried, the time in its condition is after those deletions.
     CleanUp,
 }
 
@@ -75,7 +68,7 @@ impl<'a> FirstFailure<'a> {
 }
 
 /// Goes back from `last`, which is one of `group`, to the failure that it followed.
-pub fn first_failure<'a>(last: &'a JobPod, group: &[&'a JobPod], kind: Group) -> FirstFailure<'a> {
+pub fn first_failure<'a>(last: &'a JobPod, group: &[&'a JobPod]) -> FirstFailure<'a> {
     let is_made_up_for = test_for_made_up_for(last, group);
     let counts = |pod: &&JobPod| ptr::eq(*pod, last) || (pod.is_failure() && !is_made_up_for(pod));
     let mut failures: Vec<_> = group.iter().copied().filter(counts).collect();
@@ -102,7 +95,7 @@ pub fn first_failure<'a>(last: &'a JobPod, group: &[&'a JobPod], kind: Group) ->
     let is_tied =
         |pod: &&JobPod| ptr::eq(*pod, earliest) || delay_of(pod).is_some_and(|delay| delay <= SAME_MOMENT);
     let tied: Vec<_> = failures.iter().copied().filter(is_tied).collect();
-    let likeliest = likeliest_first(&tied, earliest, kind);
+    let likeliest = likeliest_first(&tied, earliest);
     let pod = likeliest.iter().copied().find(|pod| ptr::eq(*pod, last)).or(likeliest.first().copied());
     let pod = pod.unwrap_or(last);
     let order = match (tied.len(), likeliest.len()) {
@@ -158,11 +151,9 @@ fn ran_through(pod: &JobPod, other: &JobPod) -> bool {
 }
 
 /// Of pods that ended at the same moment, those that nothing else is more likely to have preceded.
-fn likeliest_first<'a>(tied: &[&'a JobPod], earliest: &JobPod, group: Group) -> Vec<&'a JobPod> {
+fn likeliest_first<'a>(tied: &[&'a JobPod], earliest: &JobPod) -> Vec<&'a JobPod> {
     let kind_of_end = |pod: &&JobPod| match (pod.result, pod.cause, pod.exit_code) {
-        _ if group == Group::Other && pod.was_plainly_deleted() && pod.stopped_at > earliest.stopped_at => {
-            KindOfEnd::CleanUp
-        }
+        _ if pod.was_plainly_deleted() && pod.stopped_at > earliest.stopped_at => KindOfEnd::CleanUp,
         (Outcome::Interrupted, ..) => KindOfEnd::Interruption,
         (_, Cause::OutOfMemory, _) => KindOfEnd::OutOfMemory,
         (.., Some(129..=192)) => KindOfEnd::Signal,

@@ -13,7 +13,7 @@ mod indexes;
 mod object;
 mod pod;
 
-pub use first_failure::{FirstFailure, Group, Order, first_failure};
+pub use first_failure::{FirstFailure, Order, SAME_MOMENT, first_failure};
 pub use helpers::{HeldUp, held_up_by_helper};
 pub use indexes::Indexes;
 pub use object::{DecidingPods, FailureCount, Job, JobEnd, OptIn, Progress};

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use pod_status_guard::{
     api::{Cause, JobOutcome, JobState, JobVerdict, Outcome},
     cause::Detail,
-    job::{self, FailureCount, Group, JobEnd, JobPod, Order},
+    job::{self, FailureCount, JobEnd, JobPod, Order},
     pod::Phase,
 };
 
@@ -253,6 +253,12 @@ fn a_failed_job_is_explained_by_the_pod_that_it_failed_for_and_by_no_earlier_att
             vec![ran("a", 42, 0, 98), interrupted(Cause::Deleted, ran("b", 143, 0, 97))],
             "Interrupted b",
         ),
+        (
+            "the last retry fails, and another pod is deleted a second later",
+            Some(no_retry_left()),
+            vec![ran("a", 7, 0, 98), interrupted(Cause::Deleted, ran("b", 143, 0, 99))],
+            "Failed a",
+        ),
         ("a pod fails too late", Some(no_retry_left()), vec![a(1), ran("late", 1, 0, 105)], "Failed a"),
         ("it had no pod", Some(no_retry_left()), vec![], "Failed -"),
         ("the last attempt is gone", Some(counting(2, 1, no_retry_left())), vec![a(7)], "Failed -"),
@@ -352,118 +358,76 @@ fn the_first_failure_is_found_by_time_and_then_by_the_kind_of_end() {
     let slow_to_stop = JobPod { ended_at: at(198), ..drained("x", 80) };
     let never_ran = JobPod { started_at: None, ..rank("last", 128, 200) };
     // The search starts from the first pod of each case. What it finds has followers, a time and an earlier failure.
-    for (case, group, pods, expected) in [
+    for (case, pods, expected) in [
         (
             "an OOM kill",
-            Group::Job,
             vec![rank("last", 1, 200), rank("c", 1, 199), out_of_memory("x", 195)],
             ("x", ByTime, 2, 5, None),
         ),
         (
             "a chain",
-            Group::Job,
             vec![rank("last", 1, 200), rank("c", 1, 150), rank("x", 1, 100)],
             ("x", ByTime, 2, 100, None),
         ),
-        (
-            "over a minute",
-            Group::Job,
-            vec![rank("last", 1, 200), rank("x", 2, 139)],
-            ("last", ByTime, 0, 0, Some("x")),
-        ),
-        (
-            "a long grace period",
-            Group::Job,
-            vec![rank("last", 1, 200), slow_to_stop],
-            ("x", ByTime, 1, 120, None),
-        ),
-        (
-            "it started later",
-            Group::Job,
-            vec![ran("last", 1, 191, 200), rank("x", 2, 190)],
-            ("last", ByTime, 0, 0, None),
-        ),
-        ("it never ran", Group::Job, vec![never_ran, rank("x", 2, 190)], ("last", ByTime, 0, 0, None)),
-        (
-            "a success",
-            Group::Job,
-            vec![rank("last", 1, 200), rank("x", 0, 195)],
-            ("last", ByTime, 0, 0, None),
-        ),
+        ("over a minute", vec![rank("last", 1, 200), rank("x", 2, 139)], ("last", ByTime, 0, 0, Some("x"))),
+        ("a long grace period", vec![rank("last", 1, 200), slow_to_stop], ("x", ByTime, 1, 120, None)),
+        ("it started later", vec![ran("last", 1, 191, 200), rank("x", 2, 190)], ("last", ByTime, 0, 0, None)),
+        ("it never ran", vec![never_ran, rank("x", 2, 190)], ("last", ByTime, 0, 0, None)),
+        ("a success", vec![rank("last", 1, 200), rank("x", 0, 195)], ("last", ByTime, 0, 0, None)),
         (
             "the Job stopped it",
-            Group::Job,
             vec![rank("last", 1, 200), stopped_by_job(Detail::JobFailed, 199)],
             ("last", ByTime, 0, 0, None),
         ),
         (
             "a drain, by a later clock",
-            Group::Job,
             vec![out_of_memory("last", 200), drained("x", 202)],
             ("x", ByKindOfEnd, 1, 2, None),
         ),
         (
             "a drain that is too late",
-            Group::Job,
             vec![rank("last", 1, 200), drained("x", 203)],
             ("last", ByTime, 1, 3, None),
         ),
         (
             "memory before a signal",
-            Group::Job,
             vec![rank("last", 139, 200), out_of_memory("x", 200)],
             ("x", ByKindOfEnd, 1, 0, None),
         ),
         (
             "a signal before an exit",
-            Group::Job,
             vec![rank("last", 1, 200), rank("x", 139, 201)],
             ("x", ByKindOfEnd, 1, 1, None),
         ),
         (
             "the odd code",
-            Group::Job,
             vec![rank("last", 1, 200), rank("c", 1, 200), rank("x", 7, 201)],
             ("x", ByKindOfEnd, 2, 1, None),
         ),
         (
             "the odd signal",
-            Group::Job,
             vec![rank("last", 134, 200), rank("c", 134, 200), rank("x", 139, 200)],
             ("x", ByKindOfEnd, 2, 0, None),
         ),
+        ("two codes", vec![rank("last", 1, 200), rank("x", 7, 199)], ("last", Together, 1, 1, None)),
+        ("one code", vec![rank("last", 1, 200), rank("x", 1, 198)], ("last", Together, 1, 2, None)),
         (
-            "two codes",
-            Group::Job,
-            vec![rank("last", 1, 200), rank("x", 7, 199)],
-            ("last", Together, 1, 1, None),
-        ),
-        (
-            "one code",
-            Group::Job,
-            vec![rank("last", 1, 200), rank("x", 1, 198)],
-            ("last", Together, 1, 2, None),
-        ),
-        (
-            "someone deletes a Job's pod",
-            Group::Job,
+            "a Job cleans up, and says so late",
             vec![rank("last", 1, 200), deleted("x", 201)],
-            ("x", ByKindOfEnd, 1, 1, None),
+            ("last", ByKindOfEnd, 1, 1, None),
         ),
         (
             "an operator cleans up",
-            Group::Other,
             vec![deleted("last", 201), rank("x", 1, 200)],
             ("x", ByKindOfEnd, 1, 1, None),
         ),
         (
             "someone deletes its pod",
-            Group::Other,
             vec![rank("last", 1, 200), deleted("x", 200)],
             ("x", ByKindOfEnd, 1, 0, None),
         ),
     ] {
-        let first = job::first_failure(&pods[0], &Vec::from_iter(&pods), group);
+        let first = job::first_failure(&pods[0], &Vec::from_iter(&pods));
         let found = (
             &*first.pod.name,
             first.order,

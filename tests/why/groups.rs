@@ -5,7 +5,7 @@ use support::{files::lines, guard::json_lines, items, process::isolated, reposit
 
 use crate::{
     BINARY,
-    build::{owner, rows},
+    build::{finished, owner, rows},
     why,
 };
 
@@ -86,6 +86,21 @@ fn the_first_line_has_the_first_failure_and_the_outcome() {
     );
     let records = why(&lines(objects("the-last-attempt-is-gone")), &["job/train", "-o", "json"]).1;
     assert_eq!(why(&records, &["job/train", "--exit-code"]).0, 121);
+}
+
+#[test]
+fn only_ends_at_one_moment_are_said_to_be_together() {
+    let rank = |name, ended_ago| finished(name, Some(("PyTorchJob", "run")), (600, ended_ago), 1).0;
+    for (pods, words) in [
+        (vec![rank("a", 100), rank("b", 99)], "and 1 more ended together, within 1 s"),
+        (
+            vec![rank("a", 100), rank("b", 100), rank("c", 50)],
+            "is among the first, which ended together, and 2 more ended within 50 s",
+        ),
+    ] {
+        let (_, line) = ask(pods, "pytorchjob/run");
+        assert!(line.contains(words), "{line}");
+    }
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::{Doubt, Finding, JobRow, OwnerFinding, Pod, PodRow, State, Verdict};
 use crate::{
     api::{JobOutcome, Outcome},
     ending::Key,
-    job::{self, FirstFailure, Group},
+    job::{self, FirstFailure},
     why::known::Known,
 };
 
@@ -237,6 +237,6 @@ pub(super) fn first_failure<'a, 'r>(
             && other.namespace == last.namespace
             && (has_same_workload || !needs_workload)
     }));
-    let first = job::first_failure(last.pod, &Vec::from_iter(group.iter().map(|row| row.pod)), Group::Other);
+    let first = job::first_failure(last.pod, &Vec::from_iter(group.iter().map(|row| row.pod)));
     Some((first, group.into_iter().find(|row| row.pod.is(first.pod))?))
 }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     api::{Cause, FAIL_IF_INTERRUPTED_ANNOTATION, JobOutcome, JobState, Outcome},
-    job::{Conclusion, FirstFailure, HeldUp, JobPod, OptIn, Order},
+    job::{Conclusion, FirstFailure, HeldUp, JobPod, OptIn, Order, SAME_MOMENT},
     why::answer::{JobRow, JobStanding, State},
 };
 
@@ -190,6 +190,11 @@ pub fn first_failure(first: &FirstFailure, namespace: &str) -> String {
         Order::ByTime => format!("{pod} ended first ({how}), and {followers} more followed {soon}"),
         Order::ByKindOfEnd => {
             format!("{pod} most likely ended first ({how}), and {followers} more followed {soon}")
+        }
+        Order::Together if *within > SAME_MOMENT => {
+            format!(
+                "{pod} ({how}) is among the first, which ended together, and {followers} more ended {soon}"
+            )
         }
         Order::Together => {
             format!(
