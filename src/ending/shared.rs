@@ -4,7 +4,7 @@ use super::{Key, identity::schedule_in};
 use crate::{
     api::{JobOutcome, StatedReason, Workload},
     cause::NAME_LIMIT,
-    job::{DecidingPods, Job, JobEnd},
+    job::{DecidingPods, Indexes, Job, JobEnd},
     text::printable,
 };
 
@@ -74,10 +74,11 @@ impl SharedFacts {
         let of_end = self.end.as_deref().map_or(0, |end| {
             let verdict = &end.verdict;
             let texts = [&verdict.reason, &verdict.message, &verdict.failed_indexes].into_iter().flatten();
-            size_of_val(end) + 64 + texts.map(String::len).sum::<usize>()
+            let of_indexes = end.completed_indexes.as_ref().map_or(0, Indexes::size);
+            size_of_val(end) + 64 + of_indexes + texts.map(String::len).sum::<usize>()
         });
         let of_reasons: usize = self.reasons.iter().chain(&self.node_events).map(size_of_reason).sum();
-        let of_deciding = self.deciding_pods.as_ref().map_or(0, |pods| 64 + NAME_LIMIT + pods.indexes.len());
+        let of_deciding = self.deciding_pods.as_ref().map_or(0, |pods| 64 + NAME_LIMIT + pods.indexes.size());
         size_of::<Self>() + of_deciding + of_workload + of_end + of_reasons
     }
 }
@@ -103,4 +104,25 @@ fn add_latest(known: &mut Vec<StatedReason>, new: Vec<StatedReason>) {
 pub fn size_of_reason(reason: &StatedReason) -> usize {
     let texts = [&reason.source, &reason.message, &reason.container].into_iter().flatten();
     size_of_val(reason) + 64 + reason.reason.len() + texts.map(String::len).sum::<usize>()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_long_list_of_indexes_is_kept_whole_and_counted_in_memory() {
+        let even = Vec::from_iter((0..5000).map(|half| (half * 2).to_string())).join(",");
+        let condition = json!({"type": "Complete", "status": "True", "reason": "SuccessPolicy"});
+        let job = json!({"status": {"conditions": [condition], "completedIndexes": even}}).to_string();
+        let job: Job = serde_json::from_str(&job).unwrap();
+        let deciding = job.deciding_pods();
+        assert_eq!(
+            [0, 1, 9997, 9998].map(|index| deciding.include("a", Some(index))),
+            [true, false, false, true]
+        );
+        assert!(SharedFacts::of_job(&job, false).size() > 2 * 5000 * size_of::<[u32; 2]>());
+    }
 }

@@ -11,6 +11,11 @@ impl Indexes {
         let place = self.0.partition_point(|range| *range.end() < index);
         self.0.get(place).is_some_and(|range| range.contains(&index))
     }
+
+    /// The bytes that the list takes in memory.
+    pub fn size(&self) -> usize {
+        self.0.capacity() * size_of::<RangeInclusive<u32>>()
+    }
 }
 
 impl From<&str> for Indexes {

@@ -87,16 +87,15 @@ pub struct FailureCount {
 /// close in time their deletion is to its own end.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DecidingPods {
-    /// The indexes that a success policy counted, or that failed for good, such as `0,3-5`.
-    pub indexes: String,
+    /// The indexes that a success policy counted, or that failed for good.
+    pub indexes: Indexes,
     /// The pod that matched a rule of the failure policy.
     pub name: Option<String>,
 }
 
 impl DecidingPods {
     pub fn include(&self, name: &str, index: Option<u32>) -> bool {
-        self.name.as_deref() == Some(name)
-            || index.is_some_and(|index| Indexes::from(&*self.indexes).contains(index))
+        self.name.as_deref() == Some(name) || index.is_some_and(|index| self.indexes.contains(index))
     }
 }
 
@@ -234,9 +233,9 @@ impl Job<'_> {
         let mut deciding = DecidingPods::default();
         for condition in self.conditions() {
             match &*condition.reason {
-                SUCCESS_POLICY => deciding.indexes = printable(&self.status.completed_indexes, MESSAGE_LIMIT),
+                SUCCESS_POLICY => deciding.indexes = Indexes::from(&*self.status.completed_indexes),
                 "FailedIndexes" | "MaxFailedIndexesExceeded" => {
-                    deciding.indexes = printable(&self.status.failed_indexes, MESSAGE_LIMIT);
+                    deciding.indexes = Indexes::from(&*self.status.failed_indexes);
                 }
                 "PodFailurePolicy" => {
                     deciding.name = pod_named_in(&condition.message).map(|name| printable(name, NAME_LIMIT));
