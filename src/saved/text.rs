@@ -38,6 +38,7 @@ fn as_utf8(mut input: Input) -> io::Result<Input> {
     let encoding = match input.fill_buf()? {
         [1..=127, 0, ..] => Some(UTF_16LE),
         [0, 1..=127, ..] => Some(UTF_16BE),
+        // The decoder would hand over the first three bytes alone, and so split the only record of a small file.
         [..=127, ..] => return Ok(input),
         _ => None,
     };

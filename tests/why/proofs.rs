@@ -1,5 +1,6 @@
 //! What proves a success, for each kind of question.
 
+use pod_status_guard::why::answer::Answer;
 use serde_json::{Value, json};
 use support::story::*;
 
@@ -201,6 +202,16 @@ fn a_pod_or_a_job_that_is_gone_goes_by_its_events() {
     ]);
 }
 
+/// The pod of index 0, which was deleted 20 s ago and exited with 0.
+fn stopped_index() -> Pod {
+    deleted(finished("etl-0-aaaaa", ETL, (50, 19), 0), 20)
+        .set("/metadata/annotations", json!({"batch.kubernetes.io/job-completion-index": "0"}))
+}
+
+fn deleted_by_cron_job(time: i64) -> Pod {
+    said(("CronJob", "nightly"), "cronjob-controller", "SuccessfulDelete", "Deleted job etl", time)
+}
+
 #[test]
 fn a_success_policy_may_have_done_without_a_stopped_index() {
     let of_job = |reason, message: &str, time| said(("Job", "etl"), "job-controller", reason, message, time);
@@ -208,10 +219,6 @@ fn a_success_policy_may_have_done_without_a_stopped_index() {
     let (first, second) = (|| created("etl-0-aaaaa"), || created("etl-1-bbbbb"));
     let announced = || of_job("Completed", "Job completed", 5);
     let killing = || said(("Pod", "etl-0-aaaaa"), "kubelet", "Killing", "Stopping container app", 20);
-    let stopped = || {
-        deleted(finished("etl-0-aaaaa", ETL, (50, 19), 0), 20)
-            .set("/metadata/annotations", json!({"batch.kubernetes.io/job-completion-index": "0"}))
-    };
     let complete = |indexes: &str| {
         job("etl", Some(("Complete", "SuccessPolicy")), json!({"succeeded": 1, "completedIndexes": indexes}))
             .set("/spec", json!({"completions": 2, "parallelism": 2, "completionMode": "Indexed"}))
@@ -219,35 +226,46 @@ fn a_success_policy_may_have_done_without_a_stopped_index() {
     assert_verdicts([
         ("job/etl", vec![complete("1"), first(), second(), killing()], "Succeeded 0 -"),
         ("job/etl", vec![complete("0"), first(), second(), killing()], "Interrupted 122 -"),
-        ("job/etl", vec![complete("1"), stopped()], "Succeeded 0 etl-0-aaaaa"),
-        ("job/etl", vec![complete("0"), stopped()], "Interrupted 122 etl-0-aaaaa"),
+        ("job/etl", vec![complete("1"), stopped_index()], "Succeeded 0 etl-0-aaaaa"),
+        ("job/etl", vec![complete("0"), stopped_index()], "Interrupted 122 etl-0-aaaaa"),
         // The Job is gone, and its Event does not say which indexes it counted.
-        ("job/etl", vec![announced(), first(), second(), stopped()], "Unknown 125 -"),
-        ("job/etl", vec![announced(), first(), stopped()], "Interrupted 122 etl-0-aaaaa"),
+        ("job/etl", vec![announced(), first(), second(), stopped_index()], "Unknown 125 -"),
+        ("job/etl", vec![announced(), first(), stopped_index()], "Interrupted 122 etl-0-aaaaa"),
     ]);
+}
 
-    // The Job is gone before it has sent its last Event.
+#[test]
+fn a_job_that_is_gone_before_its_last_event_may_have_completed() {
     let done = || {
         finished("etl-1-bbbbb", ETL, (50, 30), 0)
             .set("/metadata/annotations", json!({"batch.kubernetes.io/job-completion-index": "1"}))
     };
-    let removed = |time| {
-        said(("CronJob", "nightly"), "cronjob-controller", "SuccessfulDelete", "Deleted job etl", time)
-    };
     let other = || job("other", COMPLETE, json!({"succeeded": 1}));
     assert_verdicts([
-        ("job/etl", vec![removed(5), stopped(), done()], "Unknown 125 -"),
-        ("job/etl", vec![other(), stopped(), done()], "Unknown 125 -"),
-        ("job/etl", vec![other(), stopped()], "Interrupted 122 etl-0-aaaaa"),
-        ("job/etl", vec![removed(20), stopped(), done()], "Interrupted 122 etl-0-aaaaa"),
+        ("job/etl", vec![deleted_by_cron_job(5), stopped_index(), done()], "Unknown 125 -"),
+        ("job/etl", vec![other(), stopped_index(), done()], "Unknown 125 -"),
+        ("job/etl", vec![other(), stopped_index()], "Interrupted 122 etl-0-aaaaa"),
+        ("job/etl", vec![deleted_by_cron_job(20), stopped_index(), done()], "Interrupted 122 etl-0-aaaaa"),
         (
             "job/etl",
-            vec![removed(5), deleted(finished("a", ETL, (50, 19), 143), 20), finished("b", ETL, (50, 10), 0)],
+            vec![
+                deleted_by_cron_job(5),
+                deleted(finished("a", ETL, (50, 19), 143), 20),
+                finished("b", ETL, (50, 10), 0),
+            ],
             "Unknown 125 -",
         ),
         // A file of pods alone does not say that the Job is gone.
-        ("job/etl", vec![stopped(), done()], "Interrupted 122 etl-0-aaaaa"),
+        ("job/etl", vec![stopped_index(), done()], "Interrupted 122 etl-0-aaaaa"),
     ]);
+}
+
+#[test]
+fn only_a_job_whose_pod_went_with_it_was_replaced() {
+    for (deleted_ago, expected) in [(21, true), (19, true), (5, false)] {
+        let known = known(&[deleted_by_cron_job(deleted_ago).0, stopped_index().0], "job/etl");
+        assert_eq!(Answer::of(&known).jobs[0].was_replaced, expected, "deleted {deleted_ago} s ago");
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Doubt, JobRow, State, Verdict};
+use super::{Doubt, JobRow, State, Verdict, job::REPLACEMENT_SECONDS};
 use crate::{
     api::{JobOutcome, JobState, Outcome, StatedReason},
     ending::schedule_in,
@@ -15,8 +15,6 @@ use crate::{
     },
 };
 
-/// A CronJob deletes the run that it replaces and creates the next in one step.
-const REPLACEMENT_SECONDS: i64 = 2;
 /// A Job is Complete this soon after it has met its criteria, when its last pods have stopped.
 const COMPLETION_SECONDS: i64 = 5;
 /// The reasons of Events that say why no run could be started.

@@ -1,24 +1,26 @@
 //! Where one Job stands, going by all that has been read of it and of its pods.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::{Doubt, Pod, PodRow, State, Verdict};
+use super::{Doubt, Pod, PodRow, State, Verdict, job_conclusion::conclude};
 use crate::{
     api::{JobOutcome, JobState, JobVerdict, Outcome, StatedReason},
     ending::Key,
-    job::{self, Conclusion, HeldUp, JobEnd, JobPod, OptIn},
+    job::{self, Conclusion, HeldUp, JobPod, OptIn},
     service::Resource,
     why::{
-        known::{Known, events, gone_pod::GonePod, job_events::announced_pods, jobs::KnownJob},
+        known::{Known, events, gone_pod::GonePod, jobs::KnownJob},
         question::Filter,
     },
 };
 
 /// The guard's Event is sent when a pod finishes, which is before its Job does. Their clocks can differ.
 const NOTE_MARGIN_SECONDS: i64 = 10;
+/// A CronJob deletes the run that it replaces and creates the next in one step.
+pub(super) const REPLACEMENT_SECONDS: i64 = 2;
 
 #[derive(Clone)]
 pub struct JobRow<'a> {
@@ -154,8 +156,7 @@ impl<'a> JobRow<'a> {
             managed_by,
             refusal,
             was_replaced: outcome == Some(Some(JobOutcome::Interrupted))
-                && end.as_ref().is_none_or(|end| end.state == JobState::Deleted)
-                && known.events.deletions.get(&Key::new(&job.namespace, &job.name)).is_some(),
+                && was_replaced(known, job, end.as_ref(), pod),
             lacks_pods: outcome == Some(None)
                 || (outcome == Some(Some(JobOutcome::Failed)) && pod.is_none() && has_failed_pods),
             could_have_retried: outcome == Some(Some(JobOutcome::WorkLost))
@@ -255,64 +256,21 @@ fn suspension<'a>(known: &'a Known, job: &Key) -> Option<&'a StatedReason> {
     })
 }
 
+/// A CronJob also deletes a finished Job for its history limit. The pods of that one had stopped before.
+fn was_replaced(known: &Known, job: &KnownJob, end: Option<&JobVerdict>, pod: Option<&JobPod>) -> bool {
+    let Some(deleted_at) = known.events.deletion_by_cron_job(&job.namespace, &job.name) else { return false };
+    let went_with_the_job =
+        |stop: Timestamp| deleted_at.as_second() - stop.as_second() <= REPLACEMENT_SECONDS;
+    match end {
+        Some(end) => end.state == JobState::Deleted,
+        None => pod.and_then(|pod| pod.stopped_at).is_some_and(went_with_the_job),
+    }
+}
+
 /// The last attempt that has ended was a failure, in the Job or in one of its indexes.
 fn has_open_failure(ended: &[&JobPod]) -> bool {
     let in_order = ended.iter().sorted_by_key(|pod| pod.order());
     in_order.map(|pod| (pod.index, pod)).collect::<HashMap<_, _>>().values().any(|pod| pod.is_failure())
-}
-
-/// What the Job's end and its known pods say, unless a pod that is not known may say otherwise.
-fn conclude<'a>(known: &Known, job: &KnownJob, end: Option<&JobEnd>, ended: &[&'a JobPod]) -> Conclusion<'a> {
-    let conclusion = job::conclude(end, ended);
-    let announced = || announced_pods(job, &known.events);
-    let is_doubtful = match (end, conclusion.outcome, conclusion.pod) {
-        // With no word of the Job's end, a pod that is gone may have done the work that the known ones left undone.
-        (None, _, undone) => {
-            let seen: HashSet<_> = ended.iter().map(|pod| &*pod.name).collect();
-            announced().any(|(name, _)| !seen.contains(name))
-                || undone.is_some_and(|undone| may_have_completed_without(undone, known, job, ended))
-        }
-        // An Event does not say which pods a Job counted. A later pod may have been the stopped pod's retry, and
-        // any other index may have met a success policy.
-        (_, Some(JobOutcome::WorkLost), Some(stopped)) if job.is_only_announced() => {
-            let pods = ended.iter().map(|pod| (&*pod.name, pod.created_at)).chain(announced());
-            let mut others = pods.filter(|(name, _)| *name != stopped.name);
-            others.any(|(_, created_at)| stopped.index.is_some() || created_at >= stopped.stopped_at)
-        }
-        (Some(end), Some(JobOutcome::Succeeded | JobOutcome::Recovered), _) => {
-            end.verdict.outcome.is_none() && conclusion.unseen_successes > taken_on_its_word(known, job)
-        }
-        _ => false,
-    };
-    if is_doubtful {
-        Conclusion { unseen_successes: conclusion.unseen_successes, ..Conclusion::default() }
-    } else {
-        conclusion
-    }
-}
-
-/// A TTL or a history limit deletes a Job as it ends, which can be before its last Event is sent. For a moment its pods
-/// are all that is left, and they do not show whether one that succeeded was a retry, or met a success policy.
-fn may_have_completed_without(undone: &JobPod, known: &Known, job: &KnownJob, ended: &[&JobPod]) -> bool {
-    let by_cron_job = known.events.deletions.get(&Key::new(&job.namespace, &job.name));
-    let is_gone = known.jobs.were_read || by_cron_job.is_some();
-    // A Job ends only after all of its pods.
-    let outlived_the_job = by_cron_job.is_some_and(|(_, deleted_at)| undone.ended_at > Some(*deleted_at));
-    is_gone && !outlived_the_job && ended.iter().any(|pod| pod.has_succeeded())
-}
-
-/// How many successes a Job may count that were not seen. Those that were simply gone beforehand are believed,
-/// unless a source that could not be read may know of them.
-fn taken_on_its_word(known: &Known, job: &KnownJob) -> usize {
-    let has_pods_elsewhere = job.progress.as_ref().is_some_and(|progress| progress.managed_by.is_some());
-    let lacks_a_source = known.sources.lacks(Resource::PodExits)
-        || known.sources.lacks(Resource::Events)
-        || known.events.has_overflowed;
-    match () {
-        () if has_pods_elsewhere => usize::MAX,
-        () if lacks_a_source => 0,
-        () => job.successes_gone_before,
-    }
 }
 
 /// The guard sees only a pod's status, so it knows nothing of a probe's kill, or of any other stop that only an Event shows.

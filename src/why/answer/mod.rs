@@ -9,6 +9,7 @@ mod evidence;
 mod finding;
 mod group;
 mod job;
+mod job_conclusion;
 mod looping;
 mod node;
 mod others;

@@ -132,6 +132,11 @@ impl Events {
         self.by_object.iter().map(|(key, _)| key)
     }
 
+    /// When a CronJob says that it deleted the Job with this name.
+    pub fn deletion_by_cron_job(&self, namespace: &str, job: &str) -> Option<Timestamp> {
+        self.deletions.get(&Key::new(namespace, job)).map(|(_, time)| *time)
+    }
+
     /// Takes any Event, in case its object says that it has deleted a pod or a Job.
     pub fn observe_deletion(&mut self, owner: &InvolvedObject, event: &StatedReason) {
         let said = event.message.as_deref().zip(event.latest_time());
