@@ -4,6 +4,8 @@
 //! it counts a failure and runs the index again. If it sees the phase Succeeded first, it counts a success,
 //! and the work is lost. The pod looks the same either way, so what the Job did next tells them apart.
 
+use itertools::Itertools;
+
 use super::{Conclusion, JobEnd, JobPod, object::SUCCESS_POLICY, pod::not_retried};
 use crate::{api::JobOutcome, pod::Phase};
 
@@ -54,10 +56,26 @@ fn counted_without_its_work<'a>(end: &JobEnd, pods: &[&'a JobPod]) -> Option<&'a
     let undone: Vec<_> =
         pods.iter().copied().filter(|pod| pod.phase == Phase::Succeeded).filter(is_undone).collect();
     // With no index, a later pod may be for other work. It is a retry only if the Job counted a failure too.
+    let unproven = undone.iter().copied().rfind(|pod| pod.index.is_none());
+    unproven
+        .filter(|_| !were_counted_as_failed(end, &undone, pods))
+        .or(not_replaced(end, &undone, pods).pop())
+}
+
+/// Whether the Job counted enough failures for these pods too, whose phase is not Failed.
+fn were_counted_as_failed(end: &JobEnd, stopped: &[&JobPod], pods: &[&JobPod]) -> bool {
     let failed = pods.iter().filter(|pod| pod.phase == Phase::Failed).count();
-    let were_counted_as_failed = end.failures.is_some_and(|count| count.counted >= failed + undone.len());
-    let unproven = undone.iter().copied().rfind(|pod| pod.index.is_none() && !were_counted_as_failed);
-    unproven.or(not_retried(&undone, pods).pop())
+    end.failures.is_some_and(|count| count.counted >= failed + stopped.len())
+}
+
+/// The stopped pods that no later pod took over from. With a limit for each index, a Job creates a retry before it counts
+/// the stopped pod. If that pod then exits with 0, the Job counts a success and deletes the retry, which so proves nothing.
+fn not_replaced<'a>(end: &JobEnd, stopped: &[&'a JobPod], pods: &[&JobPod]) -> Vec<&'a JobPod> {
+    if were_counted_as_failed(end, stopped, pods) {
+        return not_retried(stopped, pods);
+    }
+    let successes = pods.iter().copied().filter(|pod| pod.has_done_its_part()).collect_vec();
+    not_retried(stopped, &successes).into_iter().unique_by(|pod| pod.index).collect()
 }
 
 /// A stopped pod may stand for the success that was not seen. The Job's count of failures cannot rule that
@@ -71,5 +89,5 @@ fn may_have_counted_an_unseen_end(end: &JobEnd, pods: &[&JobPod]) -> bool {
     };
     let open: Vec<_> = pods.iter().copied().filter(is_open).collect();
     let shares_its_work = |pod: &&JobPod| pod.index.is_none() && end.verdict.completions > 1;
-    open.iter().any(shares_its_work) || !not_retried(&open, pods).is_empty()
+    open.iter().any(shares_its_work) || !not_replaced(end, &open, pods).is_empty()
 }

@@ -261,6 +261,35 @@ fn a_job_that_is_gone_before_its_last_event_may_have_completed() {
 }
 
 #[test]
+fn a_retry_that_its_job_did_not_need_has_done_no_work() {
+    let of_job = |reason, message: &str, time| said(("Job", "etl"), "job-controller", reason, message, time);
+    let created = |pod: &str, time| of_job("SuccessfulCreate", &format!("Created pod: {pod}"), time);
+    let killing = said(("Pod", "etl-0-aaaaa"), "kubelet", "Killing", "Stopping container app", 30);
+    let left = [created("etl-0-aaaaa", 60), killing, created("etl-0-bbbbb", 20)];
+    let with = |more: Vec<Pod>| [left.to_vec(), more].concat();
+    let not_needed = || of_job("SuccessfulDelete", "Deleted pod: etl-0-bbbbb", 19);
+    let announced = || of_job("Completed", "Job completed", 5);
+    let complete = |failed: u32| {
+        job("etl", COMPLETE, json!({"succeeded": 1, "failed": failed, "completedIndexes": "0"}))
+            .set("/spec", json!({"completions": 1, "completionMode": "Indexed", "backoffLimitPerIndex": 1}))
+    };
+    let retry = |code| {
+        deleted(finished("etl-0-bbbbb", ETL, (18, 16), code), 17)
+            .set("/metadata/annotations", json!({"batch.kubernetes.io/job-completion-index": "0"}))
+    };
+    assert_verdicts([
+        ("job/etl", with(vec![complete(1)]), "Succeeded 0 -"),
+        ("job/etl", with(vec![complete(0), not_needed()]), "Interrupted 122 -"),
+        ("job/etl", with(vec![complete(0)]), "Unknown 125 -"),
+        ("job/etl", with(vec![announced()]), "Succeeded 0 -"),
+        ("job/etl", with(vec![announced(), not_needed()]), "Unknown 125 -"),
+        ("job/etl", vec![complete(0), stopped_index(), retry(143)], "Interrupted 122 etl-0-aaaaa"),
+        ("job/etl", vec![complete(0), stopped_index(), retry(0)], "Interrupted 122 etl-0-aaaaa"),
+        ("job/etl", vec![complete(2), stopped_index(), retry(143)], "Succeeded 0 etl-0-bbbbb"),
+    ]);
+}
+
+#[test]
 fn only_a_job_whose_pod_went_with_it_was_replaced() {
     for (deleted_ago, expected) in [(21, true), (19, true), (5, false)] {
         let known = known(&[deleted_by_cron_job(deleted_ago).0, stopped_index().0], "job/etl");

@@ -54,6 +54,11 @@ pub fn of_job(job: &KnownJob, pods: &Pods, events: &Events, alike: &[&str]) -> V
     let (end, ended_at) = (job.end(), job.ended_at());
     let has_failed = end.as_ref().is_some_and(|end| end.verdict.state == JobState::Failed);
     let attempts = known.iter().map(|pod| (&*pod.name, pod.created_at)).chain(created.iter().copied());
+    let was_deleted_by_job = |name: &str| {
+        events.deletions.get(&Key::new(&job.namespace, &format!("{}/{name}", job.uid))).is_some()
+    };
+    // A Job deletes a retry if the pod before it exits with 0 after all.
+    let attempts = attempts.filter(|(name, _)| has_failed || !was_deleted_by_job(name));
     let newest =
         attempts.map(|(name, time)| (index_in_name(name, &job.name), time)).into_grouping_map().max();
     let known_names: HashSet<_> = known.iter().map(|pod| &*pod.name).collect();
@@ -80,20 +85,19 @@ pub fn of_job(job: &KnownJob, pods: &Pods, events: &Events, alike: &[&str]) -> V
                 index.is_some() || (has_one_at_a_time && job.progress.is_some()) || created.len() == 1;
             let has_later_pod =
                 created_at.is_some() && newest.get(&index).is_some_and(|newest| *newest > created_at);
-            // The Job does not count the pods that it deletes itself.
-            let was_deleted_by_job =
-                events.deletions.get(&Key::new(&job.namespace, &format!("{}/{name}", job.uid))).is_some();
+            let has_retry = has_later_pod && is_only_one_for_its_work;
             let was_counted_as_success = counted_no_other_failure
                 || (is_only_one_for_its_work && created.len() < SENT_IN_FULL && job.progress.is_some());
             (gone.pod.index, gone.pod.created_at) = (index, created_at);
             gone.pod.may_stop_at_any_time = job.opt_in == OptIn::Declined;
             gone.pod.phase = match () {
                 () if has_failed => Phase::Failed,
-                () if was_counted_as_success => Phase::Succeeded,
+                () if was_counted_as_success && !has_retry => Phase::Succeeded,
                 () => Phase::Unknown,
             };
-            let was_retried = has_later_pod && (is_only_one_for_its_work || has_failed);
-            let was_stopped_by_job = was_deleted_by_job && gone.pod.result == Outcome::Interrupted;
+            let was_retried = if has_failed { has_later_pod } else { has_retry && !counted_no_other_failure };
+            // The Job does not count the pods that it deletes itself.
+            let was_stopped_by_job = was_deleted_by_job(name) && gone.pod.result == Outcome::Interrupted;
             (!was_retried && !was_stopped_by_job).then_some(gone)
         });
     gone.collect()

@@ -35,6 +35,18 @@ pub fn play(admin: &Api, notes: &Path, is_over: &AtomicBool) {
     }
 }
 
+/// The Job controller waits a second before it looks, so it sees either the deletion or the exit first. After ten seconds
+/// it creates a retry, and with a limit for each index it has not counted the stopped pod by then. If that retry failed as the
+/// stopped pod exited with 0, the index would be both failed and completed, which the API server refuses, so the Job would never end.
+fn time_to_stop(chance: u64, retry_may_fail: bool) -> Duration {
+    Duration::from_millis(match chance % 6 {
+        0..=2 => 0,
+        3 => 700,
+        5 if !retry_may_fail => 9000 + chance / 6 % 2000,
+        _ => 1400,
+    })
+}
+
 struct Pod<'a> {
     admin: &'a Api,
     notes: &'a Path,
@@ -60,8 +72,7 @@ impl Pod<'_> {
                 self.say_killing(if process.has_exited { PROXY } else { "app" });
                 Instant::now()
             });
-            // The Job controller waits a second before it looks, so it sees either the deletion or the exit first.
-            if got_sigterm.elapsed() >= Duration::from_millis((chance / 1000 % 5).saturating_sub(2) * 700) {
+            if got_sigterm.elapsed() >= time_to_stop(chance / 1000, self.variable("FAILURES") != "0") {
                 if !std::mem::replace(&mut process.has_exited, true) {
                     self.note("", "stopped\n");
                 }
