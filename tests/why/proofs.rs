@@ -290,6 +290,21 @@ fn a_retry_that_its_job_did_not_need_has_done_no_work() {
 }
 
 #[test]
+fn a_pod_that_is_slow_to_stop_may_have_outlasted_its_retry() {
+    let of_job = |reason, message: &str, time| said(("Job", "etl"), "job-controller", reason, message, time);
+    let created = |pod: &str, time| of_job("SuccessfulCreate", &format!("Created pod: {pod}"), time);
+    let complete = |failed: u32| job("etl", COMPLETE, json!({"succeeded": 1, "failed": failed}));
+    let slow = || deleted(finished("etl-aaaaa", ETL, (50, 6), 0), 30);
+    let (before, retry) = (|| created("etl-bbbbb", 90), || created("etl-bbbbb", 20));
+    assert_verdicts([
+        ("job/etl", vec![complete(1), slow(), retry()], "Unknown 125 -"),
+        ("job/etl", vec![complete(0), slow(), retry()], "Interrupted 122 etl-aaaaa"),
+        ("job/etl", vec![complete(1), slow(), before()], "Interrupted 122 etl-aaaaa"),
+        ("job/etl", vec![complete(0), slow(), of_job("Suspended", "Job suspended", 30)], "Unknown 125 -"),
+    ]);
+}
+
+#[test]
 fn only_a_job_whose_pod_went_with_it_was_replaced() {
     for (deleted_ago, expected) in [(21, true), (19, true), (5, false)] {
         let known = known(&[deleted_by_cron_job(deleted_ago).0, stopped_index().0], "job/etl");

@@ -5,9 +5,14 @@
 
 use std::collections::HashSet;
 
+use jiff::Timestamp;
+
 use crate::{
     api::JobOutcome,
+    cause::Detail,
+    ending::index_in_name,
     job::{self, Conclusion, JobEnd, JobPod},
+    pod::Phase,
     service::Resource,
     why::known::{Known, job_events::announced_pods, jobs::KnownJob},
 };
@@ -21,11 +26,16 @@ pub(super) fn conclude<'a>(
 ) -> Conclusion<'a> {
     let conclusion = job::conclude(end, ended);
     let is_doubtful = match (end, conclusion.outcome, conclusion.pod) {
+        // A pod that is gone may have done the work that the known ones left undone.
         (None, _, Some(undone)) => {
-            has_unseen_pod(known, job, ended) || may_have_completed_without(undone, known, job, ended)
+            unseen_pods(known, job, ended).next().is_some()
+                || may_have_completed_without(undone, known, job, ended)
         }
         (_, Some(JobOutcome::WorkLost), Some(stopped)) if job.is_only_announced() => {
             may_have_counted_another_than(stopped, known, job, ended)
+        }
+        (Some(end), Some(JobOutcome::WorkLost), Some(stopped)) => {
+            end.verdict.outcome.is_none() && may_have_outlasted_its_retry(stopped, end, known, job, ended)
         }
         (Some(end), Some(JobOutcome::Succeeded | JobOutcome::Recovered), _) => {
             end.verdict.outcome.is_none() && conclusion.unseen_successes > taken_on_its_word(known, job)
@@ -39,10 +49,14 @@ pub(super) fn conclude<'a>(
     }
 }
 
-/// A pod that is gone may have done the work that the known ones left undone.
-fn has_unseen_pod(known: &Known, job: &KnownJob, ended: &[&JobPod]) -> bool {
+/// The pods that the Job says it created and that are not among `ended`, with the times.
+fn unseen_pods<'a>(
+    known: &'a Known,
+    job: &KnownJob,
+    ended: &[&'a JobPod],
+) -> impl Iterator<Item = (&'a str, Option<Timestamp>)> + use<'a> {
     let seen: HashSet<_> = ended.iter().map(|pod| &*pod.name).collect();
-    announced_pods(job, &known.events).any(|(name, _)| !seen.contains(name))
+    announced_pods(job, &known.events).filter(move |(name, _)| !seen.contains(name))
 }
 
 /// A TTL or a history limit deletes a Job as it ends, which can be before its last Event is sent. For a moment its pods
@@ -61,6 +75,24 @@ fn may_have_counted_another_than(stopped: &JobPod, known: &Known, job: &KnownJob
     let pods = ended.iter().map(|pod| (&*pod.name, pod.created_at)).chain(announced_pods(job, &known.events));
     let mut others = pods.filter(|(name, _)| *name != stopped.name);
     others.any(|(_, created_at)| stopped.index.is_some() || created_at >= stopped.stopped_at)
+}
+
+/// A pod that is slow to stop can still be there when its retry has succeeded and is gone. The Job has then counted it as
+/// a failure, or not at all if it stopped that pod for a suspension.
+fn may_have_outlasted_its_retry(
+    stopped: &JobPod,
+    end: &JobEnd,
+    known: &Known,
+    job: &KnownJob,
+    ended: &[&JobPod],
+) -> bool {
+    let failed = ended.iter().filter(|pod| pod.phase == Phase::Failed).count();
+    let is_retry = |(name, created_at): (&str, Option<Timestamp>)| {
+        index_in_name(name, &job.name) == stopped.index && created_at >= stopped.stopped_at
+    };
+    stopped.detail == Some(Detail::JobSuspended)
+        || (end.failures.is_none_or(|failures| failures.counted > failed)
+            && unseen_pods(known, job, ended).any(is_retry))
 }
 
 /// How many successes a Job may count that were not seen. Those that were simply gone beforehand are believed,
