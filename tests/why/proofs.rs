@@ -376,6 +376,9 @@ fn an_owners_success_is_no_proof_beside_a_stopped_pod_of_its_gone_job() {
             of_job("Completed", "Job completed", 30),
         ]
     };
+    let without_end = |job: &str, more: Vec<Pod>| [&left_by(job)[..2], &more].concat();
+    let leader = job("flow-leader", COMPLETE, json!({"succeeded": 1}))
+        .set("/metadata", metadata("flow-leader", FLOW, 60));
     let status = json!({"lastScheduleTime": ago(60), "lastSuccessfulTime": ago(30)});
     let cron_job = || object("CronJob", "report", None, json!({}), status.clone());
     let run = |minute: i64| format!("report-{}", now().as_second() / 60 - minute);
@@ -383,6 +386,12 @@ fn an_owners_success_is_no_proof_beside_a_stopped_pod_of_its_gone_job() {
         ("workflow/flow", left_by("flow-load"), "Succeeded 0 -"),
         ("workflow/flow", [left_by("flow-load"), vec![stopped("flow-load")]].concat(), "Unknown 125 -"),
         ("workflow/flow", [left_by("flower"), vec![stopped("flower")]].concat(), "Succeeded 0 -"),
+        // The Event of the Job's end has not come.
+        ("workflow/flow", without_end("flow-load", vec![]), "Succeeded 0 -"),
+        ("workflow/flow", without_end("flow-load", vec![stopped("flow-load")]), "Unknown 125 -"),
+        ("workflow/flow", without_end("flower", vec![stopped("flower")]), "Succeeded 0 -"),
+        ("workflow/flow", without_end("flow-load", vec![stopped("flow-load"), leader]), "Succeeded 0 -"),
+        ("workflow/flow", vec![flow("Succeeded"), stopped("flow-load")], "Succeeded 0 -"),
         ("cronjob/report", vec![cron_job(), stopped(&run(1))], "Unknown 125 -"),
         ("cronjob/report", vec![cron_job(), stopped(&run(2))], "Succeeded 0 -"),
     ]);

@@ -114,7 +114,7 @@ pub(super) fn judge_owner<'a>(
             };
             match latest.or_else(of_pod) {
                 Some(lost) => lost,
-                None if owner.may_have_lost_work(known) => {
+                None if owner.may_have_lost_work(known, !members.jobs.is_empty()) => {
                     Judgement { verdict: own.verdict.doubted(Doubt::EndNotSeen), ..own }
                 }
                 None => own,

@@ -7,6 +7,7 @@ use crate::{
     pod::Phase,
     why::known::{
         Known,
+        job_events::unknown_job_had_stopped_pod,
         owners::{OwnerStatus, Stage},
         workloads::{self, Status, kind_and_name},
     },
@@ -73,17 +74,21 @@ impl<'a> OwnerFinding<'a> {
         self.result.map_or(Verdict::not_ended(self.state), |result| Verdict::ended(result, None))
     }
 
-    /// A Job that is gone, and by its name and its time may be one of its own, may have counted a stopped pod.
-    pub(super) fn may_have_lost_work(&self, known: &Known) -> bool {
+    /// A Job that is gone, and by its name and its time may be one of its own, may have counted a stopped pod. Beside Jobs
+    /// that are known, one that left no verdict was more likely deleted by the owner, for a restart or as no longer needed.
+    pub(super) fn may_have_lost_work(&self, known: &Known, has_known_jobs: bool) -> bool {
         let created_at = known.workloads.get(self.key).and_then(|owner| owner.created_at);
-        known.jobs.gone_after_a_stop().any(|job| {
+        let in_complete_job = known.jobs.gone_after_a_stop().any(|job| {
             job.namespace == self.key.namespace()
                 && job
                     .name
                     .strip_prefix(self.name)
                     .is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
                 && job.ended_at() >= created_at
-        })
+        });
+        let owner = (self.key.namespace(), self.name);
+        in_complete_job
+            || (!has_known_jobs && unknown_job_had_stopped_pod(&known.events, &known.jobs, owner, created_at))
     }
 
     /// A pod of its own that it took for a success, although that was stopped or had failed, and after which it

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::{
     events::{self, Events, KeptEvent},
     gone_pod::GonePod,
-    jobs::KnownJob,
+    jobs::{Jobs, KnownJob},
     pods::Pods,
 };
 use crate::{
@@ -37,14 +37,36 @@ pub fn names_by_job(events: &Events) -> HashMap<Key, Vec<&str>> {
 
 /// Whether Events say that a pod of the Job with this name was stopped. They are all that is known of that Job.
 pub fn had_stopped_pod(events: &Events, namespace: &str, job: &str) -> bool {
-    let start = events::key_of(namespace, "Pod", &format!("{job}-"));
-    events.objects().filter(|key| key.namespace() == namespace && key.name().starts_with(start.name())).any(
-        |key| {
-            let own: Vec<_> = events.about(key).iter().collect();
-            GonePod::of(namespace, key.name(), &own, false)
-                .is_some_and(|gone| gone.pod.result != Outcome::Unknown)
-        },
-    )
+    let pods = ids_of(events, namespace, "Pod/");
+    pods.filter(|pod| is_named_after(pod, job)).any(|pod| was_stopped(events, namespace, pod))
+}
+
+/// The same for any Job that is named after this owner and is not among `jobs`. Its last Event is late, or was dropped.
+pub fn unknown_job_had_stopped_pod(
+    events: &Events,
+    jobs: &Jobs,
+    (namespace, owner): (&str, &str),
+    since: Option<Timestamp>,
+) -> bool {
+    let unknown = ids_of(events, namespace, "Job/").filter(|uid| jobs.get(namespace, uid).is_none());
+    let mut pods = unknown.flat_map(|uid| announced_by(events, namespace, uid));
+    pods.any(|(pod, time)| is_named_after(pod, owner) && time >= since && was_stopped(events, namespace, pod))
+}
+
+fn ids_of<'a>(events: &'a Events, namespace: &'a str, kind: &'a str) -> impl Iterator<Item = &'a str> {
+    events
+        .objects()
+        .filter(move |key| key.namespace() == namespace)
+        .filter_map(move |key| key.name().strip_prefix(kind))
+}
+
+fn is_named_after(pod: &str, owner: &str) -> bool {
+    pod.strip_prefix(owner).is_some_and(|rest| rest.starts_with('-'))
+}
+
+fn was_stopped(events: &Events, namespace: &str, pod: &str) -> bool {
+    let own = events.about(&events::key_of(namespace, "Pod", pod)).iter().collect_vec();
+    GonePod::of(namespace, pod, &own, false).is_some_and(|gone| gone.pod.result != Outcome::Unknown)
 }
 
 /// Those of a Job's gone pods that can bear on its outcome. `alike` are the names that begin with the Job's.
@@ -108,7 +130,15 @@ pub fn announced_pods<'a>(
     job: &KnownJob,
     events: &'a Events,
 ) -> impl Iterator<Item = (&'a str, Option<Timestamp>)> + use<'a> {
-    events.about(&events::key_of(&job.namespace, "Job", &job.uid)).iter().filter_map(|event| {
+    announced_by(events, &job.namespace, &job.uid)
+}
+
+fn announced_by<'a>(
+    events: &'a Events,
+    namespace: &str,
+    uid: &str,
+) -> impl Iterator<Item = (&'a str, Option<Timestamp>)> + use<'a> {
+    events.about(&events::key_of(namespace, "Job", uid)).iter().filter_map(|event| {
         Some((event.message.as_deref()?.strip_prefix("Created pod: ")?, event.latest_time()))
     })
 }
