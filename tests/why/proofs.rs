@@ -15,6 +15,14 @@ fn said(about: (&str, &str), source: &str, reason: &str, message: &str, time: i6
     Pod(event(about, source, reason, message, time)).set("/type", "Normal")
 }
 
+fn of_job(reason: &str, message: &str, time: i64) -> Pod {
+    said(("Job", "etl"), "job-controller", reason, message, time)
+}
+
+fn created(pod: &str, time: i64) -> Pod {
+    of_job("SuccessfulCreate", &format!("Created pod: {pod}"), time)
+}
+
 fn flow(phase: &str) -> Pod {
     object("Workflow", "flow", None, json!({}), json!({"phase": phase}))
 }
@@ -160,8 +168,6 @@ fn a_cron_job_goes_by_the_run_that_it_last_scheduled() {
 
 #[test]
 fn a_pod_or_a_job_that_is_gone_goes_by_its_events() {
-    let of_job = |reason, message: &str, time| said(("Job", "etl"), "job-controller", reason, message, time);
-    let created = |pod: &str, time| of_job("SuccessfulCreate", &format!("Created pod: {pod}"), time);
     let of_pod = |source, reason, message| said(("Pod", "etl-aaaaa"), source, reason, message, 20);
     let stopped = || of_pod("kubelet", "Killing", "Stopping container app");
     let sidecar = stopped().set("/involvedObject/fieldPath", "spec.initContainers{app}");
@@ -214,9 +220,7 @@ fn deleted_by_cron_job(time: i64) -> Pod {
 
 #[test]
 fn a_success_policy_may_have_done_without_a_stopped_index() {
-    let of_job = |reason, message: &str, time| said(("Job", "etl"), "job-controller", reason, message, time);
-    let created = |pod: &str| of_job("SuccessfulCreate", &format!("Created pod: {pod}"), 60);
-    let (first, second) = (|| created("etl-0-aaaaa"), || created("etl-1-bbbbb"));
+    let (first, second) = (|| created("etl-0-aaaaa", 60), || created("etl-1-bbbbb", 60));
     let announced = || of_job("Completed", "Job completed", 5);
     let killing = || said(("Pod", "etl-0-aaaaa"), "kubelet", "Killing", "Stopping container app", 20);
     let complete = |indexes: &str| {
@@ -262,8 +266,6 @@ fn a_job_that_is_gone_before_its_last_event_may_have_completed() {
 
 #[test]
 fn a_retry_that_its_job_did_not_need_has_done_no_work() {
-    let of_job = |reason, message: &str, time| said(("Job", "etl"), "job-controller", reason, message, time);
-    let created = |pod: &str, time| of_job("SuccessfulCreate", &format!("Created pod: {pod}"), time);
     let killing = said(("Pod", "etl-0-aaaaa"), "kubelet", "Killing", "Stopping container app", 30);
     let left = [created("etl-0-aaaaa", 60), killing, created("etl-0-bbbbb", 20)];
     let with = |more: Vec<Pod>| [left.to_vec(), more].concat();
@@ -291,8 +293,6 @@ fn a_retry_that_its_job_did_not_need_has_done_no_work() {
 
 #[test]
 fn a_pod_that_is_slow_to_stop_may_have_outlasted_its_retry() {
-    let of_job = |reason, message: &str, time| said(("Job", "etl"), "job-controller", reason, message, time);
-    let created = |pod: &str, time| of_job("SuccessfulCreate", &format!("Created pod: {pod}"), time);
     let complete = |failed: u32| job("etl", COMPLETE, json!({"succeeded": 1, "failed": failed}));
     let slow = || deleted(finished("etl-aaaaa", ETL, (50, 6), 0), 30);
     let (before, retry) = (|| created("etl-bbbbb", 90), || created("etl-bbbbb", 20));
